@@ -1,0 +1,3 @@
+from idsctl.cli.main import main
+
+main()

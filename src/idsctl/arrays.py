@@ -1,0 +1,51 @@
+"""Small helpers on numpy and Arrow arrays that several layers share."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def mix(*columns: Array | int) -> Array:
+    """Hash integers, element by element, to non-negative int64 that never change between runs."""
+    state = np.zeros(1, np.uint64)
+    for column in columns:
+        # The finaliser of SplitMix64: each input bit flips about half of the output bits.
+        state = (state ^ np.asarray(column).astype(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> 31
+    return (state >> 1).astype(np.int64)
+
+
+def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[list[Any], Array]:
+    """Return a column's distinct values, None included, and each row's position among them."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    encoded = column.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def run_starts(values: Array) -> Array:
+    """Return the index at which each run of equal values begins."""
+    changes = np.ones(len(values), bool)
+    changes[1:] = values[1:] != values[:-1]
+    return np.flatnonzero(changes)
+
+
+def best_of_each(groups: Array, merit: Array) -> Array:
+    """Return the index of the highest merit in each group, in group order. The first wins a tie."""
+    order = np.lexsort((-merit, groups))
+    best: Array = order[run_starts(groups[order])]
+    return best
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))

@@ -1,0 +1,35 @@
+"""The one way loops are compiled, and the types their signatures use."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.cpython.unsafe import numbers
+
+from idsctl.arrays import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Record = Any
+"""One element of a structured array. Compiled code reads and writes its fields in place."""
+
+
+trailing_zeros: Callable[[Any], int] = cast(Any, numbers.trailing_zeros)
+"""The processor's own count of low zero bits, for compiled code only."""
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls. It is cached on disk and runs without the GIL."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def step(function: Function) -> Function:
+    """Compile a part of a kernel, to be inlined into it."""
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+@step
+def byte(data: Array, at: int) -> int:
+    """A byte, signed. Compiled `int` would stay unsigned, and mixing the two gives floats."""
+    return np.int64(data[at])  # type: ignore[return-value]
