@@ -1,0 +1,120 @@
+"""Input files and pipes, told apart by their first bytes because extensions lie."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from idsctl.errors import InputError, UsageError
+
+STDIN = "-"
+MAGIC_BYTES = 8
+
+_CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"BZh9": "bz2",
+}
+_ARCHIVES = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
+    b"\xfd7zXZ": "compressed with xz; pipe it through xzcat and give - as the input",
+}
+
+
+class InputFile:
+    """One input. A file can be opened any number of times, a pipe once unless it is spooled."""
+
+    def __init__(self, argument: str | Path) -> None:
+        piped = str(argument) == STDIN
+        self.argument = str(argument)
+        self.name = "stdin" if piped else os.fsencode(argument).decode(errors="replace")
+        self.path = None if piped or not Path(argument).is_file() else Path(argument)
+
+        raw = io.FileIO(sys.stdin.fileno(), closefd=False) if piped else io.FileIO(argument)
+        self.head = _first_bytes(raw)
+        self._pipe = _Rewound(self.head, raw)
+        if self.path:
+            raw.close()
+
+        self._codec = self._by_magic(_CODECS)
+        if self._codec:
+            self.on_disk()
+            try:
+                with self.open() as stream:
+                    self.head = stream.read(MAGIC_BYTES)
+            except OSError as error:
+                raise InputError(f"{self.name}: cannot be decompressed: {error}") from error
+        if not self.head:
+            raise InputError(f"{self.name}: the input is empty")
+        if archive := self._by_magic(_ARCHIVES):
+            raise InputError(f"{self.name}: this is {archive}")
+
+    @property
+    def compressed(self) -> bool:
+        return self._codec is not None
+
+    def open(self) -> Any:
+        """Return the decompressed bytes as a binary stream. A pipe's reads may come back short."""
+        return pa.input_stream(self.path, compression=self._codec) if self.path else self._pipe
+
+    def on_disk(self) -> Path:
+        """Return the path of the bytes, first spooling a pipe to a temporary file."""
+        if self.path is None:
+            # Deleted when this object is.
+            self._spool = tempfile.NamedTemporaryFile(prefix="idsctl-")  # noqa: SIM115
+            shutil.copyfileobj(self._pipe, self._spool)
+            self._spool.flush()
+            self.path = Path(self._spool.name)
+        return self.path
+
+    def _by_magic(self, table: dict[bytes, str]) -> str | None:
+        return next((table[magic] for magic in table if self.head.startswith(magic)), None)
+
+
+def open_inputs(arguments: Iterable[str]) -> list[InputFile]:
+    """Open each argument. A directory stands for the files below it, in order of their names."""
+    paths = [path for argument in arguments for path in _expand(argument)]
+    if paths.count(STDIN) > 1:
+        raise UsageError("standard input can be read only once")
+    return [InputFile(path) for path in paths]
+
+
+def _expand(argument: str) -> Iterator[str]:
+    if argument == STDIN or not Path(argument).is_dir():
+        yield argument
+        return
+    # Names that begin with . or _ are editors' droppings, outputs in the making, or job markers.
+    entries = sorted(entry for entry in Path(argument).iterdir() if entry.name[0] not in "._")
+    if not entries:
+        raise InputError(f"{argument}: the directory holds no files")
+    for entry in entries:
+        if not entry.is_dir() or any(entry.iterdir()):
+            yield from _expand(str(entry.absolute() if str(entry) == STDIN else entry))
+
+
+def _first_bytes(raw: io.FileIO) -> bytes:
+    head = b""
+    while len(head) < MAGIC_BYTES and (more := raw.read(MAGIC_BYTES - len(head))):
+        head += more
+    return head
+
+
+class _Rewound(io.RawIOBase):
+    """A pipe with the bytes already taken from it put back in front."""
+
+    def __init__(self, head: bytes, rest: io.FileIO) -> None:
+        self._head = io.BytesIO(head)
+        self._rest = rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._head.readinto(buffer) or self._rest.readinto(buffer) or 0

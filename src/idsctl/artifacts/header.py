@@ -1,0 +1,71 @@
+"""What every artifact says about itself: its kind, its format version and where it came from."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, TypeVar
+
+import msgspec
+
+from idsctl import __version__
+from idsctl.errors import InputError
+
+FORMAT_VERSION = 1
+
+Shape = TypeVar("Shape")
+
+
+class Kind(StrEnum):
+    FLOWS = "flows"
+    FEATURES = "features"
+    SUBNETS = "subnets"
+    MODEL = "model"
+    DETECTIONS = "detections"
+    VERDICTS = "verdicts"
+
+    @property
+    def command(self) -> str:
+        """The command that writes this kind."""
+        commands = ("prepare", "select", "partition", "train", "detect", "vote")
+        return f"idsctl {dict(zip(Kind, commands, strict=True))[self]}"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    inputs: list[str]
+    settings: dict[str, Any] = field(default_factory=dict)
+    idsctl: str = __version__
+
+
+@dataclass(frozen=True)
+class Header:
+    kind: Kind
+    provenance: Provenance
+    format_version: int = FORMAT_VERSION
+
+
+def read_header(stored: dict[str, Any], name: str) -> Header:
+    version = stored.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{name}: written in format {version} by a newer idsctl, and this one "
+            f"({__version__}) reads up to format {FORMAT_VERSION}; upgrade idsctl"
+        )
+    return restore(stored, Header, name)
+
+
+def wrong_kind(name: str, found: Kind | None, wanted: Kind) -> InputError:
+    what = f"this is a {found} artifact" if found else "this is not an idsctl artifact"
+    return InputError(f"{name}: {what}, but a {wanted} artifact is needed, from `{wanted.command}`")
+
+
+def plain(value: object) -> Any:
+    """Turn dataclasses into dicts, lists, strings, bytes and numbers."""
+    return msgspec.to_builtins(value, builtin_types=(bytes,))
+
+
+def restore(stored: object, shape: type[Shape], name: str) -> Shape:
+    """Undo `plain`, checking every field: a file's contents are never taken on trust."""
+    try:
+        return msgspec.convert(stored, shape, builtin_types=(bytes,))
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name}: the artifact is damaged: {error}") from error

@@ -1,0 +1,176 @@
+"""Table artifacts: Parquet in a file, an Arrow stream in a pipe.
+
+The schema's metadata holds the header and the kind's own details. The totals are known only at
+the end, so they go in Parquet's footer, or on an empty batch that closes the stream.
+"""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from idsctl.artifacts import model_file
+from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.header import Header, Kind, Shape, read_header, restore, wrong_kind
+from idsctl.artifacts.output import Output
+from idsctl.artifacts.totals import Totals
+from idsctl.errors import InputError, listing
+from idsctl.parallel import ordered_map
+
+PARQUET_MAGIC = b"PAR1"
+STREAM_MAGIC = b"\xff\xff\xff\xff"
+BATCH_ROWS = 65_536
+
+_HEADER, _DETAILS, _TOTALS = b"idsctl", b"idsctl.details", b"idsctl.totals"
+
+
+def write_table(
+    output: Output,
+    header: Header,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    *,
+    details: object = None,
+    totals: Totals | None = None,
+) -> None:
+    """Write an artifact. `totals` is read once `batches` is used up."""
+    encode = msgspec.json.encode
+    schema = schema.with_metadata({_HEADER: encode(header), _DETAILS: encode(details)})
+    with output.open() as sink:
+        if output.is_stdout:
+            stream = pa.ipc.new_stream(sink, schema)
+            for batch in batches:
+                stream.write_batch(batch)
+                sink.flush()
+            closing = pa.RecordBatch.from_pylist([], schema)
+            stream.write_batch(closing, custom_metadata={_TOTALS: encode(totals or Totals())})
+            stream.close()
+        else:
+            with _parquet_writer(sink, schema) as parquet:
+                for _ in ordered_map(parquet.write_table, _row_groups(batches, schema), workers=1):
+                    pass
+                parquet.add_key_value_metadata({_TOTALS: encode(totals or Totals())})
+
+
+def _parquet_writer(sink: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(
+        sink,
+        schema,
+        dictionary_pagesize_limit=1 << 14,  # Give up early on columns whose values seldom repeat.
+        write_statistics=["start", "score", "attack"],
+        write_page_checksum=True,
+    )
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:
+    waiting: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in batches:
+        waiting.append(batch)
+        rows += len(batch)
+        if rows >= BATCH_ROWS:
+            yield pa.Table.from_batches(waiting, schema)
+            waiting, rows = [], 0
+    if rows:
+        yield pa.Table.from_batches(waiting, schema)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Report Arrow's complaints about a Parquet file or a stream as that input's damage."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, msgspec.DecodeError, UnicodeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{name}: damaged or cut short: {cause}") from error
+
+
+def open_parquet(file: InputFile) -> pq.ParquetFile:
+    if file.compressed:
+        raise InputError(f"{file.name}: Parquet cannot be read compressed; decompress it first")
+    with reading(file.name):
+        return pq.ParquetFile(file.on_disk(), page_checksum_verification=True, pre_buffer=False)
+
+
+def parquet_batches(file: InputFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    with open_parquet(file) as parquet, reading(file.name):
+        yield from parquet.iter_batches(BATCH_ROWS, columns=columns)
+
+
+class TableArtifact:
+    """A table that idsctl wrote, opened for reading."""
+
+    def __init__(self, file: InputFile, schema: pa.Schema, metadata: Any, stream: Any) -> None:
+        self.file = file
+        self.name = file.name
+        self.schema = schema.remove_metadata()
+        self._metadata = metadata
+        self._stream = stream
+        self.header = read_header(self._stored(_HEADER, dict[str, Any]), self.name)
+        self.totals = self._stored(_TOTALS, Totals) if _TOTALS in metadata else Totals()
+        """From a stream, known only after the last batch."""
+
+    @property
+    def is_stream(self) -> bool:
+        return self._stream is not None
+
+    def details(self, shape: type[Shape]) -> Shape:
+        return self._stored(_DETAILS, shape)
+
+    def require(self, columns: Iterable[str]) -> None:
+        if missing := [name for name in columns if name not in self.schema.names]:
+            again = self.header.kind.command
+            raise InputError(
+                f"{self.name}: lacks {listing(missing)}; write it again with `{again}`"
+            )
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        every = self._streamed() if self.is_stream else parquet_batches(self.file)
+        return (batch.replace_schema_metadata() for batch in every if len(batch))
+
+    def read(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches(), self.schema)
+
+    def _streamed(self) -> Iterator[pa.RecordBatch]:
+        with reading(self.name):
+            for batch, metadata in self._stream.iter_batches_with_custom_metadata():
+                if metadata and _TOTALS in metadata:
+                    self.totals = msgspec.json.decode(metadata[_TOTALS], type=Totals)
+                    return
+                batch.validate(full=True)
+                yield batch
+        raise InputError(f"{self.name}: the stream was cut short; the command before this failed")
+
+    def _stored(self, key: bytes, shape: type[Shape]) -> Shape:
+        with reading(self.name):
+            return restore(msgspec.json.decode(self._metadata.get(key, b"{}")), shape, self.name)
+
+
+def find_artifact(file: InputFile) -> TableArtifact | None:
+    """Open the file if it is a table that idsctl wrote."""
+    stream = None
+    if file.head.startswith(PARQUET_MAGIC):
+        with open_parquet(file) as parquet:
+            schema, metadata = parquet.schema_arrow, parquet.metadata.metadata
+    elif file.head.startswith(STREAM_MAGIC):
+        with reading(file.name):
+            stream = pa.ipc.open_stream(
+                file.open() if file.path else io.BufferedReader(file.open())
+            )
+        schema, metadata = stream.schema, stream.schema.metadata
+    else:
+        return None
+    return TableArtifact(file, schema, metadata, stream) if _HEADER in (metadata or {}) else None
+
+
+def open_artifact(file: InputFile, kind: Kind) -> TableArtifact:
+    artifact = find_artifact(file)
+    if artifact is None:
+        raise wrong_kind(file.name, Kind.MODEL if model_file.is_model(file) else None, kind)
+    if artifact.header.kind != kind:
+        raise wrong_kind(file.name, artifact.header.kind, kind)
+    return artifact

@@ -1,0 +1,36 @@
+"""The account of a run's input, in which every packet and row is used or skipped for a reason."""
+
+from dataclasses import dataclass, field, replace
+
+
+@dataclass
+class Totals:
+    """Filled in while input is read, and passed from artifact to artifact up to the report."""
+
+    flows: int = 0
+    rows: int = 0
+    packets: int = 0
+    packets_metered: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """Ordinary facts about the input that its owner should know."""
+    damage: list[str] = field(default_factory=list)
+    """Input that was lost because it is damaged or unsupported."""
+
+    def skip(self, reason: str, count: int) -> None:
+        if count:
+            self.skipped[reason] = self.skipped.get(reason, 0) + int(count)
+
+    def add(self, other: "Totals") -> None:
+        self.flows += other.flows
+        self.rows += other.rows
+        self.packets += other.packets
+        self.packets_metered += other.packets_metered
+        for reason, count in other.skipped.items():
+            self.skip(reason, count)
+        self.notes += other.notes
+        self.damage += other.damage
+
+    def inherit(self, earlier: "Totals") -> None:
+        """Take over an earlier run's account. Its damage is history: no fault of this run."""
+        self.add(replace(earlier, notes=earlier.notes + earlier.damage, damage=[]))
