@@ -1,0 +1,81 @@
+"""Flows as a matrix of numbers, the form that every model and search takes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idsctl.arrays import Array, distinct, is_text
+from idsctl.flows.columns import COLUMNS, Use
+
+MISSING = np.finfo(np.float32).min
+"""A missing quantity lies below every real one: trees can split it off, and scaling makes it 0."""
+_LARGEST = 1e38
+
+
+@dataclass(frozen=True)
+class Encoding:
+    features: list[str]
+    categories: dict[str, list[str]]
+    """Each nominal feature's values, rarest first. A value becomes its rank, or 0 if unseen."""
+
+    @classmethod
+    def fit(cls, flows: pa.Table, features: list[str]) -> Self:
+        nominal = (name for name in features if _is_nominal(flows.field(name)))
+        return cls(features, {name: _rarest_first(flows[name]) for name in nominal})
+
+    def matrix(self, flows: pa.Table | pa.RecordBatch) -> Array:
+        """Return finite float32 of shape (rows, features), with each column contiguous."""
+        matrix = np.empty((len(flows), len(self.features)), np.float32, order="F")
+        for name, encoded in zip(self.features, matrix.T, strict=True):
+            if name in self.categories:
+                encoded[:] = _ranks(flows[name], self.categories[name])
+            else:
+                _fill_quantities(encoded, flows[name])
+        return matrix
+
+
+def _is_nominal(field: pa.Field) -> bool:
+    return is_text(field.type) or (
+        field.name in COLUMNS and COLUMNS[field.name].use is Use.CATEGORY
+    )
+
+
+def _rarest_first(column: pa.ChunkedArray) -> list[str]:
+    values, rows = distinct(column.drop_null().cast(pa.string()))
+    return [value for _, value in sorted(zip(np.bincount(rows).tolist(), values, strict=True))]
+
+
+def _ranks(column: pa.Array, categories: list[str]) -> Array:
+    found = pc.index_in(column.cast(pa.string()), pa.array(categories, pa.string()))
+    ranks: Array = found.fill_null(-1).to_numpy() + 1
+    return ranks
+
+
+def _fill_quantities(encoded: Array, column: pa.Array) -> None:
+    values = column.to_numpy(zero_copy_only=False)
+    if values.dtype.kind == "f":
+        np.clip(values, -_LARGEST, _LARGEST, out=encoded)
+        encoded[np.isnan(encoded)] = MISSING
+    else:
+        encoded[:] = values
+
+
+def quantile_knots(values: Array, most: int) -> tuple[Array, Array]:
+    """Return at most `most` of a column's values, ascending, and their places between 0 and 1.
+
+    Each distinct value takes room by the square root of its count. Plain quantiles would give
+    most of the range to a value that most rows share, and squeeze the telling ones together.
+    """
+    points, counts = np.unique(values[values != MISSING], return_counts=True)
+    if len(points) < 2:
+        return np.zeros(1), np.zeros(1)
+    room = np.sqrt(counts)
+    places = np.cumsum(room) - room / 2
+    places = (places - places[0]) / (places[-1] - places[0])
+    if len(points) > most:
+        kept = np.unique(np.searchsorted(places, np.linspace(0, 1, most)))
+        points, places = points[kept], places[kept]
+    return points.astype(np.float64), places

@@ -1,0 +1,1 @@
+"""Packet captures: containers give frames, frames give packets, packets give flows."""

@@ -1,0 +1,231 @@
+"""pcap and pcapng: finding the frames in a stream of bytes.
+
+A walker takes whole records from `data[at:end]` and says where it stopped and why. No length from
+the file is used before it is checked, because compiled code has no other bounds check.
+"""
+
+import struct
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Protocol
+
+import numpy as np
+
+from idsctl.arrays import Array
+from idsctl.compiled import Record, byte, kernel, step
+from idsctl.inputs.capture.magic import PCAP_VARIANTS, SECTION_BLOCK
+from idsctl.inputs.capture.records import SECOND, record
+
+LARGEST_RECORD = 1 << 21
+
+
+class Stop(IntEnum):
+    """Why a walker returned."""
+
+    NEEDS_BYTES = 0
+    MORE_TO_DO = 1
+    DAMAGED = 2
+    AT_DESCRIPTION = 3
+
+
+class Container(Protocol):
+    def walk(self, data: Array, at: int, end: int, frames: Array) -> tuple[int, int, Stop]:
+        """Fill `frames`; return their number, the first byte not consumed, and the reason."""
+
+
+@step
+def _u32(data: Array, at: int, big_endian: bool) -> int:
+    a, b, c, d = byte(data, at), byte(data, at + 1), byte(data, at + 2), byte(data, at + 3)
+    return a << 24 | b << 16 | c << 8 | d if big_endian else d << 24 | c << 16 | b << 8 | a
+
+
+@step
+def _place(frame: Record, start: int, captured: int, wire_bytes: int, link: int) -> None:
+    frame.start = start
+    frame.end = start + captured
+    frame.wire_bytes = max(wire_bytes, captured)
+    frame.link = link
+
+
+# pcap
+
+_FILE_HEADER_BYTES = 24
+
+
+class Pcap:
+    def __init__(self, head: bytes) -> None:
+        self._big_endian = int.from_bytes(head[:4]) in PCAP_VARIANTS
+        magic = int.from_bytes(head[:4], "big" if self._big_endian else "little")
+        self._tick, self._header = PCAP_VARIANTS[magic]
+        self._link: int | None = None
+
+    def walk(self, data: Array, at: int, end: int, frames: Array) -> tuple[int, int, Stop]:
+        if self._link is None:
+            if end - at < _FILE_HEADER_BYTES:
+                return 0, at, Stop.NEEDS_BYTES
+            (word,) = struct.unpack_from(">I" if self._big_endian else "<I", data.data, at + 20)
+            self._link = word & 0xFFFF  # The upper bits describe checksums.
+            at += _FILE_HEADER_BYTES
+        form = (self._big_endian, self._tick, self._header, self._link)
+        return _walk_pcap(data, at, end, frames, form)
+
+
+@kernel
+def _walk_pcap(
+    data: Array, at: int, end: int, frames: Array, form: tuple[bool, int, int, int]
+) -> tuple[int, int, Stop]:
+    big_endian, tick, header, link = form
+    for count in range(len(frames)):
+        if end - at < header:
+            return count, at, Stop.NEEDS_BYTES
+        fraction = _u32(data, at + 4, big_endian) * tick
+        captured = _u32(data, at + 8, big_endian)
+        wire_bytes = _u32(data, at + 12, big_endian)
+        # Some writers leave link headers of their own out of the length on the wire.
+        if not 0 < captured <= min(wire_bytes + 256, LARGEST_RECORD - header):
+            return count, at, Stop.DAMAGED
+        if end - at < header + captured:
+            return count, at, Stop.NEEDS_BYTES
+        frames[count].time = _u32(data, at, big_endian) * SECOND + fraction
+        _place(frames[count], at + header, captured, wire_bytes, link)
+        at += header + captured
+    return len(frames), at, Stop.MORE_TO_DO
+
+
+# pcapng
+
+_INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _ENHANCED_PACKET = 1, 2, 3, 6
+_BYTE_ORDER_MARK = 0x1A2B3C4D
+_RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
+_MOST_INTERFACES = 4096
+
+_INTERFACE_RECORD = record(
+    link=np.uint16, snap_length=np.int64, ticks_per_second=np.int64, offset=np.int64
+)
+
+
+class Pcapng:
+    """Packet blocks are walked in compiled code; the few that describe them are parsed here."""
+
+    def __init__(self) -> None:
+        self._big_endian = False
+        self._interfaces = np.zeros(_MOST_INTERFACES, _INTERFACE_RECORD)
+        self._described = 0
+        self._time = 0
+
+    def walk(self, data: Array, at: int, end: int, frames: Array) -> tuple[int, int, Stop]:
+        interfaces = self._interfaces[: self._described]
+        count, at, stop = _walk_pcapng(
+            data, at, end, frames, interfaces, self._big_endian, self._time
+        )
+        if count:
+            self._time = int(frames[count - 1]["time"])
+        if stop != Stop.AT_DESCRIPTION:
+            return count, at, stop
+        try:
+            return count, at + self._describe(data.data[at:end]), Stop.MORE_TO_DO
+        except (struct.error, IndexError, OverflowError):
+            return count, at, Stop.DAMAGED
+
+    def _describe(self, block: memoryview) -> int:
+        """Take in a section or interface block, and return its length."""
+        is_section = int.from_bytes(block[:4]) == SECTION_BLOCK
+        if is_section:
+            self._big_endian = int.from_bytes(block[8:12]) == _BYTE_ORDER_MARK
+            self._described = 0
+        order = ">" if self._big_endian else "<"
+        length: int = struct.unpack_from(f"{order}I", block, 4)[0]
+        if not is_section:
+            self._interfaces[self._described] = _interface(block[8 : length - 4], order)
+            self._described += 1
+        return length
+
+
+def _interface(body: memoryview, order: str) -> tuple[int, int, int, int]:
+    link, snap_length = struct.unpack_from(f"{order}H2xI", body)
+    options = dict(_options(body[8:], order))
+    resolution = options.get(_RESOLUTION_OPTION, b"\x06")[0]
+    ticks_per_second = 2 ** (resolution & 0x7F) if resolution & 0x80 else 10**resolution
+    (offset,) = struct.unpack(f"{order}q", options.get(_OFFSET_OPTION, bytes(8)))
+    return link, snap_length or LARGEST_RECORD, ticks_per_second, offset * SECOND
+
+
+def _options(rest: memoryview, order: str) -> Iterator[tuple[int, bytes]]:
+    while len(rest) >= 4:
+        code, length = struct.unpack_from(f"{order}HH", rest)
+        yield code, bytes(rest[4 : 4 + length])
+        rest = rest[4 + length + -length % 4 :]
+
+
+@kernel
+def _walk_pcapng(
+    data: Array, at: int, end: int, frames: Array, interfaces: Array, big_endian: bool, time: int
+) -> tuple[int, int, Stop]:
+    """`time` is that of the packet before, which a simple block takes for want of its own."""
+    count = 0
+    while count < len(frames):
+        if end - at < 12:
+            return count, at, Stop.NEEDS_BYTES
+        kind = _u32(data, at, big_endian)
+        if kind == SECTION_BLOCK:
+            big_endian = _u32(data, at + 8, True) == _BYTE_ORDER_MARK
+        length = _u32(data, at + 4, big_endian)
+        if not 12 <= length <= LARGEST_RECORD or length % 4:
+            return count, at, Stop.DAMAGED
+        if end - at < length:
+            return count, at, Stop.NEEDS_BYTES
+        if _u32(data, at + length - 4, big_endian) != length:
+            return count, at, Stop.DAMAGED
+
+        if kind in (SECTION_BLOCK, _INTERFACE):
+            return count, at, Stop.AT_DESCRIPTION
+        if kind in (_ENHANCED_PACKET, _OLD_PACKET, _SIMPLE_PACKET):
+            frame = frames[count]
+            frame.time = time
+            if kind == _SIMPLE_PACKET:
+                sound = _simple_block(data, at, length, big_endian, interfaces, frame)
+            else:
+                sound = _timed_block(data, at, length, big_endian, interfaces, frame)
+            if not sound:
+                return count, at, Stop.DAMAGED
+            time = frame.time
+            count += 1
+        at += length
+    return count, at, Stop.MORE_TO_DO
+
+
+@step
+def _timed_block(
+    data: Array, at: int, length: int, big_endian: bool, interfaces: Array, frame: Record
+) -> bool:
+    if length < 32:
+        return False
+    index = _u32(data, at + 8, big_endian)
+    if _u32(data, at, big_endian) == _OLD_PACKET:  # Half of this word is a count of drops.
+        index = index >> 16 if big_endian else index & 0xFFFF
+    captured = _u32(data, at + 20, big_endian)
+    if index >= len(interfaces) or captured > length - 32:
+        return False
+    interface = interfaces[index]
+    ticks = _u32(data, at + 12, big_endian) << 32 | _u32(data, at + 16, big_endian)
+    seconds, fraction = divmod(ticks, interface.ticks_per_second)
+    nanoseconds = int(fraction * (SECOND / interface.ticks_per_second))
+    frame.time = interface.offset + seconds * SECOND + nanoseconds
+    _place(frame, at + 28, captured, _u32(data, at + 24, big_endian), interface.link)
+    return True
+
+
+@step
+def _simple_block(
+    data: Array, at: int, length: int, big_endian: bool, interfaces: Array, frame: Record
+) -> bool:
+    if length < 16 or len(interfaces) == 0:
+        return False
+    wire_bytes = _u32(data, at + 8, big_endian)
+    captured = min(wire_bytes, interfaces[0].snap_length, length - 16)
+    _place(frame, at + 12, captured, wire_bytes, interfaces[0].link)
+    return True
+
+
+def container_for(head: bytes) -> Container:
+    return Pcapng() if int.from_bytes(head[:4]) == SECTION_BLOCK else Pcap(head)

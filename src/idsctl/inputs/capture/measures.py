@@ -1,0 +1,80 @@
+"""From the meter's running sums to the columns of the column table."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from idsctl.arrays import Array, mix
+from idsctl.flows import addresses
+from idsctl.flows.columns import COLUMNS, TCP_FLAGS
+from idsctl.inputs.capture.meter import End
+from idsctl.inputs.capture.records import SECOND, SERIES
+
+SCHEMA = pa.schema((column.name, column.type) for column in COLUMNS.values())
+
+_COUNTERS = ("packets", "bytes", "payload_bytes", "header_bytes", "data_packets", "first_window")
+_END_REASONS = [reason.name.lower().replace("_", " ") for reason in End]
+
+
+def to_batch(flows: Array) -> pa.RecordBatch:
+    columns = dict(_columns(flows))
+    arrays = [_typed(columns[field.name], field.type) for field in SCHEMA]
+    return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
+
+
+def _typed(values: Array | pa.Array, kind: pa.DataType) -> pa.Array:
+    return values if isinstance(values, pa.Array) else pa.array(values).cast(kind, safe=False)
+
+
+def _columns(flows: Array) -> Iterator[tuple[str, Array | pa.Array]]:
+    fwd, bwd = flows["fwd"], flows["bwd"]
+    packets, size = fwd["packets"] + bwd["packets"], fwd["bytes"] + bwd["bytes"]
+    duration = (flows["last"] - flows["start"]) / SECOND
+
+    # From the flow itself, so that a pipe, a file and its compressed copy all agree.
+    ends = (flows[end][part] for end in ("src", "dst") for part in ("low", "port"))
+    yield "flow_id", mix(flows["first_packet"], flows["start"], flows["last"], size, *ends)
+    yield "start", flows["start"] // 1000
+    for end in ("src", "dst"):
+        yield f"{end}_ip", addresses.to_text(flows[end]["high"], flows[end]["low"])
+        yield f"{end}_port", flows[end]["port"]
+    yield "protocol", flows["protocol"]
+    yield "duration", duration
+
+    for name, side in (("fwd", fwd), ("bwd", bwd)):
+        yield from ((f"{name}_{counter}", side[counter]) for counter in _COUNTERS)
+        yield from ((f"{name}_{flag}", side["flags"][:, bit]) for bit, flag in enumerate(TCP_FLAGS))
+        yield from _statistics(f"{name}_payload", side["payload"], side["packets"])
+        yield from _statistics(f"{name}_gap", side["gap"], side["packets"] - 1)
+    yield from _statistics("payload", _both_payloads(fwd, bwd), packets)
+    yield from _statistics("gap", flows["gap"], packets - 1)
+    yield "packet_rate", _ratio(packets, duration)
+    yield "byte_rate", _ratio(size, duration)
+    yield "end_reason", pa.array(_END_REASONS).take(flows["end_reason"])
+    yield "label", pa.nulls(len(flows), pa.string())
+
+
+def _statistics(name: str, series: Array, count: Array) -> Iterator[tuple[str, Array]]:
+    yield from ((f"{name}_{statistic}", series[statistic]) for statistic in ("min", "max", "mean"))
+    yield f"{name}_std", np.sqrt(_ratio(series["squares"], count - 1))
+
+
+def _both_payloads(fwd: Array, bwd: Array) -> Array:
+    """Merge the two directions' series, by Chan's formula for the squares."""
+    one, other = fwd["payload"], bwd["payload"]
+    share = bwd["packets"] / (fwd["packets"] + bwd["packets"])
+    apart = other["mean"] - one["mean"]
+    both = np.empty(len(fwd), SERIES)
+    both["min"] = np.minimum(
+        *(np.where(s["packets"], s["payload"]["min"], np.inf) for s in (fwd, bwd))
+    )
+    both["max"] = np.maximum(one["max"], other["max"])
+    both["mean"] = one["mean"] + apart * share
+    both["squares"] = one["squares"] + other["squares"] + apart**2 * fwd["packets"] * share
+    return both
+
+
+def _ratio(amount: Array, per: Array) -> Array:
+    ratio: Array = np.divide(amount, per, out=np.zeros(len(amount)), where=per > 0)
+    return ratio

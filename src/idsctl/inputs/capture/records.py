@@ -1,0 +1,82 @@
+"""What passes between the stages of the meter, declared once as numpy records."""
+
+from typing import Any
+
+import numpy as np
+
+from idsctl.flows.columns import TCP_FLAGS
+
+SECOND = 1_000_000_000
+"""Times are nanoseconds since 1970."""
+
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+FIN, SYN, RST, ACK = (1 << TCP_FLAGS.index(flag) for flag in ("fin", "syn", "rst", "ack"))
+
+
+def record(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+FRAME = record(
+    time=np.int64,
+    start=np.int32,  # Where the captured bytes lie in the reader's buffer.
+    end=np.int32,
+    wire_bytes=np.uint32,
+    link=np.uint16,
+)
+
+ENDPOINT = record(high=np.uint64, low=np.uint64, port=np.uint16)
+
+PACKET = record(
+    time=np.int64,
+    src=ENDPOINT,
+    dst=ENDPOINT,
+    ip_bytes=np.uint32,
+    payload_bytes=np.uint32,
+    sequence=np.uint32,
+    window=np.uint16,
+    header_bytes=np.uint8,
+    flags=np.uint8,
+    protocol=np.uint8,
+    is_reply=np.bool_,  # Were it the first packet seen, its receiver would be the flow's source.
+)
+
+SERIES = record(
+    mean=np.float64,
+    squares=np.float64,  # Sum of squared distances from the mean.
+    min=np.float32,
+    max=np.float32,
+)
+
+SIDE = record(
+    packets=np.int64,
+    bytes=np.int64,
+    payload_bytes=np.int64,
+    header_bytes=np.int64,
+    last=np.int64,
+    payload=SERIES,
+    gap=SERIES,
+    data_packets=np.uint32,
+    first_window=np.uint32,
+    flags=(np.uint32, len(TCP_FLAGS)),
+)
+
+FLOW = record(
+    src=ENDPOINT,
+    dst=ENDPOINT,
+    protocol=np.uint8,
+    end_reason=np.uint8,
+    timer=np.uint8,
+    bucket=np.int32,  # The flow table's links: the hash chain, and the timer's queue.
+    chained=np.int32,
+    older=np.int32,
+    newer=np.int32,
+    syn_sequence=np.uint32,
+    touched=np.int64,  # The table's clock when the timer was last restarted.
+    first_packet=np.int64,
+    start=np.int64,
+    last=np.int64,
+    gap=SERIES,
+    fwd=SIDE,
+    bwd=SIDE,
+)

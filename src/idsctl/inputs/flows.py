@@ -1,0 +1,178 @@
+"""Any mix of inputs as one stream of flows. Every command that takes flows comes through here."""
+
+import filecmp
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Protocol
+
+import pyarrow as pa
+
+from idsctl.arrays import is_number
+from idsctl.artifacts import model_file
+from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.header import Kind, wrong_kind
+from idsctl.artifacts.tables import TableArtifact, find_artifact
+from idsctl.artifacts.totals import Totals
+from idsctl.errors import InputError, listing
+from idsctl.flows.columns import name_key
+from idsctl.flows.examples import Examples
+from idsctl.flows.labels import class_name, class_names
+from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
+from idsctl.inputs.capture.magic import is_capture
+from idsctl.inputs.reading import Reading
+from idsctl.inputs.rules import Rules
+from idsctl.inputs.tables.source import TableSource
+from idsctl.progress import Progress, silent
+
+
+class Source(Protocol):
+    """One input. Its schema is known before it is read, and has `flow_id` and `label`."""
+
+    name: str
+    schema: pa.Schema
+    origin: Origin
+
+    def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]: ...
+
+
+class Flows:
+    """The flows of several inputs, one after the other, with the columns they share."""
+
+    def __init__(self, files: list[InputFile], reading: Reading, progress: Progress = silent):
+        self.totals = Totals()
+        """Complete once the batches are used up."""
+        self.sources = [_open(file, reading) for file in self._without_copies(files)]
+        self.names = [source.name for source in self.sources]
+        self.name = listing(self.names, most=3)
+        self.origin = _common_origin(self.sources)
+        self.schema = self._shared_columns()
+        self._reading = reading
+        self._progress = progress
+        self._rules = Rules(reading.rules) if reading.rules else None
+        if self._rules:
+            self._rules.check_columns(self.schema, self.name)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        flows = 0
+        for source in self.sources:
+            for batch in source.batches(self.totals):
+                if len(batch):
+                    flows += len(batch)
+                    self._progress("Reading flows", flows, None)
+                    yield self._labelled(self._conformed(batch))
+        self.totals.flows = flows
+        if not flows:
+            self._explain_no_flows()
+        if self._rules:
+            self._rules.check_all_matched()
+
+    def examples(self) -> Examples:
+        """Read all the labelled flows into memory, to learn from."""
+        flows = pa.Table.from_batches(self.batches(), self.schema)
+        self.totals.skip("no label", flows["label"].null_count)
+        self.totals.flows -= flows["label"].null_count
+        return Examples.of(self.name, flows, self.origin)
+
+    def _without_copies(self, files: list[InputFile]) -> Iterator[InputFile]:
+        """A copy would repeat every flow id, and put the same flows on both sides of a split."""
+        by_size: dict[int, list[InputFile]] = {}
+        for file in files:
+            peers = by_size.setdefault(file.path.stat().st_size, []) if file.path else []
+            copies = (p for p in peers if filecmp.cmp(p.on_disk(), file.on_disk(), shallow=False))
+            if original := next(copies, None):
+                self.totals.notes.append(f"{file.name}: the same as {original.name}, so read once")
+            else:
+                peers.append(file)
+                yield file
+
+    def _shared_columns(self) -> pa.Schema:
+        columns: dict[str, list[pa.Field]] = {}
+        for source in self.sources:
+            for field in source.schema:
+                columns.setdefault(name_key(field.name), []).append(field)
+        shared, lost = [], []
+        for fields in columns.values():
+            kinds = {field.type for field in fields}
+            if len(fields) == len(self.sources) and (len(kinds) == 1 or all(map(is_number, kinds))):
+                shared.append((fields[0].name, kinds.pop() if len(kinds) == 1 else pa.float64()))
+            else:
+                lost.append(fields[0].name)
+        if lost and {name for name, _ in shared} == {"flow_id", "label"}:
+            raise InputError(f"{self.name}: these have no column in common; read them apart")
+        if lost:
+            self.totals.notes.append(f"left out, as not alike in every input: {listing(lost, 30)}")
+        return pa.schema(shared)
+
+    def _conformed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if batch.schema == self.schema:
+            return batch
+        columns = dict(zip(map(name_key, batch.column_names), batch.columns, strict=True))
+        arrays = [
+            columns[name_key(field.name)].cast(field.type, safe=False) for field in self.schema
+        ]
+        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+
+    def _labelled(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if self._rules:
+            labels = self._rules.label(batch)
+        elif self._reading.label is not None:
+            name = class_name(self._reading.label, self._reading.benign)
+            labels = pa.repeat(pa.scalar(name, pa.string()), len(batch))
+        else:
+            return batch
+        return batch.set_column(batch.schema.get_field_index("label"), "label", labels)
+
+    def _explain_no_flows(self) -> None:
+        skipped = [f"{reason} ({count:,})" for reason, count in self.totals.skipped.items()]
+        if self.totals.damage:
+            raise InputError(f"{self.totals.damage[0]}; no flow could be read")
+        if skipped:
+            raise InputError(f"{self.name}: no flows, since all was skipped: {listing(skipped)}")
+        self.totals.notes.append(f"{self.name}: holds no traffic at all")
+
+
+class _PreparedSource:
+    def __init__(self, artifact: TableArtifact, reading: Reading) -> None:
+        if artifact.header.kind != Kind.FLOWS:
+            raise wrong_kind(artifact.name, artifact.header.kind, Kind.FLOWS)
+        artifact.require(["flow_id", "label"])
+        origin = artifact.details(Origin)
+        if reading.label_column not in (None, "label", origin.label_column):
+            raise InputError(
+                f"{artifact.name}: these flows are already prepared, with their label; "
+                "give --label-column to `idsctl prepare`, with the original table"
+            )
+        self.name = artifact.name
+        self.schema = artifact.schema
+        self.origin = replace(origin, benign=sorted({*origin.benign, *reading.benign}))
+        self._artifact = artifact
+
+    def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]:
+        label = self.schema.get_field_index("label")
+        for batch in self._artifact.batches():
+            yield batch.set_column(label, "label", class_names(batch[label], self.origin.benign))
+        totals.inherit(self._artifact.totals)
+
+
+def _open(file: InputFile, reading: Reading) -> Source:
+    if is_capture(file.head):
+        from idsctl.inputs.capture.source import CaptureSource  # numba is slow to import.
+
+        return CaptureSource(file, reading.jobs)
+    if artifact := find_artifact(file):
+        return _PreparedSource(artifact, reading)
+    if model_file.is_model(file):
+        raise wrong_kind(file.name, Kind.MODEL, Kind.FLOWS)
+    return TableSource(file, reading)
+
+
+def _common_origin(sources: list[Source]) -> Origin:
+    first = sources[0]
+    for other in sources:
+        if other.origin.profile != first.origin.profile:
+            raise InputError(
+                f"{other.name} holds {other.origin.describe()}, but {first.name} holds "
+                f"{first.origin.describe()}; their counts differ in meaning, so read them apart"
+            )
+    same_layout = all(other.origin.layout == first.origin.layout for other in sources)
+    return first.origin if same_layout else replace(first.origin, layout=UNKNOWN_LAYOUT)

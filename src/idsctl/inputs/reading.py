@@ -1,0 +1,34 @@
+"""How the user asked for input to be read."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from idsctl.errors import UsageError
+from idsctl.flows.encoding import Encoding
+
+
+@dataclass(frozen=True)
+class Reading:
+    rules: Path | None = None
+    label: str | None = None
+    label_column: str | None = None
+    benign: list[str] = field(default_factory=list)
+    jobs: int = 1
+    expected: Encoding | None = None
+    """The features of the model that will score the flows, which settle any doubtful type."""
+    usual_label_column: str | None = None
+    """Where that model's training table had its label. Used if the table has such a column."""
+
+    def __post_init__(self) -> None:
+        if self.rules and self.label:
+            raise UsageError("--labels and --label both say what the flows are; give one of them")
+
+    def settings(self) -> dict[str, object]:
+        """The options that were given, for an artifact's provenance."""
+        given = {
+            "labels": self.rules and str(self.rules),
+            "label": self.label,
+            "label_column": self.label_column,
+            "benign": self.benign,
+        }
+        return {option: value for option, value in given.items() if value}

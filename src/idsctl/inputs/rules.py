@@ -1,0 +1,196 @@
+"""Labelling flows by rules that say who attacked whom, and when."""
+
+import csv
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from idsctl.arrays import Array, is_number
+from idsctl.errors import InputError, listing
+from idsctl.flows import addresses
+from idsctl.flows.columns import name_key
+from idsctl.flows.labels import BENIGN, class_name
+
+Network = IPv4Network | IPv6Network
+
+_PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "icmpv6": 58, "sctp": 132}
+_ANYTHING = ("", "*", "any")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A condition that is None holds for every flow."""
+
+    line: int
+    label: str
+    start: float | None = None
+    end: float | None = None
+    attacker: Network | None = None
+    victim: Network | None = None
+    port: int | None = None
+    protocol: int | None = None
+
+
+class Rules:
+    """The first rule that matches a flow names its class. A flow that none matches is benign."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._rules = _read(path)
+        self._unmatched = {rule.line for rule in self._rules}
+
+    def check_columns(self, schema: pa.Schema, name: str) -> None:
+        needs = {"start": "start", "end": "start", "attacker": "src_ip", "victim": "dst_ip"}
+        needs |= {"port": "dst_port", "protocol": "protocol"}
+        for condition, column in needs.items():
+            is_used = any(getattr(rule, condition) is not None for rule in self._rules)
+            if is_used and not _is_usable(schema, column):
+                raise InputError(
+                    f"{name}: the rules in {self._path} give the {condition}, "
+                    f"but these flows have no {column} to match it with"
+                )
+
+    def label(self, flows: pa.RecordBatch) -> pa.Array:
+        facts = _Facts(flows)
+        chosen = np.full(len(flows), len(self._rules))
+        for index, rule in reversed(list(enumerate(self._rules))):
+            matches = facts.match(rule)
+            chosen[matches] = index
+            if matches.any():
+                self._unmatched.discard(rule.line)
+        return pa.array([rule.label for rule in self._rules] + [BENIGN]).take(chosen)
+
+    def check_all_matched(self) -> None:
+        if self._unmatched:
+            lines = listing(map(str, sorted(self._unmatched)))
+            raise InputError(
+                f"{self._path}, line {lines}: the rule matches no flow, "
+                "so its attack would pass as benign; check its addresses and time zone"
+            )
+
+
+def _is_usable(schema: pa.Schema, column: str) -> bool:
+    if column not in schema.names:
+        return False
+    kind = schema.field(column).type
+    if column == "start":
+        return bool(pa.types.is_timestamp(kind) and kind.tz)
+    return column.endswith("_ip") or is_number(kind)
+
+
+class _Facts:
+    """A batch's columns in the form that rules compare. One that the flows lack matches nothing."""
+
+    def __init__(self, flows: pa.RecordBatch) -> None:
+        def column(name: str) -> pa.Array:
+            usable = _is_usable(flows.schema, name)
+            return flows[name] if usable else pa.nulls(len(flows), pa.int64())
+
+        self._src, self._dst = (addresses.to_bytes(column(name)) for name in ("src_ip", "dst_ip"))
+        self._src_port, self._dst_port, self._protocol = (
+            column(name).to_numpy(zero_copy_only=False)
+            for name in ("src_port", "dst_port", "protocol")
+        )
+        start = column("start").cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64())
+        self._start = start.to_numpy(zero_copy_only=False) / 1e6
+
+    def match(self, rule: Rule) -> Array:
+        def between(attacker: Array, victim: Array) -> Array:
+            found = np.ones(len(attacker), bool)
+            for side, network in ((attacker, rule.attacker), (victim, rule.victim)):
+                if network is not None:
+                    found &= addresses.within(side, network)
+            return found
+
+        matches = between(self._src, self._dst) | between(self._dst, self._src)
+        if rule.start is not None:
+            matches &= self._start >= rule.start
+        if rule.end is not None:
+            matches &= self._start <= rule.end
+        if rule.port is not None:
+            matches &= (self._dst_port == rule.port) | (self._src_port == rule.port)
+        if rule.protocol is not None:
+            matches &= self._protocol == rule.protocol
+        return matches
+
+
+def _time(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    if moment.tzinfo is None:
+        raise ValueError(text)
+    return moment.timestamp()
+
+
+def _network(text: str) -> Network:
+    return ip_network(text, strict=False)
+
+
+def _number(text: str) -> int:
+    return int(text.removesuffix(".0"))
+
+
+def _protocol(text: str) -> int:
+    return _PROTOCOLS.get(text.lower()) or _number(text)
+
+
+_A_TIME = "a time with a zone, such as 2026-03-02T09:00:00Z"
+_CONDITIONS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "start": (_time, _A_TIME),
+    "end": (_time, _A_TIME),
+    "attacker": (_network, "an address or a CIDR block"),
+    "victim": (_network, "an address or a CIDR block"),
+    "port": (_number, "a port number"),
+    "protocol": (_protocol, f"a protocol number or one of {listing(_PROTOCOLS)}"),
+}
+
+
+def _read(path: Path) -> list[Rule]:
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except UnicodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as CSV in UTF-8") from error
+    delimiter = max(",;\t", key="".join(lines[:1]).count)
+    rows = [
+        (line, [cell.strip() for cell in cells])
+        for line, cells in enumerate(csv.reader(lines, delimiter=delimiter), start=1)
+        if "".join(cells).strip()
+    ]
+    if len(rows) < 2:
+        raise InputError(f"{path}: holds no rules; it needs a header and a line for each attack")
+
+    (line, header), *body = rows
+    names = ["class" if key == "label" else key for key in map(name_key, header)]
+    named = [name for name in names if name]
+    if (
+        "class" not in names
+        or not {*named} <= {"class", *_CONDITIONS}
+        or len({*named}) < len(named)
+    ):
+        raise InputError(
+            f"{path}, line {line}: the header must name class and any of {listing(_CONDITIONS)}, "
+            f"once each, but it has {listing(header)}"
+        )
+    return [_rule(f"{path}, line {line}", line, names, cells) for line, cells in body]
+
+
+def _rule(place: str, line: int, names: list[str], cells: list[str]) -> Rule:
+    if len(cells) != len(names):
+        raise InputError(f"{place}: {len(cells)} fields, but the header has {len(names)}")
+    given = dict(zip(names, cells, strict=True))
+    label = class_name(given["class"])
+    if label is None:
+        raise InputError(f"{place}: the rule has no class")
+    conditions = {}
+    for name, (parse, expected) in _CONDITIONS.items():
+        if (text := given.get(name, "")).lower() not in _ANYTHING:
+            try:
+                conditions[name] = parse(text)
+            except ValueError as error:
+                raise InputError(f"{place}: {name} is '{text}', not {expected}") from error
+    return Rule(line, label, **conditions)

@@ -1,0 +1,1 @@
+"""Flow tables: CSV and Parquet, in a known layout or their own."""

@@ -1,0 +1,95 @@
+"""Finding a table's label, which may be a yes/no flag, a class name, or one of each."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idsctl.arrays import distinct, is_number
+from idsctl.errors import InputError, listing
+from idsctl.flows.columns import name_key
+from idsctl.flows.labels import ATTACK, BENIGN, class_names, yes_or_no
+from idsctl.inputs.reading import Reading
+
+_LABELS = """
+    label labels class attack_cat attack_type attack is_attack attack_label malicious target outcome
+""".split()
+_DETAILS = (*_LABELS, "detailed_label", "attack_name", "category", "type")
+"""Columns that name the class, if they agree with a label that only says yes or no."""
+_NAMELESS_ATTACKS = {ATTACK, "malicious", "anomaly", "abnormal"}
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Columns are given by position."""
+
+    label: int
+    is_flag: bool
+    benign: list[str]
+    detail: int | None = None
+
+    @property
+    def columns(self) -> set[int | None]:
+        return {self.label, self.detail}
+
+    def read(self, cells: pa.RecordBatch, file: str) -> pa.Array:
+        labels = class_names(cells[self.label], self.benign)
+        if self.is_flag:
+            values, rows = distinct(labels)
+            if odd := [value for value in values if value and not yes_or_no(value)]:
+                raise InputError(
+                    f"{file}: the label begins as yes or no, but goes on to {listing(odd)}; "
+                    "say which class is normal traffic with --benign"
+                )
+            labels = pa.array([value and yes_or_no(value) for value in values], "string").take(rows)
+        if self.detail is None:
+            return labels
+        named = pc.coalesce(class_names(cells[self.detail], self.benign), labels)
+        return pc.if_else(pc.equal(labels, BENIGN).fill_null(False), labels, named)
+
+
+def find_label(
+    names: list[str], head: pa.RecordBatch, reading: Reading, file: str
+) -> Labelling | None:
+    """Decide from a table's first rows where its label is, if it has one."""
+    keys = [name_key(name) for name in names]
+    named = reading.label_column or reading.usual_label_column
+    if named and name_key(named) in keys:
+        return _single(keys.index(name_key(named)), head, reading)
+    if reading.label_column:
+        raise InputError(f"{file}: has no column {reading.label_column}; it has {listing(names)}")
+
+    position = next((keys.index(key) for key in _LABELS if key in keys), None)
+    if position is None:
+        return None
+    plain = _single(position, head, reading)
+    labels = plain.read(head, file)
+    if plain.is_flag or {name.casefold() for name in _classes(labels)} <= {
+        BENIGN,
+        *_NAMELESS_ATTACKS,
+    }:
+        for detail in (keys.index(key) for key in _DETAILS if key in keys):
+            if detail != position and _names_attacks(head[detail], labels, reading):
+                return Labelling(position, plain.is_flag, reading.benign, detail)
+    return plain
+
+
+def _single(position: int, head: pa.RecordBatch, reading: Reading) -> Labelling:
+    classes = _classes(class_names(head[position]))
+    is_flag = bool(classes) and all(map(yes_or_no, classes))
+    # Told which value is benign, there is no need to know what yes and no mean.
+    told = BENIGN in _classes(class_names(pa.array(["0", "1", *classes]), reading.benign))
+    return Labelling(position, is_flag and not told, reading.benign)
+
+
+def _names_attacks(column: pa.Array, labels: pa.Array, reading: Reading) -> bool:
+    """Whether a column holds class names, and calls no benign flow an attack."""
+    if is_number(column.type):
+        return False
+    details = class_names(column, reading.benign)
+    of_benign = _classes(details.filter(pc.equal(labels, BENIGN)))
+    return of_benign <= {BENIGN} and not any(name.isdigit() for name in _classes(details))
+
+
+def _classes(labels: pa.Array) -> set[str]:
+    return set(pc.unique(labels.drop_null()).to_pylist())

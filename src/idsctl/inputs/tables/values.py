@@ -1,0 +1,82 @@
+"""Turning a column of text into numbers, and telling whether it is one."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idsctl.arrays import Array, is_number
+
+_MISSING = ["", "-", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "(empty)"]
+_DECIMAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
+_HEXADECIMAL = r"^0x[0-9a-f]{1,15}$"
+_MOST_DAMAGED = 0.05
+_TRUTH = {"false": "0", "true": "1"}
+
+
+def to_numbers(column: pa.Array, decimal_comma: bool) -> tuple[pa.Array, Array | None]:
+    """Return the column as numbers, and a mask of the cells that are none, if there are any."""
+    if is_number(column.type):
+        return column, None
+    try:
+        if not decimal_comma:
+            return column.cast(pa.float64()), None
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        pass  # Some cell needs tidying; the slow way below works on the distinct ones.
+
+    encoded = column.cast(pa.string()).dictionary_encode()
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(encoded.dictionary))
+    if decimal_comma:
+        text = pc.replace_substring(text, ",", ".")
+    for word, digit in _TRUTH.items():
+        text = pc.if_else(pc.equal(text, word), digit, text)
+    numbers = pc.coalesce(
+        _matching(text, _DECIMAL).cast(pa.float64()),
+        _matching(text, _HEXADECIMAL).cast(pa.int64()).cast(pa.float64(), safe=False),
+    )
+    unreadable = pc.and_not(pc.is_null(numbers), pc.is_in(text, pa.array(_MISSING)))
+    bad = unreadable.take(encoded.indices).fill_null(False).to_numpy(zero_copy_only=False)
+    return numbers.take(encoded.indices), bad if bad.any() else None
+
+
+@dataclass(frozen=True)
+class Census:
+    """How many of a text column's cells are numbers. Missing values are not counted."""
+
+    numbers: int
+    others: int
+    odd: str | None
+    """The first of the others."""
+
+    @classmethod
+    def of(cls, column: pa.Array, decimal_comma: bool) -> Self:
+        numbers, bad = to_numbers(column, decimal_comma)
+        readable = len(numbers) - numbers.null_count
+        if bad is None:
+            return cls(readable, 0, None)
+        return cls(readable, int(bad.sum()), first_marked(column, bad))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.numbers + self.others
+
+    @property
+    def is_numeric(self) -> bool:
+        """A few damaged cells do not turn a column of numbers into text."""
+        few = self.others < self.numbers and self.others <= max(1, _MOST_DAMAGED * self.numbers)
+        return few or not self.others
+
+
+def first_marked(column: pa.Array, marks: Array) -> str:
+    """The first marked cell, short enough for a message."""
+    return str(column[int(marks.argmax())])[:40]
+
+
+def to_text(column: pa.Array) -> pa.Array:
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _matching(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.if_else(pc.match_substring_regex(text, pattern), text, None)
