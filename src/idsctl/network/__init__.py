@@ -1,0 +1,1 @@
+"""The simulated field, subnet formation, controllers and routes."""
