@@ -1,0 +1,1 @@
+"""Scoring a stream of flows, and voting on the scores."""

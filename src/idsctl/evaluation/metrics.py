@@ -1,0 +1,90 @@
+"""Attack against benign: counting outcomes batch by batch, and the measures they give."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from idsctl.arrays import Array
+
+_MOST_DISTINCT_SCORES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Attacks are the positives. A measure with nothing to divide by is None."""
+
+    flows: int
+    errors: int
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+    true_negatives: int
+    accuracy: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    mcc: float | None
+    detection_rate: float | None
+    false_alarm_rate: float | None
+    roc_auc: float | None
+    pr_auc: float | None
+    """Average precision."""
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+class Outcomes:
+    """Counts in bounded memory. The areas are exact up to 262,144 distinct scores; beyond that
+    scores are rounded, first in their least significant bits."""
+
+    def __init__(self) -> None:
+        self._confusion = np.zeros(4, int)
+        self._scores = np.zeros(0, np.uint32)  # Non-negative floats sort as their bits do.
+        self._counts = np.zeros((2, 0))  # Of benign flows and of attacks, for each score.
+        self._dropped_bits = 0
+
+    def add(self, is_attack: Array, flagged: Array, scores: Array) -> None:
+        self._confusion += np.bincount(2 * is_attack + flagged, minlength=4)
+        bits = np.abs(scores.astype(np.float32)).view(np.uint32) >> self._dropped_bits
+        counts = np.hstack([self._counts, [~is_attack, is_attack]])
+        self._merge(np.concatenate([self._scores, bits]), counts)
+        while len(self._scores) > _MOST_DISTINCT_SCORES:
+            self._dropped_bits += 1
+            self._merge(self._scores >> 1, self._counts)
+
+    def metrics(self) -> Metrics:
+        tn, fp, fn, tp = self._confusion.tolist()
+        flows = tn + fp + fn + tp
+        roc_auc, pr_auc = self._areas() if tn + fp and fn + tp else (None, None)
+        return Metrics(
+            flows=flows,
+            errors=fp + fn,
+            true_positives=tp,
+            false_positives=fp,
+            false_negatives=fn,
+            true_negatives=tn,
+            accuracy=ratio(tp + tn, flows),
+            precision=ratio(tp, tp + fp),
+            recall=ratio(tp, tp + fn),
+            f1=ratio(2 * tp, 2 * tp + fp + fn),
+            mcc=ratio(tp * tn - fp * fn, math.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))),
+            detection_rate=ratio(tp, tp + fn),
+            false_alarm_rate=ratio(fp, fp + tn),
+            roc_auc=roc_auc,
+            pr_auc=pr_auc,
+        )
+
+    def _merge(self, scores: Array, counts: Array) -> None:
+        self._scores, position = np.unique(scores, return_inverse=True)
+        self._counts = np.array([np.bincount(position, row, len(self._scores)) for row in counts])
+
+    def _areas(self) -> tuple[float, float]:
+        """Lower the threshold through the scores; each step flags that score's flows."""
+        benign, attacks = self._counts[:, ::-1]
+        alarms, caught = np.cumsum(benign), np.cumsum(attacks)
+        roc = np.sum(benign * (caught - attacks / 2)) / (alarms[-1] * caught[-1])
+        average_precision = np.sum(attacks * caught / (caught + alarms)) / caught[-1]
+        return float(roc), float(average_precision)

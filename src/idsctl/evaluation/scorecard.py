@@ -1,0 +1,96 @@
+"""Verdicts against their labels: overall, class by class, and for each controller alone."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idsctl.arrays import Array, distinct
+from idsctl.evaluation.metrics import Metrics, Outcomes, ratio
+from idsctl.flows.labels import BENIGN
+
+
+@dataclass(frozen=True)
+class ClassMetrics:
+    flows: int
+    flagged: int
+    """Called an attack, under whatever name."""
+    precision: float | None
+    """With the next two: of being called by this very name. None if the model names no class."""
+    recall: float | None
+    f1: float | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: Metrics
+    class_accuracy: float | None
+    """The share of flows given exactly their label. None if model and labels share no attack."""
+    classes: dict[str, ClassMetrics]
+    confusion: dict[str, dict[str, int]]
+    """Flows by label, then by predicted class."""
+    controllers: dict[str, Metrics]
+    """Each on the flows that it judged."""
+
+
+class Scorecard:
+    def __init__(self) -> None:
+        self._vote = Outcomes()
+        self._alone: defaultdict[str, Outcomes] = defaultdict(Outcomes)
+        self._confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def add(self, verdicts: pa.RecordBatch) -> None:
+        """Count the verdicts that have a label."""
+        if verdicts["label"].null_count == len(verdicts):
+            return
+        columns = ["label", "predicted", "attack", "score", "ballots"]
+        verdicts = verdicts.select(columns).filter(pc.is_valid(verdicts["label"]))
+        is_attack = _array(pc.not_equal(verdicts["label"], BENIGN))
+        self._vote.add(is_attack, _array(verdicts["attack"]), _array(verdicts["score"]))
+
+        ballots = verdicts["ballots"].flatten()
+        truth = is_attack[_array(pc.list_parent_indices(verdicts["ballots"]))]
+        flagged, scores = _array(ballots.field("attack")), _array(ballots.field("score"))
+        controllers, cast_by = distinct(ballots.field("controller"))
+        for index, controller in enumerate(controllers):
+            own = cast_by == index
+            self._alone[controller].add(truth[own], flagged[own], scores[own])
+
+        pairs = pc.value_counts(pc.binary_join_element_wise(*verdicts.columns[:2], "\n"))
+        for pair in pairs.to_pylist():
+            label, _, predicted = pair["values"].partition("\n")
+            self._confusion[label][predicted] += pair["counts"]
+
+    def evaluation(self) -> Evaluation | None:
+        """None if no verdict had a label."""
+        if not self._confusion:
+            return None
+        confusion, metrics = self._confusion, self._vote.metrics()
+        labels = sorted(
+            confusion, key=lambda name: (name != BENIGN, -confusion[name].total(), name)
+        )
+        predictions = sum(confusion.values(), Counter())
+        names_attacks = any(predictions[label] for label in labels if label != BENIGN)
+
+        def of_class(label: str) -> ClassMetrics:
+            flows, right = confusion[label].total(), confusion[label][label]
+            flagged = flows - confusion[label][BENIGN]
+            if label != BENIGN and not names_attacks:
+                return ClassMetrics(flows, flagged, None, None, None)
+            f1 = 2 * right / (flows + predictions[label])
+            return ClassMetrics(flows, flagged, ratio(right, predictions[label]), right / flows, f1)
+
+        right = sum(confusion[label][label] for label in labels)
+        return Evaluation(
+            metrics=metrics,
+            class_accuracy=right / metrics.flows if names_attacks else None,
+            classes={label: of_class(label) for label in labels},
+            confusion={label: dict(confusion[label].most_common()) for label in labels},
+            controllers={name: self._alone[name].metrics() for name in sorted(self._alone)},
+        )
+
+
+def _array(column: pa.Array) -> Array:
+    values: Array = column.to_numpy(zero_copy_only=False)
+    return values

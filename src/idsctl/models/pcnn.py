@@ -1,0 +1,130 @@
+"""The parallel convolutional network of the cooperative-detection paper.
+
+One branch reads the selected features as a vector, the other reads all features as a small image.
+Each has two stages of convolution and pooling and ends in 20 units. The paper gives no widths or
+kernel sizes: ours are 16 and 32 channels, with kernels of 3 and pools of 2.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from idsctl.models.learning import fit_network
+from idsctl.models.registry import Branch
+from idsctl.models.task import Fitted, Task
+
+BINS = 20
+_PIXEL_BITS = 8
+_ASPECT = 1.6
+"""Height over width. It gives the paper's 13 x 8 for 41 features and 14 x 9 for 49."""
+_CHANNELS = (16, 32)
+_UNITS = 20
+
+
+def fit(task: Task) -> Fitted:
+    features = task.training.features.shape[1]
+    return fit_network(
+        lambda: Pcnn(features, task.selected, task.class_count, task.settings.branch), task
+    )
+
+
+class Pcnn(nn.Module):
+    def __init__(self, features: int, selected: list[int], classes: int, branch: Branch) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList()
+        if branch != "matrix":
+            self.branches.append(_vector_branch(selected))
+        if branch != "vector":
+            self.branches.append(_matrix_branch(features))
+        self.classify = nn.Linear(_UNITS * len(self.branches), classes)
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.classify(torch.cat([each(features) for each in self.branches], dim=1))
+        return logits
+
+
+def _vector_branch(selected: list[int]) -> nn.Module:
+    """The paper has no batch norm here, and without it the sigmoids learn far more slowly than
+    the other branch. After training it is a fixed scale and shift, so the function is the same."""
+
+    def stage(inputs: int, outputs: int) -> list[nn.Module]:
+        convolution = nn.Conv1d(inputs, outputs, 3, padding=1, bias=False)
+        return [convolution, nn.BatchNorm1d(outputs), nn.Sigmoid(), nn.MaxPool1d(2, ceil_mode=True)]
+
+    first, second = _CHANNELS
+    return nn.Sequential(
+        _Vector(selected),
+        *stage(1, first),
+        *stage(first, second),
+        nn.Flatten(),
+        nn.Linear(second * _pooled_twice(len(selected)), _UNITS),
+        nn.BatchNorm1d(_UNITS),
+        nn.Sigmoid(),
+    )
+
+
+def _matrix_branch(features: int) -> nn.Module:
+    def stage(inputs: int, outputs: int) -> list[nn.Module]:
+        convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+        return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True)]
+
+    matrix, (first, second) = Matrix(features), _CHANNELS
+    return nn.Sequential(
+        matrix,
+        _Brightness(),
+        *stage(1, first),
+        *stage(first, second),
+        nn.Flatten(),
+        nn.Linear(second * _pooled_twice(matrix.height) * _pooled_twice(matrix.width), _UNITS),
+        nn.BatchNorm1d(_UNITS),
+        nn.ReLU(),
+    )
+
+
+def _pooled_twice(length: int) -> int:
+    return math.ceil(length / 4)
+
+
+class _Vector(nn.Module):
+    """The selected features, as one channel."""
+
+    selected: Tensor
+
+    def __init__(self, selected: list[int]) -> None:
+        super().__init__()
+        self.register_buffer("selected", torch.tensor(selected))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features.index_select(1, self.selected).unsqueeze(1)
+
+
+class Matrix(nn.Module):
+    """The paper's image: each feature as 20 one-hot bits, the bits packed 8 to a pixel."""
+
+    first_bits: Tensor
+    pixel_of_bit: Tensor
+    worth_of_bit: Tensor
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        pixels = math.ceil(features * BINS / _PIXEL_BITS)
+        self.width = round(math.sqrt(pixels / _ASPECT))
+        self.height = math.ceil(pixels / self.width)
+        bits = torch.arange(features * BINS)
+        self.register_buffer("first_bits", bits[::BINS].clone())
+        self.register_buffer("pixel_of_bit", bits // _PIXEL_BITS)
+        self.register_buffer("worth_of_bit", 2.0 ** (_PIXEL_BITS - 1 - bits % _PIXEL_BITS))
+
+    def forward(self, features: Tensor) -> Tensor:
+        hot = self.first_bits + (features * BINS).clamp(max=BINS - 1).long()
+        image = features.new_zeros(features.shape[0], self.height * self.width)
+        image = image.scatter_add(1, self.pixel_of_bit[hot], self.worth_of_bit[hot])
+        return image.reshape(-1, 1, self.height, self.width)
+
+
+class _Brightness(nn.Module):
+    """On a linear scale a pixel's low bits would be all but black; this spaces the bits evenly."""
+
+    def forward(self, image: Tensor) -> Tensor:
+        return torch.log(1 + image) / math.log(2**_PIXEL_BITS)

@@ -1,0 +1,1 @@
+"""Scoring stored models without the libraries that trained them."""

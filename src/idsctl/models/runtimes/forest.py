@@ -1,0 +1,98 @@
+"""Scoring boosted trees with leaf bitmasks, after QuickScorer (Lucchese et al., 2015).
+
+Every split is applied to a block of rows at once. That is more comparisons than walking each
+tree, but they have no branches and compile to vector instructions.
+"""
+
+import numpy as np
+
+from idsctl.arrays import Array
+from idsctl.compiled import kernel, trailing_zeros
+from idsctl.models.predictors import MOST_LEAVES, Forest, Trees
+
+_BLOCK_ROWS = 256
+_LAST_LEAF = 1 << MOST_LEAVES - 1
+
+
+class TreesScorer:
+    def __init__(self, trees: Trees, features: int, classes: int) -> None:
+        self._detector = _Margins(trees.detector, features)
+        self._namer = _Margins(trees.namer, features) if trees.namer else None
+        self._attack_classes = np.array(trees.attack_classes)
+        named = trees.namer.outputs if trees.namer else 1
+        if named != len(trees.attack_classes) or not {*trees.attack_classes} <= {
+            *range(1, classes)
+        }:
+            raise ValueError("the trees do not fit the classes")
+
+    def judge(self, features: Array, threshold: float) -> tuple[Array, Array]:
+        log_odds = self._detector(features.T)[0].astype(np.float64)
+        scores = (0.5 + 0.5 * np.tanh(log_odds / 2)).astype(np.float32)  # The logistic function.
+        alerts = np.flatnonzero(scores >= threshold)
+        chosen = self._namer(features.T.take(alerts, axis=1)).argmax(axis=0) if self._namer else 0
+        classes = np.zeros(len(scores), int)
+        classes[alerts] = self._attack_classes[chosen]
+        return scores, classes
+
+
+class _Margins:
+    def __init__(self, forest: Forest, features: int) -> None:
+        def per_tree(stored: bytes, kind: str) -> Array:
+            return np.frombuffer(stored, kind).reshape(-1, MOST_LEAVES)
+
+        self._outputs = forest.outputs
+        columns = per_tree(forest.columns, "<i4")
+        self._trees = (
+            columns,
+            per_tree(forest.thresholds, "<f4"),
+            per_tree(forest.ruled_out, "<u4"),
+            per_tree(forest.leaves, "<f4"),
+        )
+        # The kernel checks no bounds, so a file must not be able to steer it outside its arrays.
+        same_length = all(len(array) == len(columns) for array in self._trees)
+        in_range = ((columns >= 0) & (columns < features)).all()
+        if not (same_length and in_range and 0 < forest.outputs <= len(columns)):
+            raise ValueError("the trees do not fit the features")
+
+    def __call__(self, by_feature: Array) -> Array:
+        """From shape (features, rows) to (outputs, rows)."""
+        margins = np.zeros((self._outputs, by_feature.shape[1]), np.float32)
+        _add_leaves(np.ascontiguousarray(by_feature), *self._trees, margins)
+        return margins
+
+
+@kernel
+def _add_leaves(
+    by_feature: Array,
+    columns: Array,
+    thresholds: Array,
+    ruled_out: Array,
+    leaves: Array,
+    margins: Array,
+) -> None:
+    block = np.zeros((len(by_feature), _BLOCK_ROWS), np.float32)
+    sums = np.empty((len(margins), _BLOCK_ROWS), np.float32)
+    gone = np.empty(_BLOCK_ROWS, np.uint32)
+    for first in range(0, margins.shape[1], _BLOCK_ROWS):
+        rows = min(_BLOCK_ROWS, margins.shape[1] - first)
+        for column in range(len(block)):
+            values = by_feature[column, first : first + rows]
+            for row in range(rows):
+                block[column, row] = values[row]
+        sums[:] = 0
+        for tree in range(len(columns)):
+            gone[:] = 0
+            for split in range(MOST_LEAVES):
+                column, threshold = columns[tree, split], thresholds[tree, split]
+                left = ruled_out[tree, split]
+                if not left:
+                    break
+                for row in range(_BLOCK_ROWS):
+                    gone[row] |= left if block[column, row] > threshold else np.uint32(0)
+            output = tree % len(sums)
+            for row in range(_BLOCK_ROWS):
+                leaf = trailing_zeros(np.uint32(~gone[row] | _LAST_LEAF))
+                sums[output, row] += leaves[tree, leaf]
+        for output in range(len(sums)):
+            for row in range(rows):
+                margins[output, first + row] = sums[output, row]

@@ -1,0 +1,47 @@
+"""Scoring a stored network with onnxruntime."""
+
+import numpy as np
+import onnxruntime
+
+from idsctl.arrays import Array
+from idsctl.models.predictors import Network, Scale
+
+_BATCH_ROWS = 256
+"""Small enough for the feature maps to stay in the processor's cache."""
+_ERRORS_ONLY = 3
+
+
+def scaled(features: Array, scales: list[Scale]) -> Array:
+    """Map encoded features onto [0, 1], alike in training and in scoring."""
+    result = np.empty(features.shape, np.float32)
+    for column, scale in enumerate(scales):
+        result[:, column] = np.interp(features[:, column], scale.points, scale.places)
+    return result
+
+
+class NetworkScorer:
+    def __init__(self, network: Network, features: int, classes: int) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # Whole batches are spread over threads instead.
+        options.log_severity_level = _ERRORS_ONLY
+        self._scales = network.scales
+        try:
+            self._session = onnxruntime.InferenceSession(
+                network.graph, options, providers=["CPUExecutionProvider"]
+            )
+            trial = self._logits(np.zeros((1, features), np.float32))
+        except Exception as error:  # onnxruntime's exceptions share no narrower base.
+            raise ValueError("the network cannot be run") from error
+        if len(network.scales) != features or trial.shape != (1, classes):
+            raise ValueError("the network does not fit the features and classes")
+
+    def judge(self, features: Array, threshold: float) -> tuple[Array, Array]:
+        logits = self._logits(features).astype(np.float64)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        scores = (odds[:, 1:].sum(axis=1) / odds.sum(axis=1)).astype(np.float32)
+        return scores, np.where(scores >= threshold, 1 + logits[:, 1:].argmax(axis=1), 0)
+
+    def _logits(self, features: Array) -> Array:
+        inputs = scaled(features, self._scales)
+        batches = np.split(inputs, range(_BATCH_ROWS, len(inputs), _BATCH_ROWS))
+        return np.concatenate([self._session.run(None, {"features": each})[0] for each in batches])

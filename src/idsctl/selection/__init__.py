@@ -1,0 +1,1 @@
+"""Feature selection: one fitness function and the searches over it."""

@@ -1,0 +1,30 @@
+"""Black Hole Optimization, by equations 3 and 4 of the cooperative-detection paper."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from idsctl.arrays import Array
+
+
+def search(
+    fitness: Callable[[Array], Array], features: int, population: int, random: np.random.Generator
+) -> Iterator[tuple[Array, float]]:
+    """Yield the best mask so far and its fitness, after each iteration, without end.
+
+    `fitness` scores masks of shape (stars, features); lower is better. A star's position is
+    continuous, and selects the features in which it is above one half.
+    """
+    stars = random.random((population, features))
+    hole = 0
+    while True:
+        scores = fitness(stars > 0.5)
+        if scores.min() < scores[hole]:
+            hole = int(scores.argmin())
+        yield stars[hole] > 0.5, float(scores[hole])
+
+        stars += random.random(stars.shape) * (stars[hole] - stars)  # Equation 3.
+        horizon = scores[hole] / scores.sum() if scores[hole] else 1 / population  # Equation 4.
+        swallowed = np.linalg.norm(stars - stars[hole], axis=1) < horizon
+        swallowed[hole] = False
+        stars[swallowed] = random.random((swallowed.sum(), features))

@@ -1,0 +1,56 @@
+"""Running a search for the features: one in all, or one for each controller."""
+
+from importlib import import_module
+from itertools import islice
+
+import numpy as np
+
+from idsctl.flows.examples import Examples
+from idsctl.progress import Progress, silent
+from idsctl.selection.fitness import Fitness
+from idsctl.selection.registry import METHODS, SearchSettings
+from idsctl.selection.selection import Search, Selection
+
+
+def select_features(
+    examples: Examples,
+    settings: SearchSettings,
+    controllers: list[str] | None = None,
+    progress: Progress = silent,
+) -> Selection:
+    """Controllers each draw their own samples and stars, which makes their errors less alike."""
+    searchers: list[str | None] = [*controllers] if controllers else [None]
+    streams = np.random.default_rng(settings.seed).spawn(len(searchers))
+    searches = [
+        _search(examples, settings, controller, random, progress)
+        for controller, random in zip(searchers, streams, strict=True)
+    ]
+    return Selection(examples.features, examples.set_aside, searches)
+
+
+def _search(
+    examples: Examples,
+    settings: SearchSettings,
+    controller: str | None,
+    random: np.random.Generator,
+    progress: Progress,
+) -> Search:
+    fitness = Fitness(examples, settings, random)
+    method = import_module(METHODS[settings.method])
+    steps = method.search(fitness, len(examples.features), settings.population, random)
+
+    history: list[float] = []
+    for step in islice(steps, settings.iterations):
+        mask, score = step
+        history.append(score)
+        progress(f"Selecting for {controller or 'all'}", len(history), settings.iterations)
+    if not mask.any():  # Only a tiny population can fail to try a single feature.
+        mask = ~mask
+    return Search(
+        controller=controller,
+        selected=[name for name, kept in zip(examples.features, mask, strict=True) if kept],
+        error_rate=fitness.error_rate(mask),
+        error_rate_with_all=fitness.error_rate(np.ones_like(mask)),
+        evaluations=fitness.evaluations,
+        history=history,
+    )

@@ -1,0 +1,43 @@
+"""Cross-validation: every flow is judged by a model that never saw it."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from idsctl.arrays import Array
+from idsctl.artifacts.tables import BATCH_ROWS
+from idsctl.detection.scoring import Detector
+from idsctl.detection.voting import vote
+from idsctl.evaluation.scorecard import Evaluation, Scorecard
+from idsctl.flows.examples import Examples
+from idsctl.progress import Progress, silent
+from idsctl.training.committee import Plan, train
+
+
+def cross_validate(
+    examples: Examples, plan: Plan, folds: int, progress: Progress = silent
+) -> tuple[pa.Table, Evaluation | None]:
+    """Return the out-of-fold detections, in the order of the flows, and how right their vote is."""
+    fold_of_row = plan.groups(examples).folds(folds, plan.settings.seed)
+    scorecard = Scorecard()
+    batches: list[pa.RecordBatch] = []
+    rows: list[Array] = []
+    for fold in range(folds):
+        tested = fold_of_row == fold
+        prefixed = partial(_prefixed, progress, f"Fold {fold + 1} of {folds}")
+        detector = Detector(train(examples.subset(~tested), plan, prefixed))
+        flows = examples.flows.filter(tested).to_batches(BATCH_ROWS)
+        votes = []
+        for detections in detector.detect(flows, plan.settings.jobs):
+            verdicts = vote(detections)
+            scorecard.add(verdicts)
+            batches.append(detections)
+            votes.append(verdicts["votes"].to_numpy())
+        rows.append(np.repeat(np.flatnonzero(tested), np.concatenate(votes)))
+    order = np.argsort(np.concatenate(rows), kind="stable")
+    return pa.Table.from_batches(batches).take(order), scorecard.evaluation()
+
+
+def _prefixed(progress: Progress, prefix: str, task: str, done: int, total: int | None) -> None:
+    progress(f"{prefix}: {task}", done, total)
