@@ -1,0 +1,43 @@
+"""The `idsctl` command."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from idsctl import __version__
+from idsctl.cli import detect, partition, prepare, report, select, train, vote
+
+app = typer.Typer(
+    name="idsctl",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (prepare, select, train, partition, detect, vote, report):
+    name = module.__name__.rpartition(".")[2]
+    app.command(epilog=f"Example: {module.EXAMPLE}")(getattr(module, name))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"idsctl {__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Example: idsctl detect monday.pcap -m site.joblib -o - | idsctl report -")
+def idsctl(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Cooperative intrusion detection over flow tables and packet captures."""
+
+
+def main() -> None:
+    # As an exception, termination unwinds the run and removes its unfinished files.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    app(prog_name="idsctl")

@@ -1,0 +1,97 @@
+"""The arguments and options that several subcommands share."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_READING, _RUNNING = "Labels", "Running"
+
+
+def one_of(flag: str, names: Collection[str], help: str) -> Any:
+    """An option whose choices come from a registry."""
+
+    def choose(name: str) -> str:
+        if name not in names:
+            raise typer.BadParameter(f"'{name}' is not one of {', '.join(names)}")
+        return name
+
+    return typer.Option(
+        flag, parser=choose, metavar="|".join(names), autocompletion=lambda: [*names], help=help
+    )
+
+
+def output(default: str) -> Any:
+    help = f"Where to write it. Default: {default}."
+    return typer.Option("--output", "-o", metavar="FILE", help=help, show_default=False)
+
+
+Inputs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="INPUT...",
+        help="Captures, CSV or Parquet tables, prepared flows, directories, or - for stdin.",
+    ),
+]
+Rules = Annotated[
+    Path | None,
+    typer.Option(
+        "--labels",
+        metavar="RULES.csv",
+        help="Label flows by rules: start, end, attacker, victim, port, protocol, class.",
+        rich_help_panel=_READING,
+    ),
+]
+Label = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Give every flow this class.", rich_help_panel=_READING),
+]
+LabelColumn = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="The column that holds the class.", rich_help_panel=_READING),
+]
+Benign = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", help="A class that is normal traffic. Repeatable.", rich_help_panel=_READING
+    ),
+]
+Subnets = Annotated[
+    str | None,
+    typer.Option(
+        "--partition", metavar="FILE", help="Work for each controller of this subnets artifact."
+    ),
+]
+FailOnAttack = Annotated[
+    bool, typer.Option("--fail-on-attack", help="Exit with 3 if any flow is an attack.")
+]
+Seed = Annotated[
+    int,
+    typer.Option(
+        min=0, max=2**31, metavar="N", help="Seed of all random choices.", rich_help_panel=_RUNNING
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs",
+        "-j",
+        min=1,
+        max=1024,
+        metavar="N",
+        envvar="IDSCTL_JOBS",
+        help="Threads to work with. Default: one for each core.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+Quiet = Annotated[
+    bool,
+    typer.Option(
+        "--quiet", "-q", help="Print nothing unless something is wrong.", rich_help_panel=_RUNNING
+    ),
+]
+Json = Annotated[
+    bool,
+    typer.Option("--json", help="Print the run's summary as JSON.", rich_help_panel=_RUNNING),
+]

@@ -1,0 +1,53 @@
+"""idsctl prepare"""
+
+from typing import Annotated
+
+from idsctl.cli import options
+
+EXAMPLE = "idsctl prepare monday.pcap --labels attacks.csv -o flows.parquet"
+
+
+def prepare(
+    inputs: options.Inputs,
+    output: Annotated[str | None, options.output("INPUT.flows.parquet; - streams it")] = None,
+    labels: options.Rules = None,
+    label: options.Label = None,
+    label_column: options.LabelColumn = None,
+    benign: options.Benign = None,
+    jobs: options.Jobs = None,
+    quiet: options.Quiet = False,
+    json: options.Json = False,
+) -> None:
+    """Turn captures and flow tables into one table of flows."""
+    from idsctl.artifacts.files import open_inputs
+    from idsctl.artifacts.header import Header, Kind, Provenance
+    from idsctl.artifacts.tables import write_table
+    from idsctl.cli.run import Run, named_after
+    from idsctl.errors import listing
+    from idsctl.flows.labels import BENIGN
+    from idsctl.inputs.flows import Flows
+    from idsctl.inputs.reading import Reading
+    from idsctl.reports import text
+    from idsctl.reports.summaries import FlowsTally
+
+    with Run(quiet, json, jobs) as run:
+        reading = Reading(labels, label, label_column, benign or [], run.jobs)
+        files = open_inputs(inputs)
+        target = run.output(output or named_after(inputs[0], "flows.parquet"), files, labels)
+        flows = Flows(files, reading, run.progress)
+
+        header = Header(Kind.FLOWS, Provenance(flows.names, reading.settings()))
+        tally = FlowsTally(flows.schema, flows.origin)
+        batches = map(tally.add, flows.batches())
+        write_table(
+            target, header, flows.schema, batches, details=flows.origin, totals=flows.totals
+        )
+
+        summary = tally.summary()
+        run.say(*text.account(flows.totals), *text.describe(summary))
+        if summary.classes and BENIGN not in summary.classes and not label:
+            run.say(
+                f"Note: none of the classes is recognisably benign ({listing(summary.classes)}); "
+                "if one is, name it with --benign"
+            )
+        run.finish(target, summary, flows.totals)

@@ -1,0 +1,118 @@
+"""One run of a subcommand: its messages, and the one place where errors become exit codes."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from enum import IntEnum
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import pyarrow as pa
+import typer
+
+from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.header import plain
+from idsctl.artifacts.output import STDOUT, Output
+from idsctl.artifacts.totals import Totals
+from idsctl.cli.bar import ProgressBar
+from idsctl.errors import IdsctlError, UsageError
+from idsctl.parallel import usable_cores
+from idsctl.reports.typesetting import Block, printable, typeset
+
+_PACKING = (".gz", ".zst", ".lz4", ".bz2")
+_KINDS = (".flows", ".detections")
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    WRONG_USAGE = 2
+    ATTACKS_FOUND = 3
+    INPUT_DAMAGED = 4
+
+
+class Run:
+    def __init__(self, quiet: bool, as_json: bool, jobs: int | None) -> None:
+        self.jobs = jobs or usable_cores()
+        pa.set_cpu_count(self.jobs)
+        self.progress = ProgressBar(shown=not quiet and sys.stderr.isatty())
+        self._quiet = quiet
+        self._as_json = as_json
+        self._status = Exit.DONE
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.progress.close()
+        if isinstance(error, BrokenPipeError):
+            # The reader has what it wanted. Python would complain of the pipe again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        elif isinstance(error, Exception) and not os.environ.get("IDSCTL_TRACEBACK"):
+            self._complain("error", _explain(error))
+            self._status = Exit.WRONG_USAGE if isinstance(error, UsageError) else Exit.FAILED
+        elif error:
+            return
+        raise typer.Exit(self._status)
+
+    def output(
+        self, target: str, inputs: Iterable[InputFile], *others: str | Path | None
+    ) -> Output:
+        """Check where an artifact is to go. `others` are further files that the run reads."""
+        if target == STDOUT and self._as_json:
+            raise UsageError("--json and -o - both write to stdout; give -o a file")
+        if target == STDOUT and sys.stdout.isatty():
+            raise UsageError("-o - writes binary data; pipe it into another command")
+        return Output(target, [*(file.argument for file in inputs), *others])
+
+    def say(self, *blocks: Block) -> None:
+        self.progress.close()
+        if blocks and not self._quiet:
+            sys.stderr.write(typeset(blocks))
+
+    def finish(self, output: Output, summary: object, totals: Totals | None = None) -> None:
+        """Tell what there is to know of the input, and print the summary if it was asked for."""
+        if totals:
+            self.say(*(f"Note: {note}" for note in totals.notes))
+            for damage in totals.damage:
+                self._complain("warning", damage)
+                self._status = Exit.INPUT_DAMAGED
+        if not output.is_stdout:
+            self.say(f"Wrote {output.name}")
+        if self._as_json:
+            facts = {"output": output.name} | plain(totals or {}) | plain(summary)
+            print(json.dumps(facts), flush=True)
+
+    def fail_on_attacks(self, attacks: int) -> None:
+        if attacks:
+            self._status = Exit.ATTACKS_FOUND
+
+    def _complain(self, severity: str, message: str) -> None:
+        self.progress.close()
+        print(f"idsctl: {severity}: {printable(message)}", file=sys.stderr)
+
+
+def named_after(argument: str, suffix: str) -> str:
+    """The default output: `caps/monday.pcap.gz` gives `monday` and the suffix."""
+    if argument == "-":
+        return f"stdin.{suffix}"
+    path = Path(Path(argument).absolute().name or "root")
+    if path.suffix in _PACKING:
+        path = path.with_suffix("")
+    if not Path(argument).is_dir() and path.suffix[1:].isalpha():  # pcap1 and pcap2 must differ.
+        path = path.with_suffix("")
+    return f"{path.stem if path.suffix in _KINDS else path.name}.{suffix}"
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, IdsctlError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"unexpected {type(error).__name__}: {error}; set IDSCTL_TRACEBACK=1 to see where"

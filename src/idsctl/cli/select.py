@@ -1,0 +1,72 @@
+"""idsctl select"""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from idsctl.cli import options
+from idsctl.selection.registry import METHODS, SearchSettings
+
+EXAMPLE = "idsctl select flows.parquet -o features.parquet"
+_DEFAULT = SearchSettings()
+
+
+def select(
+    inputs: options.Inputs,
+    output: Annotated[str | None, options.output("INPUT.features.parquet")] = None,
+    method: Annotated[
+        str, options.one_of("--method", METHODS, "The search: Black Hole Optimization.")
+    ] = _DEFAULT.method,
+    population: Annotated[
+        int, Option(min=2, max=10_000, metavar="N", help="Sets of features in play at once.")
+    ] = _DEFAULT.population,
+    iterations: Annotated[
+        int, Option(min=1, metavar="N", help="Steps of the search.")
+    ] = _DEFAULT.iterations,
+    error_weight: Annotated[
+        float | None,
+        Option(
+            min=0,
+            max=1,
+            metavar="W",
+            help="Use the paper's fitness, giving errors this weight against size. It has 0.8.",
+        ),
+    ] = None,
+    partition: options.Subnets = None,
+    labels: options.Rules = None,
+    label_column: options.LabelColumn = None,
+    benign: options.Benign = None,
+    seed: options.Seed = _DEFAULT.seed,
+    jobs: options.Jobs = None,
+    quiet: options.Quiet = False,
+    json: options.Json = False,
+) -> None:
+    """Search for the few features that tell attacks from benign flows."""
+    from idsctl.artifacts.files import InputFile, open_inputs
+    from idsctl.artifacts.header import Header, Kind, Provenance
+    from idsctl.artifacts.tables import write_table
+    from idsctl.cli.run import Run, named_after
+    from idsctl.inputs.flows import Flows
+    from idsctl.inputs.reading import Reading
+    from idsctl.network.partition import Partition
+    from idsctl.reports import text
+    from idsctl.selection.searching import select_features
+
+    with Run(quiet, json, jobs) as run:
+        settings = SearchSettings(method, population, iterations, error_weight, seed, run.jobs)
+        reading = Reading(labels, None, label_column, benign or [], run.jobs)
+        files = open_inputs(inputs)
+        default = named_after(inputs[0], "features.parquet")
+        target = run.output(output or default, files, labels, partition)
+        controllers = Partition.read(InputFile(partition)).controllers.names if partition else None
+        flows = Flows(files, reading, run.progress)
+
+        selection = select_features(flows.examples(), settings, controllers, run.progress)
+
+        given = asdict(settings) | reading.settings() | {"partition": partition}
+        header = Header(Kind.FEATURES, Provenance(flows.names, given))
+        table = selection.to_batch()
+        write_table(target, header, table.schema, [table], details=selection)
+        run.say(*text.account(flows.totals), *text.describe(selection))
+        run.finish(target, selection, flows.totals)

@@ -1,0 +1,116 @@
+"""idsctl train"""
+
+from dataclasses import asdict, replace
+from typing import Annotated, Any
+
+from typer import Option
+
+from idsctl.cli import options
+from idsctl.errors import UsageError
+from idsctl.models.registry import MODELS, Branch, Device, Scaling, Settings
+
+EXAMPLE = "idsctl train --model pcnn flows.parquet --partition subnets.parquet -o site.joblib"
+_DEFAULT = Settings()
+
+
+def _network(help: str, **more: Any) -> Any:
+    return Option(help=help, rich_help_panel="Networks", **more)
+
+
+def train(
+    inputs: options.Inputs,
+    output: Annotated[str | None, options.output("INPUT.MODEL.joblib")] = None,
+    model: Annotated[
+        str, options.one_of("--model", MODELS, "Boosted trees, or the parallel CNN.")
+    ] = _DEFAULT.model,
+    binary: Annotated[
+        bool, Option("--binary", help="Learn attack or benign, without naming attacks.")
+    ] = False,
+    features: Annotated[
+        str | None, Option(metavar="FILE", help="Use this artifact's selected features.")
+    ] = None,
+    partition: options.Subnets = None,
+    folds: Annotated[
+        int | None, Option(min=2, max=100, metavar="K", help="Also cross-validate in K folds.")
+    ] = None,
+    predictions: Annotated[
+        str | None, Option(metavar="FILE", help="Write the folds' detections here.")
+    ] = None,
+    branch: Annotated[Branch, _network("The branches of pcnn to use.")] = _DEFAULT.branch,
+    scaling: Annotated[Scaling, _network("The paper's is min-max.")] = _DEFAULT.scaling,
+    epochs: Annotated[
+        int, _network("The most to train for.", min=1, metavar="N")
+    ] = _DEFAULT.epochs,
+    device: Annotated[Device, _network("auto takes a GPU if there is one.")] = _DEFAULT.device,
+    labels: options.Rules = None,
+    label_column: options.LabelColumn = None,
+    benign: options.Benign = None,
+    seed: options.Seed = _DEFAULT.seed,
+    jobs: options.Jobs = None,
+    quiet: options.Quiet = False,
+    json: options.Json = False,
+) -> None:
+    """Train a model on labelled flows, and test it on some that are held out."""
+    from idsctl.artifacts.files import InputFile, open_inputs
+    from idsctl.artifacts.header import Header, Kind, Provenance
+    from idsctl.artifacts.model_file import write_model
+    from idsctl.artifacts.tables import BATCH_ROWS, open_artifact, write_table
+    from idsctl.cli.run import Run, named_after
+    from idsctl.detection.voting import whole_flows
+    from idsctl.inputs.flows import Flows
+    from idsctl.inputs.reading import Reading
+    from idsctl.network.partition import Partition
+    from idsctl.reports import text
+    from idsctl.reports.summaries import summarise_model
+    from idsctl.selection.selection import Selection
+    from idsctl.training import committee
+    from idsctl.training.folds import cross_validate
+
+    with Run(quiet, json, jobs) as run:
+        settings = Settings(model, binary, branch, scaling, epochs, device, seed, run.jobs)
+        _check_options(settings, folds, predictions)
+        reading = Reading(labels, None, label_column, benign or [], run.jobs)
+        files, others = open_inputs(inputs), (labels, features, partition)
+        target = run.output(output or named_after(inputs[0], f"{model}.joblib"), files, *others)
+        folds_target = run.output(predictions, files, *others) if predictions else None
+        if folds_target and folds_target.path == target.path:
+            raise UsageError("-o and --predictions name the same file")
+
+        plan = committee.Plan(
+            settings,
+            Selection.read(open_artifact(InputFile(features), Kind.FEATURES)) if features else None,
+            Partition.read(InputFile(partition)) if partition else None,
+        )
+        flows = Flows(files, reading, run.progress)
+        examples = flows.examples()
+        trained = committee.train(examples, plan, run.progress)
+        if folds:
+            detections, evaluation = cross_validate(examples, plan, folds, run.progress)
+            trained = replace(trained, cross_validation=evaluation)
+
+        given = {"features": features, "partition": partition, "folds": folds}
+        provenance = Provenance(flows.names, asdict(settings) | reading.settings() | given)
+        with target.open() as sink:  # The model takes its name last, so a failure spares both.
+            write_model(sink, Header(Kind.MODEL, provenance), trained)
+            if folds_target:
+                header = Header(Kind.DETECTIONS, provenance)
+                rows = whole_flows(detections.to_batches(BATCH_ROWS))
+                write_table(folds_target, header, detections.schema, rows, totals=flows.totals)
+
+        summary = summarise_model(trained)
+        run.say(*text.account(flows.totals), *text.describe(summary))
+        if folds and features:
+            run.say("Note: features selected on these same flows make the folds look better.")
+        if folds_target:
+            run.say(f"Wrote {folds_target.name}")
+        run.finish(target, summary, flows.totals)
+
+
+def _check_options(settings: Settings, folds: int | None, predictions: str | None) -> None:
+    if predictions and not folds:
+        raise UsageError("--predictions needs --folds")
+    specific = {option for kind in MODELS.values() for option in kind.options}
+    for option in sorted(specific - {*MODELS[settings.model].options}):
+        value = getattr(settings, option)
+        if value != getattr(_DEFAULT, option) and (option, value) != ("device", "cpu"):
+            raise UsageError(f"--{option} {value} does not apply to --model {settings.model}")

@@ -1,0 +1,1 @@
+"""What an artifact holds, summarised once and rendered in each format."""

@@ -1,0 +1,167 @@
+"""One summary for each kind of artifact. Every format is rendered from these."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idsctl.evaluation.scorecard import Evaluation, Scorecard
+from idsctl.flows.origin import Origin
+from idsctl.models.model import Model
+from idsctl.network.partition import Controllers
+from idsctl.reports.findings import ClassCounts, Pair, Pairs, Period
+from idsctl.selection.selection import Selection
+
+
+@dataclass(frozen=True)
+class FlowsSummary:
+    flows: int
+    layout: str
+    profile: str | None
+    columns: list[str]
+    classes: dict[str, int]
+    unlabelled: int
+    first: datetime | None
+    last: datetime | None
+
+
+@dataclass(frozen=True)
+class ControllerLoad:
+    subnets: int
+    nodes: int
+
+
+@dataclass(frozen=True)
+class SubnetsSummary:
+    nodes: int
+    subnets: int
+    largest_subnet: int
+    lone_nodes: int
+    """Nodes that are a subnet by themselves."""
+    controllers: dict[str, ControllerLoad]
+    longest_route: int
+
+
+@dataclass(frozen=True)
+class MemberSummary:
+    selected: list[str]
+    threshold: float
+    losses: list[float]
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    model: str
+    features: list[str]
+    set_aside: dict[str, str]
+    classes: list[str]
+    layout: str
+    profile: str | None
+    training_flows: int
+    members: dict[str, MemberSummary]
+    validation: Evaluation | None
+    cross_validation: Evaluation | None
+
+
+@dataclass(frozen=True)
+class VerdictsSummary:
+    flows: int
+    attacks: int
+    predicted: dict[str, int]
+    """Attacks by class."""
+    split_votes: int
+    first: datetime | None
+    last: datetime | None
+    pairs: list[Pair]
+    evaluation: Evaluation | None
+
+
+Summary = FlowsSummary | Selection | SubnetsSummary | ModelSummary | VerdictsSummary
+
+
+class FlowsTally:
+    def __init__(self, schema: pa.Schema, origin: Origin) -> None:
+        self._schema, self._origin = schema, origin
+        self._flows = 0
+        self._classes, self._period = ClassCounts(), Period()
+
+    def add(self, flows: pa.RecordBatch) -> pa.RecordBatch:
+        """Count the batch and hand it back, so that a stream can be counted on its way."""
+        self._flows += len(flows)
+        self._classes.add(flows["label"])
+        self._period.add(flows)
+        return flows
+
+    def summary(self) -> FlowsSummary:
+        classes = self._classes.largest_first()
+        return FlowsSummary(
+            flows=self._flows,
+            layout=self._origin.layout,
+            profile=self._origin.profile,
+            columns=self._schema.names,
+            classes=classes,
+            unlabelled=self._flows - sum(classes.values()),
+            first=self._period.first,
+            last=self._period.last,
+        )
+
+
+def summarise_verdicts(batches: Iterable[pa.RecordBatch]) -> VerdictsSummary:
+    flows = split_votes = 0
+    classes, period, pairs, scorecard = ClassCounts(), Period(), Pairs(), Scorecard()
+    for verdicts in batches:
+        flows += len(verdicts)
+        for_attack, votes = verdicts["attack_votes"].to_numpy(), verdicts["votes"].to_numpy()
+        split_votes += int(((for_attack > 0) & (for_attack < votes)).sum())
+        attacks = verdicts.drop_columns(["ballots"]).filter(verdicts["attack"])
+        classes.add(attacks["predicted"])
+        pairs.add(attacks)
+        period.add(verdicts)
+        scorecard.add(verdicts)
+    predicted = classes.largest_first()
+    return VerdictsSummary(
+        flows=flows,
+        attacks=sum(predicted.values()),
+        predicted=predicted,
+        split_votes=split_votes,
+        first=period.first,
+        last=period.last,
+        pairs=pairs.busiest(),
+        evaluation=scorecard.evaluation(),
+    )
+
+
+def summarise_subnets(nodes: pa.Table, controllers: Controllers) -> SubnetsSummary:
+    def load(name: str) -> ControllerLoad:
+        subnets = nodes["subnet"].filter(pc.equal(nodes["controller"], name))
+        return ControllerLoad(len(pc.unique(subnets)), len(subnets))
+
+    sizes = pc.value_counts(nodes["subnet"]).field("counts").to_numpy()
+    return SubnetsSummary(
+        nodes=len(nodes),
+        subnets=len(sizes),
+        largest_subnet=int(sizes.max(initial=0)),
+        lone_nodes=int((sizes == 1).sum()),
+        controllers={name: load(name) for name in controllers.names},
+        longest_route=max(len(route) for row in controllers.routes for route in row),
+    )
+
+
+def summarise_model(model: Model) -> ModelSummary:
+    return ModelSummary(
+        model=model.model,
+        features=model.features,
+        set_aside=model.set_aside,
+        classes=model.classes,
+        layout=model.origin.layout,
+        profile=model.origin.profile,
+        training_flows=model.training_flows,
+        members={
+            member.controller: MemberSummary(member.selected, member.threshold, member.losses)
+            for member in model.members
+        },
+        validation=model.validation,
+        cross_validation=model.cross_validation,
+    )

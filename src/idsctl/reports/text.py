@@ -1,0 +1,200 @@
+"""The report as text. Each artifact's section opens with the answer."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from idsctl.artifacts.totals import Totals
+from idsctl.errors import listing
+from idsctl.evaluation.metrics import Metrics
+from idsctl.evaluation.scorecard import Evaluation
+from idsctl.reports.report import Report
+from idsctl.reports.summaries import (
+    FlowsSummary,
+    ModelSummary,
+    SubnetsSummary,
+    Summary,
+    VerdictsSummary,
+)
+from idsctl.reports.typesetting import Block, Table, counted, decimal, percent, typeset
+from idsctl.selection.selection import Selection
+
+
+def render(reports: list[Report]) -> str:
+    return "\n".join(typeset(_section(report)) for report in reports)
+
+
+def _section(report: Report) -> Iterator[Block]:
+    answer, *details = describe(report.summary)
+    yield f"{report.file}: {answer}"
+    if report.totals:
+        yield from account(report.totals)
+        yield from (f"Note: {note}" for note in report.totals.notes)
+        yield from (f"Damaged input: {damage}" for damage in report.totals.damage)
+    yield from details
+    if inputs := report.header.provenance.inputs:
+        yield f"Made from {listing(inputs)} by idsctl {report.header.provenance.idsctl}."
+
+
+def describe(summary: Summary) -> Iterator[Block]:
+    """Yield a line with the answer, then the details."""
+    match summary:
+        case FlowsSummary():
+            return _flows(summary)
+        case Selection():
+            return _selection(summary)
+        case SubnetsSummary():
+            return _subnets(summary)
+        case ModelSummary():
+            return _model(summary)
+        case VerdictsSummary():
+            return _verdicts(summary)
+
+
+def account(totals: Totals) -> Iterator[str]:
+    read = [counted(n, noun) for n, noun in ((totals.packets, "packet"), (totals.rows, "row")) if n]
+    skipped = ", ".join(f"{count:,} ({reason})" for reason, count in totals.skipped.items())
+    if read:
+        yield f"Read {' and '.join(read)}; skipped {skipped or 'none'}."
+
+
+def found(attacks: int, flows: int) -> str:
+    if not flows:
+        return "no traffic was seen, so nothing was judged"
+    if not attacks:
+        return f"no attacks in {counted(flows, 'flow')}"
+    return f"{counted(attacks, 'attack')} in {counted(flows, 'flow')} ({percent(attacks / flows)})"
+
+
+def _flows(summary: FlowsSummary) -> Iterator[Block]:
+    yield f"{counted(summary.flows, 'flow')} with {len(summary.columns)} columns ({summary.layout})"
+    yield from _period(summary.first, summary.last)
+    classes = summary.classes | ({"(no label)": summary.unlabelled} if summary.unlabelled else {})
+    if summary.classes:
+        yield _shares("class", classes, summary.flows)
+    elif summary.flows:
+        yield "No flow has a label."
+
+
+def _selection(selection: Selection) -> Iterator[Block]:
+    sizes = " and ".join(str(len(search.selected)) for search in selection.searches)
+    yield f"{sizes} of {counted(len(selection.features), 'feature')} selected"
+    yield from _set_aside(selection.set_aside)
+    for search in selection.searches:
+        yield f"{search.controller or 'Selected'}: {', '.join(search.selected)}"
+    yield Table(
+        ["search", "sets tried", "first fitness", "last fitness", "trial errors", "with all"],
+        [
+            [
+                search.controller or "all",
+                search.evaluations,
+                *(f"{search.history[end]:.5f}" for end in (0, -1)),
+                percent(search.error_rate),
+                percent(search.error_rate_with_all),
+            ]
+            for search in selection.searches
+        ],
+    )
+
+
+def _subnets(summary: SubnetsSummary) -> Iterator[Block]:
+    yield (
+        f"{counted(summary.nodes, 'simulated node')} in {counted(summary.subnets, 'subnet')} "
+        f"under {counted(len(summary.controllers), 'controller')}"
+    )
+    yield (
+        f"The largest subnet has {counted(summary.largest_subnet, 'node')}; "
+        f"{summary.lone_nodes:,} have one. Up to {summary.longest_route} controllers judge a flow."
+    )
+    loads = summary.controllers.items()
+    yield Table(["controller", "subnets", "nodes"], [[n, it.subnets, it.nodes] for n, it in loads])
+
+
+def _model(summary: ModelSummary) -> Iterator[Block]:
+    yield (
+        f"a {summary.model} model of {counted(len(summary.members), 'member')}, from "
+        f"{counted(summary.training_flows, 'flow')} ({summary.layout}) with "
+        f"{counted(len(summary.features), 'feature')} and {len(summary.classes)} classes"
+    )
+    yield from _set_aside(summary.set_aside)
+    if summary.validation:
+        yield from _evaluation("Held out to stop training", summary.validation)
+    if summary.cross_validation:
+        yield from _evaluation("Cross-validated", summary.cross_validation)
+
+
+def _verdicts(summary: VerdictsSummary) -> Iterator[Block]:
+    yield found(summary.attacks, summary.flows)
+    yield from _period(summary.first, summary.last)
+    if summary.split_votes:
+        yield f"The controllers disagreed on {counted(summary.split_votes, 'flow')}."
+    if summary.predicted:
+        yield _shares("predicted", summary.predicted, summary.flows)
+    if summary.pairs:
+        rows = [[p.predicted, p.src_ip or "?", p.dst_ip or "?", p.flows] for p in summary.pairs]
+        yield Table(["busiest attacks", "source", "destination", "flows"], rows, text_columns=3)  # type: ignore[arg-type]
+    if summary.evaluation:
+        yield from _evaluation("Against the labels", summary.evaluation)
+
+
+def _evaluation(title: str, evaluation: Evaluation) -> Iterator[Block]:
+    metrics = evaluation.metrics
+    named = evaluation.class_accuracy
+    yield (
+        f"{title}: {counted(metrics.errors, 'error')} in {counted(metrics.flows, 'flow')}, "
+        f"{percent(metrics.accuracy)} right"
+        + ("." if named is None else f"; {percent(named)} given the right class.")
+    )
+    yield Table(
+        ["", "called benign", "called attack"],
+        [
+            ["is benign", metrics.true_negatives, metrics.false_positives],
+            ["is attack", metrics.false_negatives, metrics.true_positives],
+        ],
+    )
+
+    judges = evaluation.controllers
+    if len(judges) > 1:
+        judges = {"vote": metrics} | {f"{name} alone": own for name, own in judges.items()}
+    columns = [_measures(each) for each in judges.values()]
+    yield Table(["", *judges], [[name, *(each[name] for each in columns)] for name in columns[0]])
+
+    shown = 3 if named is None else 6
+    yield Table(
+        ["class", "flows", "flagged", "precision", "recall", "F1"][:shown],
+        [
+            (name, it.flows, it.flagged, percent(it.precision), percent(it.recall), decimal(it.f1))[
+                :shown
+            ]
+            for name, it in evaluation.classes.items()
+        ],
+    )
+
+
+def _measures(metrics: Metrics) -> dict[str, str | int]:
+    return {
+        "flows": metrics.flows,
+        "errors": metrics.errors,
+        "accuracy": percent(metrics.accuracy),
+        "precision": percent(metrics.precision),
+        "recall (detection rate)": percent(metrics.recall),
+        "false-alarm rate": percent(metrics.false_alarm_rate),
+        "F1": decimal(metrics.f1),
+        "MCC": decimal(metrics.mcc),
+        "ROC area": decimal(metrics.roc_auc),
+        "PR area": decimal(metrics.pr_auc),
+    }
+
+
+def _shares(title: str, counts: dict[str, int], flows: int) -> Table:
+    rows = [(name, count, percent(count / flows)) for name, count in counts.items()]
+    return Table([title, "flows", "share"], rows)
+
+
+def _set_aside(columns: dict[str, str]) -> Iterator[str]:
+    for name, reason in columns.items():
+        yield f"Set aside {name}, which is {reason}."
+
+
+def _period(first: datetime | None, last: datetime | None) -> Iterator[str]:
+    if first and last:
+        yield f"Flows began from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S} UTC."

@@ -1,0 +1,62 @@
+"""Plain text for terminals and mail. Whatever came from an input is shown, never obeyed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could otherwise drive the reader's terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to 0% or 100%, which would read as none or all."""
+    if share is None:
+        return "-"
+    return f"{share if share in (0, 1) else min(max(share, 0.0001), 0.9999):.2%}"
+
+
+def decimal(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Iterable[Sequence[str | int]]
+    text_columns: int = 1
+    """How many columns, from the left, are aligned left."""
+
+    def lines(self) -> list[str]:
+        cells = [
+            [f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row]
+            for row in (self.header, *self.rows)
+        ]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+        def padded(column: int, cell: str) -> str:
+            padding = " " * (widths[column] - cell_len(cell))
+            return cell + padding if column < self.text_columns else padding + cell
+
+        return ["  " + "  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells]
+
+
+Block = str | Table
+"""A line of prose, or a table."""
+
+
+def typeset(blocks: Iterable[Block]) -> str:
+    """Set tables off by blank lines."""
+    lines: list[str] = []
+    for block in blocks:
+        if isinstance(block, Table):
+            lines += ([] if lines[-1:] == [""] else [""]) + block.lines() + [""]
+        else:
+            lines.append(printable(block))
+    return "\n".join(lines).strip("\n") + "\n"
