@@ -1,0 +1,78 @@
+"""A readable builder of packets and capture files. It writes bytes to files and sends nothing."""
+
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+ETHERNET = 1
+_FLAG_LETTERS = "FSRPAU"
+_SHORTEST_FRAME = 60
+
+Endpoint = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Packet:
+    """For ICMP, the two ports are the type and the code."""
+
+    time: float
+    src: Endpoint
+    dst: Endpoint
+    protocol: int = TCP
+    payload: int = 0
+    flags: str = ""
+    sequence: int = 0
+    window: int = 29200
+    vlans: tuple[int, ...] = ()
+
+    def transport(self) -> bytes:
+        ports = self.src[1], self.dst[1]
+        if self.protocol == TCP:
+            flags = sum(1 << _FLAG_LETTERS.index(letter) for letter in self.flags)
+            header = struct.pack("!HHI4xBBH4x", *ports, self.sequence, 5 << 4, flags, self.window)
+        elif self.protocol == UDP:
+            header = struct.pack("!HHH2x", *ports, 8 + self.payload)
+        else:
+            header = struct.pack("!BB6x", *ports)
+        return header + bytes(self.payload)
+
+    def ip(self) -> bytes:
+        body = self.transport()
+        addresses = ip_address(self.src[0]).packed + ip_address(self.dst[0]).packed
+        if ":" in self.src[0]:
+            return struct.pack("!B3xHBB", 0x60, len(body), self.protocol, 64) + addresses + body
+        return struct.pack("!BxH4xBB2x", 0x45, 20 + len(body), 64, self.protocol) + addresses + body
+
+    def frame(self) -> bytes:
+        macs = bytes.fromhex("020000000002 020000000001")
+        tags = b"".join(struct.pack("!HH", 0x8100, vlan) for vlan in self.vlans)
+        ethertype = struct.pack("!H", 0x86DD if ":" in self.src[0] else 0x0800)
+        return (macs + tags + ethertype + self.ip()).ljust(_SHORTEST_FRAME, b"\0")
+
+
+def pcap(packets: Iterable[Packet], order: str = "<", snap: int = 65535) -> bytes:
+    parts = [struct.pack(f"{order}IHH8xII", 0xA1B2C3D4, 2, 4, snap, ETHERNET)]
+    for packet in packets:
+        frame = packet.frame()
+        time = divmod(round(packet.time * 1e6), 10**6)
+        parts += [struct.pack(f"{order}IIII", *time, len(frame[:snap]), len(frame)), frame[:snap]]
+    return b"".join(parts)
+
+
+def pcapng(packets: Iterable[Packet], order: str = "<") -> bytes:
+    def block(kind: int, body: bytes) -> bytes:
+        body += bytes(-len(body) % 4)
+        length = struct.pack(f"{order}I", len(body) + 12)
+        return struct.pack(f"{order}I", kind) + length + body + length
+
+    parts = [
+        block(0x0A0D0D0A, struct.pack(f"{order}IHHq", 0x1A2B3C4D, 1, 0, -1)),
+        block(1, struct.pack(f"{order}H2xI", ETHERNET, 0)),
+    ]
+    for packet in packets:
+        frame = packet.frame()
+        time = divmod(round(packet.time * 1e6), 1 << 32)
+        parts.append(block(6, struct.pack(f"{order}5I", 0, *time, len(frame), len(frame)) + frame))
+    return b"".join(parts)

@@ -1,0 +1,155 @@
+"""What every command promises: names, streams, exit codes and help."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import typer.main
+from conftest import COMMAND, ROOT, idsctl, shell, toy_table
+
+from idsctl import __version__
+from idsctl.cli.main import app
+from idsctl.cli.run import named_after
+
+COMMANDS = typer.main.get_command(app).commands
+
+
+def test_there_are_seven_commands():
+    assert [*COMMANDS] == ["prepare", "select", "train", "partition", "detect", "vote", "report"]
+    assert idsctl("--version").stdout == f"idsctl {__version__}\n"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_an_example_and_each_option_is_documented(name):
+    assert f"Example: idsctl {name}" in idsctl(name, "--help").stdout
+    documented = set(re.findall(r"(?<!\w)--?[a-z-]+", (ROOT / "docs/commands.md").read_text()))
+    for parameter in COMMANDS[name].params:
+        assert parameter.name == "inputs" or documented & {*parameter.opts}, parameter.opts
+
+
+@pytest.mark.parametrize(
+    ("argument", "expected"),
+    [
+        ("caps/monday.pcap.gz", "monday.x"),
+        ("monday.detections.parquet", "monday.x"),
+        ("KDDTrain+_20Percent.txt.gz", "KDDTrain+_20Percent.x"),
+        ("sensor.2026.03.02", "sensor.2026.03.02.x"),
+        ("monday.pcap1", "monday.pcap1.x"),
+        ("-", "stdin.x"),
+    ],
+)
+def test_default_outputs_are_named_after_the_input(argument, expected):
+    assert named_after(argument, "x") == expected
+
+
+def test_quiet_commands_print_nothing_and_write_to_the_working_directory(toy):
+    result = shell(
+        f"idsctl prepare {toy}/train.csv -q && idsctl train train.flows.parquet -q"
+        " && idsctl train train.flows.parquet --model pcnn --epochs 1 -q"
+        " && idsctl detect train.flows.parquet -m train.pcnn.joblib -q"
+    )
+    assert result.stdout == result.stderr == ""
+    assert {path.name for path in Path().iterdir()} == {
+        "train.flows.parquet",
+        "train.trees.joblib",
+        "train.pcnn.joblib",
+        "train.detections.parquet",
+    }
+
+
+def test_json_is_one_object_and_messages_go_to_stderr(toy):
+    result = idsctl("train", toy / "flows.parquet", "--json")
+    assert result.json["output"] == "flows.trees.joblib"
+    assert result.json["validation"]["metrics"]["accuracy"] > 0.95
+    assert "Held out" in result.stderr
+
+
+def test_exit_codes_tell_attacks_from_damage_and_attacks_win(toy):
+    model, table = toy / "model.joblib", toy_table(seed=2)
+    table[table.label == "normal"].to_csv("calm.csv", index=False)
+    Path("damaged.csv").write_text(table.to_csv(index=False) + "1,2\n")
+
+    idsctl("detect", "calm.csv", "-m", model, "--fail-on-attack", status=0)
+    idsctl("detect", "damaged.csv", "-m", model, status=4)
+    idsctl("detect", "damaged.csv", "-m", model, "--fail-on-attack", status=3)
+    idsctl("vote", "damaged.detections.parquet", status=0)
+    idsctl("vote", "damaged.detections.parquet", "--fail-on-attack", status=3)
+    assert "line 602" in idsctl("report", "damaged.verdicts.parquet").stdout
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "partition",
+        "train {toy}/flows.parquet --predictions p.parquet",
+        "train {toy}/flows.parquet --folds 2 --predictions same -o same",
+        "train {toy}/flows.parquet --branch vector",
+        "train {toy}/flows.parquet --model oracle",
+        "prepare {toy}/train.csv -o - --json",
+        "prepare {toy}/train.csv --label a --labels b.csv",
+        "detect {toy}/test.csv -m {toy}/model.joblib --controller c9",
+        "report {toy}/verdicts.parquet -o audit.pdf",
+    ],
+)
+def test_wrong_usage_exits_with_2_and_writes_nothing(toy, line):
+    assert idsctl(*line.format(toy=toy).split(), status=2).stderr
+    assert not any(Path().iterdir())
+
+
+def test_a_closed_pipe_ends_the_run_quietly(site):
+    assert shell(f"idsctl prepare {site}/monday.pcap -o - | head -c 1 >/dev/null").stderr == ""
+
+
+def test_a_stream_that_is_cut_short_is_an_error_downstream(site):
+    shell(f"idsctl detect {site}/monday.pcap -m {site}/model.joblib -o - >whole.arrow")
+    whole = Path("whole.arrow").read_bytes()
+    closing_batch = whole.rindex(b"\xff\xff\xff\xff", 0, whole.index(b"idsctl.totals"))
+    for length in (closing_batch, len(whole) // 2):
+        Path("part.arrow").write_bytes(whole[:length])
+        assert "cut short" in idsctl("vote", "part.arrow", status=1).stderr
+    assert not Path("part.verdicts.parquet").exists()
+
+
+def test_termination_leaves_the_old_output_and_no_draft(site):
+    shutil.copy(site / "monday.csv", "out.parquet")
+    with subprocess.Popen(
+        [COMMAND, "prepare", "-", "-o", "out.parquet"], stdin=subprocess.PIPE
+    ) as run:
+        run.stdin.write((site / "monday.pcap").read_bytes())
+        while len(os.listdir()) < 2:  # noqa: PTH208
+            time.sleep(0.05)
+        run.terminate()
+        assert run.wait(60) == 128 + signal.SIGTERM
+    assert [path.name for path in Path().iterdir()] == ["out.parquet"]
+    assert Path("out.parquet").read_bytes() == (site / "monday.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("line", "unwanted"),
+    [
+        ("--help", "numpy pyarrow numba"),
+        ("detect {toy}/test.csv -m {toy}/model.joblib", "torch sklearn xgboost"),
+        ("vote {toy}/detections.parquet", "torch sklearn numba"),
+        ("report {toy}/model.joblib {toy}/verdicts.parquet", "torch sklearn numba"),
+    ],
+)
+def test_commands_import_only_what_they_need(toy, line, unwanted):
+    log = shell(f"{sys.executable} -X importtime -m idsctl {line.format(toy=toy)}").stderr
+    imported = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
+    assert "typer" in imported
+    assert not imported & {*unwanted.split()}
+
+
+def test_imports_point_down_the_layers_only():
+    layers = "cli reports training detection selection models evaluation network inputs flows"
+    layers = [*layers.split(), "artifacts"]
+    for depth, layer in enumerate(layers):
+        for file in (ROOT / "src/idsctl" / layer).rglob("*.py"):
+            imported = set(re.findall(r"from idsctl\.(\w+)", file.read_text()))
+            assert not imported & {*layers[:depth]}, file

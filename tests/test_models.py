@@ -1,0 +1,192 @@
+"""One contract for every kind of model, then what is particular to each."""
+
+import joblib
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import torch
+import xgboost
+from conftest import ROOT, idsctl, reported, toy_table
+from pandas.testing import assert_frame_equal
+
+from idsctl.flows.encoding import Encoding
+from idsctl.models.export import to_onnx
+from idsctl.models.pcnn import Matrix, Pcnn
+from idsctl.models.predictors import Network, Scale, Trees
+from idsctl.models.registry import MODELS
+from idsctl.models.trees import to_forest
+
+QUICKLY = {"trees": [], "pcnn": ["--epochs", 4]}
+
+
+def train(kind, flows, output, *options):
+    idsctl("train", flows, "--model", kind, *QUICKLY[kind], "-o", output, *options)
+    return output
+
+
+def detected(table, model):
+    table.to_csv("scored.csv", index=False)
+    idsctl("detect", "scored.csv", "-m", model)
+    return pd.read_parquet("scored.detections.parquet")
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def model(request, toy, tmp_path_factory):
+    return train(request.param, toy / "flows.parquet", tmp_path_factory.mktemp("model") / "model")
+
+
+def test_it_names_the_classes_of_unseen_flows(model):
+    detections = detected(toy_table(seed=5), model)
+    assert (detections.predicted == detections.label).mean() > 0.9
+    assert detections.attack.equals(detections.score >= detections.threshold)
+    assert detections.attack.equals(detections.predicted != "benign")
+
+
+def test_the_same_seed_gives_the_same_model(model, toy):
+    kind = joblib.load(model)["model"]
+    assert joblib.load(train(kind, toy / "flows.parquet", "again")) == joblib.load(model)
+    other = joblib.load(train(kind, toy / "flows.parquet", "other", "--seed", 1))
+    assert other["members"] != joblib.load(model)["members"]
+
+
+def test_the_file_holds_no_path_of_the_installation(model):
+    assert str(ROOT).encode() not in model.read_bytes()
+    assert b"site-packages" not in model.read_bytes()
+
+
+def test_a_score_depends_on_no_other_row_and_no_column_order(model):
+    table = toy_table(20_000, seed=6)
+    scores = detected(table, model).score
+    for rows in (slice(0, 1), slice(16_300, 16_700)):
+        part = table[rows].iloc[:, ::-1].rename(columns=str.title).assign(extra="x")
+        np.testing.assert_allclose(detected(part, model).score, scores[rows], atol=1e-6)
+
+
+def test_odd_values_get_sane_scores(model):
+    odd = [np.nan, np.inf, -np.inf, 1e300, -1e300, 0]
+    table = pd.DataFrame(dict.fromkeys(["size", "errors", "noise", "hops"], odd))
+    detections = detected(table.assign(service=["new", None, "7", "", "-", "dns"]), model)
+    assert len(detections) == len(odd)
+    assert detections.score.between(0, 1).all()
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_it_trains_through_odd_values_and_a_class_of_one(kind):
+    table = toy_table().assign(constant=1, absent=np.nan)
+    table.loc[:30, "noise"] = np.resize([np.nan, np.inf, -1e300], 31)
+    table.loc[:30, "service"] = None
+    table.loc[40, "label"] = "rare"
+    table.loc[41, "label"] = None
+    table.to_csv("odd.csv", index=False)
+    report = reported(train(kind, "odd.csv", "odd.joblib"))
+    assert report["classes"] == ["benign", "flood", "probe", "rare"]
+    assert report["validation"]["metrics"]["accuracy"] > 0.9
+
+
+def test_binary_models_say_attack_and_keep_the_true_labels(toy):
+    detections = detected(toy_table(), train("trees", toy / "flows.parquet", "m", "--binary"))
+    assert {*detections.predicted} == {"benign", "attack"}
+    assert {*detections.label} == {"benign", "flood", "probe"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "reads_all"),
+    [
+        ("trees", [], False),
+        ("pcnn", ["--branch", "vector"], False),
+        ("pcnn", ["--branch", "matrix", "--scaling", "min-max"], True),
+    ],
+)
+def test_only_the_matrix_branch_reads_unselected_features(toy, kind, options, reads_all):
+    features = pd.read_parquet(toy / "features.parquet")
+    assert not features.selected.all()
+    options = [*options, "--features", toy / "features.parquet"]
+    model = joblib.load(train(kind, toy / "flows.parquet", "m", *options))
+    assert model["features"] == features.feature[features.selected | reads_all].tolist()
+    assert model["validation"]["metrics"]["accuracy"] > 0.8
+
+
+def test_training_stops_early_when_there_is_nothing_to_learn():
+    toy_table().assign(label=toy_table(seed=9).label).to_csv("noise.csv", index=False)
+    for kind, most in (("trees", 100), ("pcnn", 20)):
+        idsctl("train", "noise.csv", "--model", kind, "-o", "m")
+        assert len(joblib.load("m")["members"][0]["losses"]) < most
+
+
+def test_the_device_is_used_or_clearly_refused(toy):
+    line = ["train", toy / "flows.parquet", "--model", "pcnn", "--device", "cuda", "--json"]
+    if torch.cuda.is_available():
+        assert idsctl(*line).json["validation"]["metrics"]["accuracy"] > 0.95
+    else:
+        assert "no GPU" in idsctl(*line, status=1).stderr
+
+
+def test_nominal_values_become_their_rank_by_ascending_frequency():
+    encoding = Encoding.fit(pa.table({"service": [*"bbbaccc", "c", None]}), ["service"])
+    matrix = encoding.matrix(pa.table({"service": ["a", "b", "c", "unseen", None]}))
+    assert matrix.ravel().tolist() == [1, 2, 3, 0, 0]
+
+
+@pytest.mark.parametrize(("features", "shape"), [(41, (13, 8)), (49, (14, 9)), (1, (3, 1))])
+def test_the_matrix_is_the_papers_packing_of_one_hot_bins(features, shape):
+    bins = np.random.default_rng(0).integers(0, 20, (50, features))
+    values = (bins + 0.5) / 20
+    values[0], bins[0], values[1], bins[1] = 0, 0, 1, 19
+    packed = np.packbits(np.eye(20, dtype=bool)[bins].reshape(50, -1), axis=1)
+    expected = np.pad(packed, [(0, 0), (0, np.prod(shape) - packed.shape[1])])
+    assert (
+        Matrix(features)(torch.tensor(values).float()).numpy() == expected.reshape(50, 1, *shape)
+    ).all()
+
+
+def test_the_stored_network_gives_torchs_scores():
+    torch.manual_seed(0)
+    network, rows = Pcnn(41, [0, 3, 9], 4, "both"), torch.rand(700, 41)
+    network(rows)  # Moves the batch-norm statistics off their start.
+    stored = Network([Scale([0, 1], [0, 1])] * 41, to_onnx(network, 41))
+    scores, classes = stored.scorer(41, 4).judge(rows.numpy(), 0.01)
+    chances = network.eval()(rows).softmax(1).detach().numpy()
+    np.testing.assert_allclose(scores, 1 - chances[:, 0], atol=1e-5)
+    assert (classes == 1 + chances[:, 1:].argmax(1)).all()
+
+
+def test_the_stored_trees_give_xgboosts_scores():
+    random = np.random.default_rng(0)
+    rows = random.integers(-9, 9, (3000, 6)).astype(np.float32)  # Many lie exactly on a split.
+    columns, classes = [4, 0, 2], random.integers(0, 3, 3000)
+    matrix = xgboost.DMatrix(rows[:, columns], classes)
+    shape = {
+        "max_leaves": 32,
+        "max_depth": 0,
+        "grow_policy": "lossguide",
+        "base_score": 0.5,
+        "nthread": 1,
+    }
+    namer = xgboost.train(shape | {"objective": "multi:softprob", "num_class": 3}, matrix, 9)
+    matrix.set_label(classes > 0)
+    detector = xgboost.train(shape | {"objective": "binary:logistic"}, matrix, 40)
+
+    stored = Trees(to_forest(detector, columns, 1), to_forest(namer, columns, 3), [1, 2, 3])
+    scores, named = stored.scorer(6, 4).judge(rows, 0.6)
+    np.testing.assert_allclose(scores, detector.predict(matrix), atol=1e-6)
+    assert (named == np.where(scores >= 0.6, 1 + namer.predict(matrix).argmax(1), 0)).all()
+
+
+def test_folds_judge_every_flow_once_by_each_controller_in_order(toy):
+    line = ["--partition", toy / "subnets.parquet", "--folds", 3, "--predictions", "oof.parquet"]
+    summary = idsctl("train", toy / "flows.parquet", *line, "--json").json
+    idsctl("vote", "oof.parquet")
+    verdicts = pd.read_parquet("oof.verdicts.parquet")
+    columns = ["flow_id", "label"]
+    assert_frame_equal(verdicts[columns], pd.read_parquet(toy / "flows.parquet")[columns])
+    assert (verdicts.votes == 3).all()
+    assert reported("oof.verdicts.parquet")["evaluation"] == summary["cross_validation"]
+
+
+def test_copies_of_a_row_cannot_teach_its_label_across_a_split():
+    noise = toy_table(300).assign(label=np.random.default_rng(0).choice(["normal", "x"], 300))
+    pd.concat([noise] * 8).to_csv("copies.csv", index=False)
+    summary = idsctl("train", "copies.csv", "--folds", 3, "--json").json
+    assert summary["cross_validation"]["metrics"]["accuracy"] < 0.62
+    assert summary["validation"]["metrics"]["accuracy"] < 0.8

@@ -1,0 +1,129 @@
+"""Reports and the measures in them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT, idsctl, reported, toy_table
+from sklearn import metrics
+
+from idsctl.evaluation.metrics import Outcomes
+from idsctl.flows.columns import COLUMNS
+
+
+def by_scikit_learn(truth, flagged, scores):
+    tn, fp, fn, tp = metrics.confusion_matrix(truth, flagged).ravel()
+    return {
+        "flows": len(truth),
+        "errors": fp + fn,
+        "true_positives": tp,
+        "false_positives": fp,
+        "false_negatives": fn,
+        "true_negatives": tn,
+        "accuracy": metrics.accuracy_score(truth, flagged),
+        "precision": metrics.precision_score(truth, flagged),
+        "recall": metrics.recall_score(truth, flagged),
+        "f1": metrics.f1_score(truth, flagged),
+        "mcc": metrics.matthews_corrcoef(truth, flagged),
+        "detection_rate": tp / (tp + fn),
+        "false_alarm_rate": fp / (fp + tn),
+        "roc_auc": metrics.roc_auc_score(truth, scores),
+        "pr_auc": metrics.average_precision_score(truth, scores),
+    }
+
+
+def test_every_measure_equals_scikit_learns(toy):
+    table = toy_table(2000, seed=3)
+    table.loc[:300, "label"] = toy_table(301, seed=4).label
+    table.loc[:20, "label"] = None
+    table.to_csv("noisy.csv", index=False)
+    idsctl("detect", "noisy.csv", "-m", toy / "model.joblib")
+    idsctl("vote", "noisy.detections.parquet")
+    evaluation = reported("noisy.verdicts.parquet")["evaluation"]
+    assert evaluation == reported("noisy.detections.parquet")["evaluation"]
+
+    def expected(rows):
+        measures = by_scikit_learn(rows.label != "benign", rows.attack, rows.score.astype("f4"))
+        return pytest.approx(measures)
+
+    verdicts = pd.read_parquet("noisy.verdicts.parquet").dropna(subset="label")
+    detections = pd.read_parquet("noisy.detections.parquet").dropna(subset="label")
+    assert evaluation["metrics"] == expected(verdicts)
+    assert evaluation["controllers"] == {
+        c: expected(it) for c, it in detections.groupby("controller")
+    }
+
+    classes = metrics.classification_report(verdicts.label, verdicts.predicted, output_dict=True)
+    assert evaluation["class_accuracy"] == pytest.approx(classes["accuracy"])
+    for name, rows in verdicts.groupby("label"):
+        ours = evaluation["classes"][name]
+        assert [ours[each] for each in ("precision", "recall", "f1", "flows")] == pytest.approx(
+            [*classes[name].values()]
+        )
+        assert evaluation["confusion"][name] == rows.predicted.value_counts().to_dict()
+
+
+def test_areas_stay_close_when_there_are_too_many_scores_to_keep():
+    random = np.random.default_rng(0)
+    scores = random.random(600_000)
+    truth, outcomes = random.random(600_000) < scores, Outcomes()
+    for rows in np.split(np.arange(600_000), 6):
+        outcomes.add(truth[rows], scores[rows] > 0.5, scores[rows])
+    expected = by_scikit_learn(truth, scores > 0.5, scores)
+    assert vars(outcomes.metrics()) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_measure_without_meaning_is_null(toy):
+    toy_table().query("label == 'normal'").to_csv("calm.csv", index=False)
+    idsctl("detect", "calm.csv", "-m", toy / "model.joblib")
+    measures = reported("calm.detections.parquet")["evaluation"]["metrics"]
+    assert measures["recall"] is measures["roc_auc"] is measures["mcc"] is None
+    assert "no attacks in" in idsctl("report", "calm.detections.parquet").stdout
+
+
+@pytest.mark.parametrize(
+    ("file", "answer"),
+    [
+        ("flows.parquet", "600 flows"),
+        ("features.parquet", "of 5 features selected"),
+        ("subnets.parquet", "400 simulated nodes"),
+        ("model.joblib", "a trees model of 3 members"),
+        ("detections.parquet", "attacks in 600 flows"),
+        ("verdicts.parquet", "attacks in 600 flows"),
+    ],
+)
+def test_the_text_opens_with_the_answer(toy, file, answer):
+    assert answer in idsctl("report", toy / file).stdout.splitlines()[0]
+
+
+def test_the_text_sets_each_controller_beside_the_vote(toy):
+    lines = map(str.split, idsctl("report", toy / "verdicts.parquet").stdout.splitlines())
+    assert "vote c1 alone c2 alone c3 alone".split() in lines
+
+
+def test_the_format_follows_the_name_of_the_output(toy):
+    assert not idsctl("report", toy / "flows.parquet", toy / "model.joblib", "-o", "r.json").stdout
+    artifacts = json.loads(Path("r.json").read_text())["artifacts"]
+    assert [each["kind"] for each in artifacts] == ["flows", "model"]
+
+
+def test_attackers_are_listed_with_their_victims(site):
+    idsctl("detect", site / "tuesday.pcap", "-m", site / "model.joblib")
+    rule = pd.read_csv(site / "tuesday.csv").set_index("class").loc["password guessing"]
+    busiest = reported("tuesday.detections.parquet")["pairs"][0]
+    assert [*busiest.values()] == ["password guessing", rule.attacker, rule.victim, 120]
+
+
+def test_text_from_an_input_cannot_drive_the_terminal():
+    toy_table().replace({"label": {"flood": "\x1b[2J[bold]x"}}).to_csv("t.csv", index=False)
+    for shown in (idsctl("prepare", "t.csv").stderr, idsctl("report", "t.flows.parquet").stdout):
+        assert "\x1b" not in shown
+        assert r"\x1b[2J[bold]x" in shown
+
+
+def test_the_column_reference_is_the_column_table():
+    page = (ROOT / "docs/columns.md").read_text()
+    for column in COLUMNS.values():
+        assert f"| `{column.name}` | {column.unit} | {column.meaning} |" in page
