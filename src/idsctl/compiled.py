@@ -25,8 +25,13 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a part of a kernel, to be inlined into it."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    """Compile a part of a kernel, to be inlined into it.
+
+    It may not allocate. In return the arrays it is passed are not reference-counted, which would
+    cost more than the work itself.
+    """
+    options: dict[str, Any] = {"forceinline": True, "error_model": "numpy", "_nrt": False}
+    return cast(Function, numba.njit(**options)(function))
 
 
 @step

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -67,11 +68,11 @@ class InputFile:
     def on_disk(self) -> Path:
         """Return the path of the bytes, first spooling a pipe to a temporary file."""
         if self.path is None:
-            # Deleted when this object is.
-            self._spool = tempfile.NamedTemporaryFile(prefix="idsctl-")  # noqa: SIM115
-            shutil.copyfileobj(self._pipe, self._spool)
-            self._spool.flush()
-            self.path = Path(self._spool.name)
+            descriptor, name = tempfile.mkstemp(prefix="idsctl-")
+            self.path = Path(name)
+            weakref.finalize(self, self.path.unlink)
+            with os.fdopen(descriptor, "wb") as spool:
+                shutil.copyfileobj(self._pipe, spool)
         return self.path
 
     def _by_magic(self, table: dict[bytes, str]) -> str | None:

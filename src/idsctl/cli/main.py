@@ -1,5 +1,6 @@
 """The `idsctl` command."""
 
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -40,4 +41,10 @@ def idsctl(
 def main() -> None:
     # As an exception, termination unwinds the run and removes its unfinished files.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    app(prog_name="idsctl")
+    # The imports make many objects that are never garbage. Searching them for it, during
+    # the run and again on the way out, takes a third of a short run.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="idsctl")
+    finally:
+        gc.freeze()

@@ -1,0 +1,39 @@
+"""What the benchmarks share: where the data is, timing a whole process, and printing a table."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).absolute().parent
+DATA = Path(os.environ.get("IDSCTL_DATA", HERE.parents[1] / "shared" / "data")).absolute()
+KDD = DATA / "flows" / "nsl-kdd"
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float
+
+
+def run(line: str) -> Timing:
+    """Run a shell command in the working directory. GNU time reports its peak memory."""
+    began = time.perf_counter()
+    timed = ["time", "--format", "%M", "--output", "peak", "sh", "-c", line]
+    done = subprocess.run(timed, env=os.environ | {"PATH": PATH}, capture_output=True, text=True)
+    if done.returncode not in (0, 4):
+        sys.exit(f"{line}\n{done.stderr}")
+    return Timing(time.perf_counter() - began, int(Path("peak").read_text().split()[-1]) / 1024)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

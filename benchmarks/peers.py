@@ -1,0 +1,43 @@
+"""The scripts that someone without idsctl would write. Each imports only what it needs."""
+
+import json
+import sys
+
+
+def convert(table, output):
+    import polars
+
+    polars.scan_csv(table, has_header=False, infer_schema_length=10_000).sink_parquet(output)
+
+
+def _encoded(frame, categories):
+    features = frame.drop(columns=["flow_id", "label"])
+    for name, values in categories.items():
+        features[name] = features[name].astype("category").cat.set_categories(values).cat.codes
+    return features
+
+
+def train(flows, model):
+    import pandas
+    import xgboost
+
+    frame = pandas.read_parquet(flows)
+    text = frame.drop(columns="label").select_dtypes("str")
+    categories = {name: text[name].value_counts().index.tolist() for name in text}
+    matrix = xgboost.QuantileDMatrix(_encoded(frame, categories), frame.label != "benign")
+    booster = xgboost.train({"objective": "binary:logistic"}, matrix, 300)
+    booster.set_attr(categories=json.dumps(categories))
+    booster.save_model(model)
+
+
+def detect(flows, model, output):
+    import pandas
+    import xgboost
+
+    frame, booster = pandas.read_parquet(flows), xgboost.Booster(model_file=model)
+    score = booster.inplace_predict(_encoded(frame, json.loads(booster.attr("categories"))))
+    frame[["flow_id", "label"]].assign(score=score, attack=score >= 0.5).to_parquet(output)
+
+
+if __name__ == "__main__":
+    {"convert": convert, "train": train, "detect": detect}[sys.argv[1]](*sys.argv[2:])
