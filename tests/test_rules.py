@@ -41,7 +41,7 @@ def test_the_first_rule_that_matches_in_either_direction_names_the_class(rules, 
 
 
 def test_rules_read_alike_from_a_spreadsheet():
-    Path("rules.csv").write_text("\ufeffClass; Port\r\n\r\nssh; 22.0\r\n;\r\n")
+    Path("rules.csv").write_text("\ufeffMarch\r\nClass; Port;Notes\r\n\r\nssh; 22.0;a, b\r\n;;\r\n")
     assert prepared("capture", "--labels", "rules.csv")[1]["classes"] == {"benign": 2, "ssh": 2}
 
 

@@ -66,6 +66,9 @@ def test_nsl_kdd_reads_alike_with_or_without_its_last_columns_or_a_header(data):
         assert_frame_equal(part.drop(columns=["flow_id", "label"]), features)
         assert part.label.isna().all() if 41 in dropped else part.label.equals(whole.label)
 
+    published.assign(end=None).to_csv("part.csv", header=False, index=False)
+    assert prepared("part.csv")[0].label.equals(whole.label)
+
     for dropped in ([7], [7, 41, 42]):
         published.drop(columns=dropped).to_csv("part.csv", header=False, index=False)
         assert "a column may be missing" in idsctl("prepare", "part.csv", status=1).stderr
@@ -83,12 +86,17 @@ def test_raw_unsw_nb15_has_addresses_times_and_hexadecimal_ports(data):
 TABLE = toy_table(80)
 CLEAN = TABLE.to_csv(index=False)
 HEADER, *LINES = CLEAN.splitlines()
+GROUPED = TABLE.to_csv(index=False, sep="\t", float_format="{:,.3f}".format)
 SAVED = {
     "byte-order mark": ("\ufeff" + CLEAN).encode(),
     "CRLF": CLEAN.replace("\n", "\r\n").encode(),
     "gzip": gzip.compress(CLEAN.encode()),
     "tabs": TABLE.to_csv(index=False, sep="\t").encode(),
     "decimal commas": TABLE.to_csv(index=False, sep=";", decimal=",").encode(),
+    "points": TABLE.to_csv(index=False, sep=";").encode(),
+    "thousands": GROUPED.encode(),
+    "thousands by points": GROUPED.translate(str.maketrans(",.", ".,")).encode(),
+    "thousands by spaces": GROUPED.translate(str.maketrans(",.", "\xa0,")).encode(),
     "padding": CLEAN.replace(",", " , ").encode(),
     "quotes": TABLE.to_csv(index=False, quoting=1).encode(),
     "title": f"Flows of March\n\n{CLEAN}".encode(),
@@ -177,6 +185,7 @@ def test_a_column_of_numbers_is_never_read_as_text_in_silence():
             ["--label-column", "Y", "--benign", "OK"],
             ["benign", "Fine", "bad"],
         ),
+        ({"label": [0, 1, 7], "attack_cat": ["Normal", "x", ""]}, [], ["benign", "x", None]),
         ({"y": ["a", "b", "c"]}, [], [None] * 3),
         ({"label": ["a", "b", "c"]}, ["--label", "Normal"], ["benign"] * 3),
     ],

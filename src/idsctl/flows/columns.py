@@ -39,7 +39,10 @@ def _each_way(name: str, unit: str, meaning: str) -> Iterator[Column]:
 
 
 def _statistics(name: str, unit: str, meaning: str) -> Iterator[Column]:
-    for prefix, sender in [*((f"{side}_", who) for side, who in _SENDERS.items()), ("", "either")]:
+    for prefix, sender in [
+        *((f"{side}_", who) for side, who in _SENDERS.items()),
+        ("", "either side"),
+    ]:
         for statistic, word in _STATISTICS.items():
             yield Column(
                 f"{prefix}{name}_{statistic}", _MEASURE, unit, f"{word} {meaning} {sender}"

@@ -78,7 +78,7 @@ def _suspect_values(column: pa.ChunkedArray, benign: Array, classes: int) -> str
         return "neither numbers nor text"
     present = column.drop_null()
     if len(present) < _ENOUGH_ROWS:
-        return None
+        return None if len(present) else "empty"
     if _mirrors_label(column, benign, classes):
         return _LABEL
     sample = present.take(np.arange(0, len(present), -(-len(present) // _SAMPLE_ROWS)))

@@ -20,6 +20,7 @@ from idsctl.flows.labels import BENIGN, class_name
 Network = IPv4Network | IPv6Network
 
 _PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "icmpv6": 58, "sctp": 132}
+_REMARKS = ("comment", "note", "remark", "description")
 _ANYTHING = ("", "*", "any")
 
 
@@ -155,17 +156,19 @@ def _read(path: Path) -> list[Rule]:
         lines = path.read_text("utf-8-sig").splitlines()
     except UnicodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as CSV in UTF-8") from error
-    delimiter = max(",;\t", key="".join(lines[:1]).count)
+    delimiter = max(",;\t", key="".join(lines).count)
     rows = [
         (line, [cell.strip() for cell in cells])
         for line, cells in enumerate(csv.reader(lines, delimiter=delimiter), start=1)
         if "".join(cells).strip()
     ]
+    headers = (n for n, (_, cells) in enumerate(rows) if "class" in map(_column_name, cells))
+    rows = rows[next(headers, 0) :]  # Past any title.
     if len(rows) < 2:
         raise InputError(f"{path}: holds no rules; it needs a header and a line for each attack")
 
     (line, header), *body = rows
-    names = ["class" if key == "label" else key for key in map(name_key, header)]
+    names = list(map(_column_name, header))
     named = [name for name in names if name]
     if (
         "class" not in names
@@ -177,6 +180,12 @@ def _read(path: Path) -> list[Rule]:
             f"once each, but it has {listing(header)}"
         )
     return [_rule(f"{path}, line {line}", line, names, cells) for line, cells in body]
+
+
+def _column_name(cell: str) -> str:
+    """Only remarks are ignored: a misspelt condition would widen every rule."""
+    key = name_key(cell)
+    return "" if key.removesuffix("s") in _REMARKS else "class" if key == "label" else key
 
 
 def _rule(place: str, line: int, names: list[str], cells: list[str]) -> Rule:

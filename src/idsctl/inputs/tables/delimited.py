@@ -16,10 +16,12 @@ from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError
 from idsctl.inputs.tables.dialect import is_numeral
 from idsctl.inputs.tables.dialects import DIALECTS
+from idsctl.inputs.tables.values import uses_decimal_commas
 
 LONGEST_LINE = 1 << 21
 _HEAD_BYTES = 1 << 17
 _HEAD_ROWS = 40
+_LONGEST_NUMERAL = 40
 _SEPARATORS = ",;\t|"
 _RAGGED = "wrong number of fields"
 
@@ -30,9 +32,10 @@ class DelimitedCells:
         file.on_disk()
         head = _head(file)
         self._separator = max(_SEPARATORS, key=lambda separator: _shape(_rows(head, separator)))
-        self.decimal_comma = self._separator == ";"
 
         rows = _rows(head, self._separator)
+        cells = [cell for row in rows for cell in row if len(cell) < _LONGEST_NUMERAL]
+        self.decimal_comma = uses_decimal_commas(cells, presumed=self._separator == ";")
         _, width = _shape(rows)
         if not width:
             raise InputError(
@@ -109,6 +112,8 @@ class DelimitedCells:
         for dialect in DIALECTS:
             if names := dialect.name_headerless(first):
                 return names, False
+            if not first[-1] and (names := dialect.name_headerless(first[:-1])):
+                return [*names, ""], False  # Each line ends with a separator.
         if 2 * sum(map(is_numeral, first)) < len(first):
             return first, True
         raise InputError(

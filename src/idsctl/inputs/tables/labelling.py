@@ -1,6 +1,6 @@
 """Finding a table's label, which may be a yes/no flag, a class name, or one of each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -59,18 +59,16 @@ def find_label(
     if reading.label_column:
         raise InputError(f"{file}: has no column {reading.label_column}; it has {listing(names)}")
 
-    position = next((keys.index(key) for key in _LABELS if key in keys), None)
-    if position is None:
+    found = [_single(keys.index(key), head, reading) for key in _LABELS if key in keys]
+    if not found:
         return None
-    plain = _single(position, head, reading)
+    # Of several, take the first that can tell benign flows from the rest.
+    plain = next((each for each in found if BENIGN in _classes(each.read(head, file))), found[0])
     labels = plain.read(head, file)
-    if plain.is_flag or {name.casefold() for name in _classes(labels)} <= {
-        BENIGN,
-        *_NAMELESS_ATTACKS,
-    }:
+    if {name.casefold() for name in _classes(labels)} <= {BENIGN, *_NAMELESS_ATTACKS}:
         for detail in (keys.index(key) for key in _DETAILS if key in keys):
-            if detail != position and _names_attacks(head[detail], labels, reading):
-                return Labelling(position, plain.is_flag, reading.benign, detail)
+            if detail != plain.label and _names_attacks(head[detail], labels, reading):
+                return replace(plain, detail=detail)
     return plain
 
 
@@ -83,12 +81,13 @@ def _single(position: int, head: pa.RecordBatch, reading: Reading) -> Labelling:
 
 
 def _names_attacks(column: pa.Array, labels: pa.Array, reading: Reading) -> bool:
-    """Whether a column holds class names, and calls no benign flow an attack."""
+    """Whether a column holds class names, and calls hardly any benign flow an attack."""
     if is_number(column.type):
         return False
     details = class_names(column, reading.benign)
-    of_benign = _classes(details.filter(pc.equal(labels, BENIGN)))
-    return of_benign <= {BENIGN} and not any(name.isdigit() for name in _classes(details))
+    of_benign = details.filter(pc.equal(labels, BENIGN))
+    contrary = pc.not_equal(of_benign, BENIGN).true_count
+    return contrary <= 0.1 * len(of_benign) and not all(map(str.isdigit, _classes(details)))
 
 
 def _classes(labels: pa.Array) -> set[str]:

@@ -1,5 +1,6 @@
 """Turning a column of text into numbers, and telling whether it is one."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,8 +28,7 @@ def to_numbers(column: pa.Array, decimal_comma: bool) -> tuple[pa.Array, Array |
 
     encoded = column.cast(pa.string()).dictionary_encode()
     text = pc.utf8_lower(pc.utf8_trim_whitespace(encoded.dictionary))
-    if decimal_comma:
-        text = pc.replace_substring(text, ",", ".")
+    text = _plain_numerals(text, decimal_comma)
     for word, digit in _TRUTH.items():
         text = pc.if_else(pc.equal(text, word), digit, text)
     numbers = pc.coalesce(
@@ -76,6 +76,31 @@ def first_marked(column: pa.Array, marks: Array) -> str:
 def to_text(column: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def uses_decimal_commas(cells: list[str], presumed: bool) -> bool:
+    """Let the cells that can be read in only one way outvote the presumption. 1,234 cannot."""
+
+    def witnesses(mark: str) -> int:
+        decimal = re.compile(rf"-?[\d., \xa0]*\d[{mark}]\d+([eE][-+]?\d+)?")
+        grouped = re.compile(rf"-?[1-9]\d{{0,2}}([{mark}]\d{{3}})+")
+        found = (cell for cell in cells if cell.count(mark) == 1 and decimal.fullmatch(cell))
+        return sum(not grouped.fullmatch(cell) for cell in found)
+
+    commas, points = witnesses(","), witnesses(".")
+    return presumed if commas == points else commas > points
+
+
+def _plain_numerals(text: pa.Array, decimal_comma: bool) -> pa.Array:
+    """Take out the marks between thousands, and make the decimal mark a point."""
+    decimal, thousands = (",", ".") if decimal_comma else (".", ",")
+    gap = f"[{thousands} \xa0\u202f]"
+    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    is_grouped = pc.match_substring_regex(
+        text, rf"^-?[1-9]\d{{0,2}}({gap}\d{{3}})+([{decimal}]\d+)?$"
+    )
+    text = pc.if_else(is_grouped, pc.replace_substring_regex(text, gap, ""), text)
+    return pc.replace_substring(text, decimal, ".")
 
 
 def _matching(text: pa.Array, pattern: str) -> pa.Array:

@@ -16,7 +16,7 @@ _TEXT = frozenset({"protocol_type", "service", "flag"})
 
 def _name_headerless(row: list[str]) -> list[str] | None:
     extra = row[len(_FEATURES) :]
-    if len(row) < len(_FEATURES) or len(extra) > 2 or row[1] not in ("tcp", "udp", "icmp"):
+    if len(row) < len(_FEATURES) or len(extra) > 2 or any(map(is_numeral, row[1:4])):
         return None
     if not is_numeral(row[len(_FEATURES) - 1]):  # A feature is missing, and the class slid left.
         return None
