@@ -103,6 +103,17 @@ def test_flows_equal_those_of_a_plain_reference(seed):
     assert_frame_equal(flows[expected.columns], expected, check_dtype=False, rtol=1e-6, atol=2e-6)
 
 
+@pytest.mark.parametrize("offset", [-NOON, -3600, 1000, 10**8])
+@pytest.mark.parametrize("strays", [[50], range(100)])
+def test_another_hosts_wild_clock_splits_no_flow(offset, strays):
+    packets = []
+    for second in range(100):
+        packets.append(Packet(NOON + second, CLIENT, SERVER, UDP))
+        if second in strays:
+            packets.append(Packet(NOON + second + offset, ("10.9.9.9", 9), SERVER, UDP))
+    assert sorted(metered(pcap(packets))[0].fwd_packets) == [len(strays), 100]
+
+
 def test_containers_threads_and_pipes_all_give_the_same_flows():
     packets = list(random_traffic(0, 4000))
     expected, _ = metered(pcap(packets))

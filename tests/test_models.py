@@ -124,7 +124,7 @@ def test_the_device_is_used_or_clearly_refused(toy):
 
 def test_nominal_values_become_their_rank_by_ascending_frequency():
     encoding = Encoding.fit(pa.table({"service": [*"bbbaccc", "c", None]}), ["service"])
-    matrix = encoding.matrix(pa.table({"service": ["a", "b", "c", "unseen", None]}))
+    matrix = encoding.matrix(pa.table({"service": ["a", "B", "c", "unseen", None]}))
     assert matrix.ravel().tolist() == [1, 2, 3, 0, 0]
 
 
@@ -182,6 +182,41 @@ def test_folds_judge_every_flow_once_by_each_controller_in_order(toy):
     assert_frame_equal(verdicts[columns], pd.read_parquet(toy / "flows.parquet")[columns])
     assert (verdicts.votes == 3).all()
     assert reported("oof.verdicts.parquet")["evaluation"] == summary["cross_validation"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_flood_of_identical_rows_is_always_learned(seed):
+    table = toy_table(300).replace({"label": {"probe": "flood"}})
+    flood = table[table.label == "normal"].head(1).assign(hops=99, label="flood")
+    pd.concat([table, *[flood] * 500]).to_csv("flood.csv", index=False)
+    idsctl("train", "flood.csv", "--seed", seed)
+    assert detected(flood, "flood.trees.joblib").attack.all()
+
+
+def test_a_table_of_few_patterns_is_learned_whole_and_called_untested():
+    table = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "label": ["normal"] * 3 + ["x"]})
+    pd.concat([table] * 50).to_csv("few.csv", index=False)
+    assert "not been tested" in idsctl("train", "few.csv").stderr
+    assert detected(table, "few.trees.joblib").attack.tolist() == [False, False, False, True]
+
+
+def test_the_members_of_a_committee_differ(toy):
+    members = joblib.load(toy / "model.joblib")["members"]
+    assert len({member["predictor"]["detector"]["leaves"] for member in members}) == 3
+
+
+def test_nominal_values_match_in_any_case_but_not_in_another_notation(toy):
+    table, model = toy_table(), toy / "model.joblib"
+    shouted = table.assign(service=table.service.str.upper())
+    assert detected(shouted, model).score.equals(detected(table, model).score)
+    table.assign(service=80).to_csv("ports.csv", index=False)
+    assert "such as 80" in idsctl("detect", "ports.csv", "-m", model, status=1).stderr
+
+
+def test_detections_keep_identity_columns_however_they_are_spelt(toy):
+    table = toy_table().assign(**{"Src IP": "10.0.0.1", "DST-IP": "10.0.0.2"})
+    detections = detected(table, toy / "model.joblib")
+    assert {*detections.src_ip, *detections.dst_ip} == {"10.0.0.1", "10.0.0.2"}
 
 
 def test_copies_of_a_row_cannot_teach_its_label_across_a_split():

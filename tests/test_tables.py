@@ -1,5 +1,6 @@
 """Reading flow tables."""
 
+import bz2
 import gzip
 from pathlib import Path
 
@@ -91,6 +92,7 @@ SAVED = {
     "byte-order mark": ("\ufeff" + CLEAN).encode(),
     "CRLF": CLEAN.replace("\n", "\r\n").encode(),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
     "tabs": TABLE.to_csv(index=False, sep="\t").encode(),
     "decimal commas": TABLE.to_csv(index=False, sep=";", decimal=",").encode(),
     "points": TABLE.to_csv(index=False, sep=";").encode(),
@@ -164,6 +166,29 @@ def test_a_column_that_begins_empty_is_typed_by_its_first_values():
     assert_frame_equal(flows[["service", "noise"]], table[["service", "noise"]])
 
 
+def test_a_placeholder_among_rare_words_costs_no_row():
+    toy_table().assign(state=["0"] * 595 + ["REJ"] * 5).to_csv("t.csv", index=False)
+    assert prepared("t.csv")[0].state.value_counts().to_dict() == {"0": 595, "REJ": 5}
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_the_decimal_mark_may_show_late_in_a_file_with_semicolons(mark):
+    table = pd.DataFrame({"a": ["0"] * 90 + [f"2{mark}028", f"0{mark}5"], "b": 1})
+    table.to_csv("t.csv", index=False, sep=";")
+    assert prepared("t.csv")[0].a.tolist()[-2:] == [2.028, 0.5]
+
+
+def test_honest_columns_that_resemble_leaks_are_kept():
+    table, random = toy_table(), np.random.default_rng(0)
+    honest = {
+        "Destination Port": random.integers(32768, 61000, len(table)),
+        "volume": random.uniform(1e9, 2e9, len(table)),
+        "lasted": pd.to_timedelta(random.random(len(table)), "s"),
+    }
+    table.assign(**honest).to_parquet("t.parquet")
+    assert idsctl("train", "t.parquet", "--json").json["set_aside"] == {}
+
+
 def test_a_column_of_numbers_is_never_read_as_text_in_silence():
     toy_table().astype({"hops": str}).replace({"hops": {"8": "many"}}).to_csv("t.csv", index=False)
     flows, summary = prepared("t.csv")
@@ -186,6 +211,8 @@ def test_a_column_of_numbers_is_never_read_as_text_in_silence():
             ["benign", "Fine", "bad"],
         ),
         ({"label": [0, 1, 7], "attack_cat": ["Normal", "x", ""]}, [], ["benign", "x", None]),
+        ({"label": [1, 1, 1], "type": ["tcp", "udp", "tcp"]}, [], ["attack"] * 3),
+        ({"label": [0, 1, 1], "type": ["normal", "x", "y"]}, [], ["benign", "x", "y"]),
         ({"y": ["a", "b", "c"]}, [], [None] * 3),
         ({"label": ["a", "b", "c"]}, ["--label", "Normal"], ["benign"] * 3),
     ],
@@ -218,6 +245,7 @@ def test_flow_ids_repeat_for_the_same_input_only():
 
 def test_a_directory_keeps_shared_columns_and_reads_a_copy_once():
     Path("parts").mkdir()
+    Path("parts/next.csv").touch()
     first, second = toy_table(50), toy_table(70, seed=1)
     for name in ("a.csv", "copy.csv", ".hidden"):
         first.to_csv(f"parts/{name}", index=False)

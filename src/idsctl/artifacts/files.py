@@ -21,8 +21,7 @@ _CODECS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\x04\x22\x4d\x18": "lz4",
-    b"BZh9": "bz2",
-}
+} | {b"BZh%d" % level: "bz2" for level in range(1, 10)}
 _ARCHIVES = {
     b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
     b"\xfd7zXZ": "compressed with xz; pipe it through xzcat and give - as the input",
@@ -87,17 +86,21 @@ def open_inputs(arguments: Iterable[str]) -> list[InputFile]:
     return [InputFile(path) for path in paths]
 
 
-def _expand(argument: str) -> Iterator[str]:
+def _expand(argument: str) -> list[str]:
     if argument == STDIN or not Path(argument).is_dir():
-        yield argument
-        return
-    # Names that begin with . or _ are editors' droppings, outputs in the making, or job markers.
-    entries = sorted(entry for entry in Path(argument).iterdir() if entry.name[0] not in "._")
-    if not entries:
-        raise InputError(f"{argument}: the directory holds no files")
-    for entry in entries:
-        if not entry.is_dir() or any(entry.iterdir()):
-            yield from _expand(str(entry.absolute() if str(entry) == STDIN else entry))
+        return [argument]
+    if not (files := list(_files_below(Path(argument)))):
+        raise InputError(f"{argument}: the directory is empty, or all its files are")
+    return files
+
+
+def _files_below(directory: Path) -> Iterator[str]:
+    """Names that begin with . or _ are drafts and job markers; an empty file is not begun."""
+    for entry in sorted(entry for entry in directory.iterdir() if entry.name[0] not in "._"):
+        if entry.is_dir():
+            yield from _files_below(entry)
+        elif entry.stat().st_size:
+            yield f"./{STDIN}" if str(entry) == STDIN else str(entry)
 
 
 def _first_bytes(raw: io.FileIO) -> bytes:

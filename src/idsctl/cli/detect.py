@@ -31,7 +31,7 @@ def detect(
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run, named_after
-    from idsctl.detection.scoring import Detector, check_fit, detection_schema
+    from idsctl.detection.scoring import Detector, check_fit, check_notation, detection_schema
     from idsctl.detection.voting import AttackCount
     from idsctl.inputs.flows import Flows
     from idsctl.inputs.reading import Reading
@@ -57,7 +57,8 @@ def detect(
         check_fit(trained, flows.schema, flows.origin, flows.name)
 
         is_live = any(file.path is None for file in files)  # Then nothing may wait in a queue.
-        detections = detector.detect(flows.batches(), 0 if is_live else run.jobs)
+        batches = check_notation(trained, flows.batches(), flows.name)
+        detections = detector.detect(batches, 0 if is_live else run.jobs)
         count = AttackCount()
         given = reading.settings() | {"model": model, "controller": controller}
         header = Header(Kind.DETECTIONS, Provenance(flows.names, given))

@@ -29,12 +29,24 @@ JUDGEMENT = pa.schema(
 _SLICE_ROWS = 16_384
 
 
+def identity_of(flows: pa.RecordBatch) -> pa.RecordBatch:
+    """Take the identity columns, which an unknown layout may spell in its own way."""
+    return _columns(flows, IDENTITY)
+
+
 def identity_fields(schema: pa.Schema) -> list[pa.Field]:
-    return [schema.field(name) for name in IDENTITY if name in schema.names]
+    return list(identity_of(schema.empty_table()).schema)
 
 
 def detection_schema(flows: pa.Schema) -> pa.Schema:
     return pa.schema([*identity_fields(flows), *JUDGEMENT])
+
+
+def _columns(flows: pa.RecordBatch, names: Iterable[str]) -> pa.RecordBatch:
+    """Take those of the named columns that there are, in that order and under those spellings."""
+    position = {name_key(name): index for index, name in enumerate(flows.column_names)}
+    found = [name for name in names if name_key(name) in position]
+    return flows.select([position[name_key(name)] for name in found]).rename_columns(found)
 
 
 def check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> None:
@@ -52,7 +64,26 @@ def check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> Non
         )
     for feature in model.features:
         if feature not in model.categories and not is_number(columns[name_key(feature)].type):
-            raise InputError(f"{name}: the model needs numbers in {feature}, but it holds text")
+            raise InputError(f"{name}: the model needs numbers in {feature}, but it holds none")
+
+
+def check_notation(
+    model: Model, flows: Iterable[pa.RecordBatch], name: str
+) -> Iterator[pa.RecordBatch]:
+    """Pass flows on, unless the first have numbers where the model knows names, or the reverse.
+
+    Every value would be unseen, which is as good as filling the column with zeros.
+    """
+    for index, batch in enumerate(flows):
+        for feature, known in model.categories.items() if index == 0 else ():
+            column = _columns(batch, [feature])[0].drop_null().cast(pa.string())
+            found = column.unique().to_pylist()
+            if found and known and not {*map(str.isdigit, found)} & {*map(str.isdigit, known)}:
+                raise InputError(
+                    f"{name}: {feature} has values such as {found[0]}, but the model learned "
+                    f"values such as {known[-1]}; write them alike, or train on input of this kind"
+                )
+        yield batch
 
 
 class Detector:
@@ -88,11 +119,9 @@ class Detector:
         return ordered_map(self._judge, slices, workers)
 
     def _judge(self, flows: pa.RecordBatch) -> pa.RecordBatch:
-        position = {name_key(name): index for index, name in enumerate(flows.column_names)}
-        features = flows.select([position[name_key(name)] for name in self._encoding.features])
-        matrix = self._encoding.matrix(features.rename_columns(self._encoding.features))
-
-        judges = self._router.judges(flows) if self._router else np.ones((len(flows), 1), bool)
+        matrix = self._encoding.matrix(_columns(flows, self._encoding.features))
+        identity = identity_of(flows)
+        judges = self._router.judges(identity) if self._router else np.ones((len(flows), 1), bool)
         scores, classes = np.zeros(judges.shape), np.zeros(judges.shape, int)
         for member, (scorer, own) in enumerate(zip(self._scorers, judges.T, strict=True)):
             if own.any():
@@ -102,9 +131,8 @@ class Detector:
                 scores[own, member], classes[own, member] = judged
 
         rows, members = np.nonzero(judges)
-        schema = detection_schema(flows.schema)
-        carried = flows.select([name for name in schema.names if name in (*IDENTITY, "label")])
-        *identity, label = (carried if len(rows) == len(flows) else carried.take(rows)).columns
+        carried = identity.append_column("label", flows["label"])
+        *kept, label = (carried if len(rows) == len(flows) else carried.take(rows)).columns
         judgement = [
             self._names.take(members),
             scores[judges],
@@ -113,4 +141,5 @@ class Detector:
             self._classes.take(classes[judges]),
             pa.nulls(len(rows), pa.string()),
         ]
-        return pa.RecordBatch.from_arrays([*identity, *judgement, label], schema=schema)
+        schema = pa.schema([*identity.schema, *JUDGEMENT])
+        return pa.RecordBatch.from_arrays([*kept, *judgement, label], schema=schema)

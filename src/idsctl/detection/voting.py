@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl.arrays import Array, best_of_each, distinct, run_starts
-from idsctl.detection.scoring import JUDGEMENT, identity_fields
+from idsctl.detection.scoring import JUDGEMENT, identity_fields, identity_of
 from idsctl.flows.labels import BENIGN
 
 _BALLOT = pa.struct([JUDGEMENT.field(name) for name in ("controller", "score", "attack")])
@@ -45,9 +45,8 @@ def vote(detections: pa.RecordBatch) -> pa.RecordBatch:
     labelled = np.maximum.reduceat(np.where(has_label, np.arange(len(detections)), -1), starts)
 
     ballots = pa.StructArray.from_arrays([detections[f.name] for f in _BALLOT], fields=_BALLOT)
-    identity = [field.name for field in identity_fields(detections.schema)]
     columns = [
-        *detections.select(identity).take(starts).columns,
+        *identity_of(detections).take(starts).columns,
         count.votes,
         count.attack_votes,
         count.score,

@@ -11,6 +11,8 @@ import pyarrow as pa
 from idsctl.arrays import Array
 from idsctl.errors import TrainingError
 
+_COMMON_SHARE = 0.01
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -28,6 +30,16 @@ class Groups:
 
     def __len__(self) -> int:
         return len(self.classes)
+
+    def is_common(self) -> Array:
+        """Mark the rows of any group that is a sizeable part of its class, as a flood's rows are.
+
+        Such a group can go neither to both sides of a split nor, unlearned, to the far side.
+        """
+        sizes = np.bincount(self.of_row)
+        class_sizes = np.bincount(self.classes, sizes)[self.classes]
+        common: Array = (sizes > np.maximum(1, _COMMON_SHARE * class_sizes))[self.of_row]
+        return common
 
     def deal(self, random: np.random.Generator) -> Array:
         """Give each row a place between 0 and 1, spread evenly over every class.

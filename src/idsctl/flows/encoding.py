@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from idsctl.arrays import Array, distinct, is_text
 from idsctl.flows.columns import COLUMNS, Use
@@ -49,9 +48,13 @@ def _rarest_first(column: pa.ChunkedArray) -> list[str]:
 
 
 def _ranks(column: pa.Array, categories: list[str]) -> Array:
-    found = pc.index_in(column.cast(pa.string()), pa.array(categories, pa.string()))
-    ranks: Array = found.fill_null(-1).to_numpy() + 1
-    return ranks
+    """Case counts only where the training rows had both spellings."""
+    ranks = {value: rank for rank, value in enumerate(categories, start=1)}
+    any_case = {value.casefold(): rank for value, rank in ranks.items()}
+    values, rows = distinct(column.cast(pa.string()))
+    found = [ranks.get(value) or any_case.get((value or "").casefold(), 0) for value in values]
+    encoded: Array = np.array(found, int)[rows]
+    return encoded
 
 
 def _fill_quantities(encoded: Array, column: pa.Array) -> None:

@@ -1,6 +1,6 @@
 """Labelled flows in memory, checked to be something a model can learn from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -32,9 +32,6 @@ class Examples:
             reasons = listing(f"{each} is {why}" for each, why in candidates.set_aside.items())
             raise TrainingError(f"{name}: no column can serve as a feature. {reasons}".strip())
         return cls(name, flows, origin, candidates.features, candidates.set_aside)
-
-    def subset(self, rows: Array) -> Self:
-        return replace(self, flows=self.flows.filter(rows))
 
     def classes(self) -> tuple[list[str], Array]:
         """Return the class names, benign first, and each flow's position among them."""

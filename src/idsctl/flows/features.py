@@ -31,6 +31,7 @@ _BY_NAME = {
     _LABEL: r"(.*_)?labels?(_.*)?|class|target|difficulty(_level)?|inbound|dataset|malicious"
     r"|(is_)?attack(_?(cat|category|type|name|class))?|(attempted_|sub)category",
 }
+_DESTINATION_PORT = r"(dst|dest|destination|resp|server|^d|^ds)_?(port|p)$"
 _BY_TEXT = {
     _ADDRESS: r"^(\d{1,3}(\.\d{1,3}){3}\b|[0-9a-fA-F]{0,4}(:[0-9a-fA-F]{0,4}){3,7}$|\w*::\w*$"
     r"|[0-9a-fA-F]{2}(-[0-9a-fA-F]{2}){5}$)",
@@ -57,9 +58,12 @@ def find_features(flows: pa.Table, origin: Origin) -> Candidates:
     benign = labels == classes.index(BENIGN)
     for name in flows.column_names:
         is_own = origin.layout == UNKNOWN_LAYOUT and name not in ("flow_id", "label")
-        if is_own and (
-            reason := _suspect_name(name) or _suspect_values(flows[name], benign, len(classes))
-        ):
+        reason = is_own and (
+            _suspect_name(name) or _suspect_values(flows[name], benign, len(classes))
+        )
+        if reason == _PORT and re.search(_DESTINATION_PORT, name_key(name)):
+            reason = None
+        if reason:
             set_aside[name] = reason
         elif name not in COLUMNS or COLUMNS[name].use is not Use.NEVER:
             features.append(name)
@@ -93,7 +97,8 @@ def _mirrors_label(column: pa.ChunkedArray, benign: Array, classes: int) -> bool
     of_attacks = pc.unique(column.filter(~benign))
     if pc.any(pc.is_in(of_attacks, of_benign)).as_py():
         return False
-    return is_text(column.type) or len(of_attacks) < classes
+    is_no_chance = min(benign.sum(), (~benign).sum()) >= _ENOUGH_ROWS / 3
+    return is_text(column.type) or (is_no_chance and len(of_attacks) < classes)
 
 
 def _suspect_text(sample: pa.ChunkedArray) -> str | None:
@@ -109,8 +114,9 @@ def _suspect_numbers(values: Array) -> str | None:
         return None
     low, high = np.quantile(values, [0.01, 0.99])
     for per_second in (1, 1e3, 1e6, 1e9):
-        # Since 1970, and within the years that packets have been captured in.
-        if 25 * _YEAR < low / per_second < high / per_second < 80 * _YEAR:
+        # Since 1970, within the years that packets have been captured in, and few of those.
+        year = _YEAR * per_second
+        if 25 * year < low < high < min(80 * year, low + 5 * year):
             return _TIME
 
     kinds = len(np.unique(values))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import pyarrow as pa
 
 from idsctl.arrays import distinct
+from idsctl.errors import InputError
 
 BENIGN = "benign"
 ATTACK = "attack"
@@ -30,6 +31,8 @@ def yes_or_no(name: str) -> str | None:
 
 
 def class_names(column: pa.Array, benign: Collection[str] = ()) -> pa.Array:
+    if pa.types.is_nested(column.type):
+        raise InputError(f"the label column holds {column.type}; name another with --label-column")
     values, rows = distinct(column.cast(pa.string()))
     return pa.array([class_name(value, benign) for value in values], pa.string()).take(rows)
 

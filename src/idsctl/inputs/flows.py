@@ -139,7 +139,7 @@ class _PreparedSource:
         origin = artifact.details(Origin)
         if reading.label_column not in (None, "label", origin.label_column):
             raise InputError(
-                f"{artifact.name}: these flows are already prepared, with their label; "
+                f"{artifact.name}: these flows are already prepared; "
                 "give --label-column to `idsctl prepare`, with the original table"
             )
         self.name = artifact.name
@@ -174,5 +174,11 @@ def _common_origin(sources: list[Source]) -> Origin:
                 f"{other.name} holds {other.origin.describe()}, but {first.name} holds "
                 f"{first.origin.describe()}; their counts differ in meaning, so read them apart"
             )
-    same_layout = all(other.origin.layout == first.origin.layout for other in sources)
-    return first.origin if same_layout else replace(first.origin, layout=UNKNOWN_LAYOUT)
+    origins = [source.origin for source in sources]
+    layouts = {origin.layout for origin in origins}
+    return Origin(
+        layout=layouts.pop() if len(layouts) == 1 else UNKNOWN_LAYOUT,
+        profile=first.origin.profile,
+        label_column=next((origin.label_column for origin in origins if origin.label_column), None),
+        benign=sorted({name for origin in origins for name in origin.benign}),
+    )

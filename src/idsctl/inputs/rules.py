@@ -54,7 +54,7 @@ class Rules:
             if is_used and not _is_usable(schema, column):
                 raise InputError(
                     f"{name}: the rules in {self._path} give the {condition}, "
-                    f"but these flows have no {column} to match it with"
+                    f"but these flows have no {column} in the form that a capture gives it"
                 )
 
     def label(self, flows: pa.RecordBatch) -> pa.Array:

@@ -30,6 +30,7 @@ _DETECTOR = {"objective": "binary:logistic", "eta": 0.08}
 _NAMER = {"objective": "multi:softprob", "eta": 0.25, "max_delta_step": 2}
 _DETECTOR_ROUNDS, _NAMER_ROUNDS = 800, 120
 _PATIENCE = 30
+_ROWS_PER_TREE = 0.8
 _COLUMNS_PER_TREE, _FEWEST_COLUMNS = 0.3, 10
 
 
@@ -59,9 +60,11 @@ def _boost(
         held_out = training
     columns, jobs = task.selected, task.settings.jobs
     share = min(1, max(_COLUMNS_PER_TREE, _FEWEST_COLUMNS / len(columns)))
+    # Where every tree sees every column, it takes drawn rows to make members differ.
+    draws = {"colsample_bytree": share, "subsample": 1 if share < 1 else _ROWS_PER_TREE}
     history: dict[str, Any] = {}
     booster = xgboost.train(
-        _GROWTH | goal | {"colsample_bytree": share, "seed": task.settings.seed, "nthread": jobs},
+        _GROWTH | goal | draws | {"seed": task.settings.seed, "nthread": jobs},
         xgboost.QuantileDMatrix(
             training.features[:, columns], training.classes, max_bin=_BINS, nthread=jobs
         ),

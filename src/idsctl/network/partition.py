@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import Array, distinct, mix
+from idsctl.arrays import Array, distinct, is_text, mix
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Kind
 from idsctl.artifacts.tables import open_artifact
@@ -80,9 +80,9 @@ class Router:
     def _nodes_at(self, flows: pa.RecordBatch, end: str) -> Array:
         """Without an address a node is drawn from the flow's id, so reruns agree."""
         drawn: Array = mix(flows["flow_id"].to_numpy(), _digest(end)) % len(self._controllers)
-        if end not in flows.column_names:
+        if end not in flows.column_names or not is_text(flows[end].type):
             return drawn
-        addresses, rows = distinct(flows[end].cast(pa.string()))
+        addresses, rows = distinct(flows[end])
         nodes = np.array([-1 if each is None else self._node_of(each) for each in addresses])[rows]
         return np.where(nodes < 0, drawn, nodes)
 

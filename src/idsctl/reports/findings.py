@@ -7,6 +7,8 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from idsctl.arrays import is_text
+
 _MOST_PAIRS = 20
 _ENDS = ("src_ip", "dst_ip")
 _UNMERGED_ROWS = 200_000
@@ -61,9 +63,10 @@ class Pairs:
         self._merge_at = _UNMERGED_ROWS
 
     def add(self, attacks: pa.RecordBatch) -> None:
-        if not {*_ENDS} <= {*attacks.column_names} or not len(attacks):
+        text = {field.name for field in attacks.schema if is_text(field.type)}
+        if not {*_ENDS} <= text or not len(attacks):
             return
-        keys = {name: attacks[name].cast(pa.string()) for name in ("predicted", *_ENDS)}
+        keys = {name: attacks[name] for name in ("predicted", *_ENDS)}
         self._parts.append(pa.table(keys | {"flows": pa.repeat(1, len(attacks))}))
         if sum(map(len, self._parts)) > self._merge_at:
             self._parts = [self._merged()]

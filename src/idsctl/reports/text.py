@@ -18,6 +18,8 @@ from idsctl.reports.summaries import (
 from idsctl.reports.typesetting import Block, Table, counted, decimal, percent, typeset
 from idsctl.selection.selection import Selection
 
+_JUDGES_ABREAST = 6
+
 
 def render(reports: list[Report]) -> str:
     return "\n".join(typeset(_section(report)) for report in reports)
@@ -102,8 +104,8 @@ def _subnets(summary: SubnetsSummary) -> Iterator[Block]:
         f"under {counted(len(summary.controllers), 'controller')}"
     )
     yield (
-        f"The largest subnet has {counted(summary.largest_subnet, 'node')}; "
-        f"{summary.lone_nodes:,} have one. Up to {summary.longest_route} controllers judge a flow."
+        f"The largest subnet has {counted(summary.largest_subnet, 'node')}. "
+        f"The longest route has {counted(summary.longest_route, 'controller')}."
     )
     loads = summary.controllers.items()
     yield Table(["controller", "subnets", "nodes"], [[n, it.subnets, it.nodes] for n, it in loads])
@@ -118,6 +120,8 @@ def _model(summary: ModelSummary) -> Iterator[Block]:
     yield from _set_aside(summary.set_aside)
     if summary.validation:
         yield from _evaluation("Held out to stop training", summary.validation)
+    else:
+        yield "Too few distinct flows to hold any out, so it has not been tested."
     if summary.cross_validation:
         yield from _evaluation("Cross-validated", summary.cross_validation)
 
@@ -130,8 +134,8 @@ def _verdicts(summary: VerdictsSummary) -> Iterator[Block]:
     if summary.predicted:
         yield _shares("predicted", summary.predicted, summary.flows)
     if summary.pairs:
-        rows = [[p.predicted, p.src_ip or "?", p.dst_ip or "?", p.flows] for p in summary.pairs]
-        yield Table(["busiest attacks", "source", "destination", "flows"], rows, text_columns=3)  # type: ignore[arg-type]
+        rows = [(p.predicted, p.src_ip or "?", p.dst_ip or "?", p.flows) for p in summary.pairs]
+        yield Table(["busiest attacks", "source", "destination", "flows"], rows, text_columns=3)
     if summary.evaluation:
         yield from _evaluation("Against the labels", summary.evaluation)
 
@@ -152,11 +156,17 @@ def _evaluation(title: str, evaluation: Evaluation) -> Iterator[Block]:
         ],
     )
 
+    if metrics.recall is None:
+        yield "None of these flows is an attack, so misses are not measured."
+
     judges = evaluation.controllers
     if len(judges) > 1:
         judges = {"vote": metrics} | {f"{name} alone": own for name, own in judges.items()}
-    columns = [_measures(each) for each in judges.values()]
-    yield Table(["", *judges], [[name, *(each[name] for each in columns)] for name in columns[0]])
+    columns = {judge: _measures(own) for judge, own in judges.items()}
+    for first in range(0, len(columns), _JUDGES_ABREAST):
+        some = [*columns][first : first + _JUDGES_ABREAST]
+        rows = [[name, *(columns[judge][name] for judge in some)] for name in _measures(metrics)]
+        yield Table(["", *some], rows)
 
     shown = 3 if named is None else 6
     yield Table(

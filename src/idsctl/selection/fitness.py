@@ -47,8 +47,10 @@ class Fitness:
 
         _, classes = examples.classes()
         flows = examples.flows.select(examples.features)
-        # Dealt from the top, where every class has a row, however rare it is.
-        places = 1 - Groups.of(flows, classes).deal(random)
+        groups = Groups.of(flows, classes)
+        # Dealt from the top, where every class has a row, however rare it is. A common row goes
+        # to both samples, since the features must serve it above all.
+        places = np.where(groups.is_common(), random.random(len(flows)), 1 - groups.deal(random))
         share = min(self._trial.sample, MOST_SAMPLED_ROWS / len(flows))
         grown_on = np.flatnonzero(places < share)
         tested_on = np.flatnonzero((places >= share) & (places < 2 * share))

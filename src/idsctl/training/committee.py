@@ -25,6 +25,7 @@ from idsctl.progress import Progress, silent
 from idsctl.selection.selection import Selection
 
 HELD_OUT_SHARE = 0.1
+FEWEST_FLOWS = 10
 MOST_CLASSES = 200
 _THRESHOLD = 0.5
 
@@ -76,19 +77,23 @@ class Plan:
 def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
     settings, features = plan.settings, plan.features(examples)
     names, classes = plan.classes(examples)
-    held = _held_out(examples, plan, classes)
+    if len(classes) < FEWEST_FLOWS or len(np.unique(classes > 0)) < 2:
+        raise TrainingError(
+            f"{examples.name}: too few flows to learn from; "
+            f"it takes {FEWEST_FLOWS}, with both benign flows and attacks among them"
+        )
+    held = _held_out(examples, plan)
     training, held_out = examples.flows.select(features).filter(~held), examples.flows.filter(held)
 
     encoding = Encoding.fit(training, features)
-    rows = (
-        Rows(encoding.matrix(training), classes[~held]),
-        Rows(encoding.matrix(held_out), classes[held]),
-    )
+    learned_from = Rows(encoding.matrix(training), classes[~held])
+    stopped_on = Rows(encoding.matrix(held_out), classes[held]) if held.any() else learned_from
     kind = import_module(MODELS[settings.model].module)
     members = []
     for index, (controller, selected) in enumerate(plan.selected(examples).items()):
         task = Task(
-            *rows,
+            training=learned_from,
+            held_out=stopped_on,
             class_count=len(names),
             selected=[features.index(feature) for feature in selected],
             settings=replace(settings, seed=settings.seed + index),
@@ -115,14 +120,9 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
     return replace(model, validation=scorecard.evaluation())
 
 
-def _held_out(examples: Examples, plan: Plan, classes: Array) -> Array:
+def _held_out(examples: Examples, plan: Plan) -> Array:
     """Mark the rows to hold out: a tenth of each class that can spare one."""
     groups = plan.groups(examples)
-    held: Array = groups.deal(np.random.default_rng(plan.settings.seed)) <= HELD_OUT_SHARE
-    if not held.any() or len(np.unique(classes[~held] > 0)) < 2:
-        raise TrainingError(
-            f"{examples.name}: too few distinct flows ({len(groups):,}) to learn from and hold "
-            f"some out; both benign flows and attacks are needed, and {1 / HELD_OUT_SHARE:.0f} "
-            "or more of one class"
-        )
+    places = groups.deal(np.random.default_rng(plan.settings.seed))
+    held: Array = (places <= HELD_OUT_SHARE) & ~groups.is_common()
     return held

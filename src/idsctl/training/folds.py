@@ -1,5 +1,6 @@
 """Cross-validation: every flow is judged by a model that never saw it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,8 +26,11 @@ def cross_validate(
     rows: list[Array] = []
     for fold in range(folds):
         tested = fold_of_row == fold
-        prefixed = partial(_prefixed, progress, f"Fold {fold + 1} of {folds}")
-        detector = Detector(train(examples.subset(~tested), plan, prefixed))
+        title = f"fold {fold + 1} of {folds}"
+        others = replace(
+            examples, name=f"{examples.name} without {title}", flows=examples.flows.filter(~tested)
+        )
+        detector = Detector(train(others, plan, partial(_titled, progress, title)))
         flows = examples.flows.filter(tested).to_batches(BATCH_ROWS)
         votes = []
         for detections in detector.detect(flows, plan.settings.jobs):
@@ -39,5 +43,5 @@ def cross_validate(
     return pa.Table.from_batches(batches).take(order), scorecard.evaluation()
 
 
-def _prefixed(progress: Progress, prefix: str, task: str, done: int, total: int | None) -> None:
-    progress(f"{prefix}: {task}", done, total)
+def _titled(progress: Progress, title: str, task: str, done: int, total: int | None) -> None:
+    progress(f"{task}, {title}", done, total)

@@ -36,13 +36,16 @@ class End(IntEnum):
 _ATTEMPT, _CLOSED, _DATAGRAM, _CONNECTION = _TIMERS = (0, 1, 2, 3)
 _TIMEOUTS = (5 * SECOND, 5 * SECOND, 60 * SECOND, 300 * SECOND)
 _LONGEST_FLOW = 1800 * SECOND
+_PACKETS_TO_TURN_BACK = 10_000
 _NO_SLOT = 0
 _FINS, _SYNS, _RSTS = (TCP_FLAGS.index(flag) for flag in ("fin", "syn", "rst"))
 
 _STATE = record(
     seed=np.uint64,  # Random, so that no capture can be built to collide in the hash table.
     packets=np.int64,
+    previous=np.int64,  # The time of the packet before.
     latest=np.int64,
+    behind=np.int64,  # Packets in a row from long before the latest time.
     clock=np.int64,  # Follows capture time forwards, and never steps back with it.
     swept=np.int64,
     unused=np.int32,  # Slots from here on have never held a flow.
@@ -266,11 +269,22 @@ def _dequeue(slot: int, flows: Array) -> None:
 
 @step
 def _advance_clock(state: Record, time: int) -> None:
-    if time > state.latest:
-        state.clock += min(time - state.latest, _LONGEST_FLOW)
+    """Follow only times that two packets in a row have reached, so one wild time ends no flow."""
+    if not state.packets:
         state.latest = time
-    elif time < state.latest - _LONGEST_FLOW:  # A merged capture, or one wild timestamp.
+    agreed, state.previous = min(time, state.previous), time
+    if agreed > state.latest:
+        state.clock += min(agreed - state.latest, _LONGEST_FLOW)
+        state.latest = agreed
+    state.behind = state.behind + 1 if time < state.latest - _LONGEST_FLOW else 0
+    if state.behind > _PACKETS_TO_TURN_BACK:  # Captures joined end to end, the later one first.
         state.latest = time
+
+
+@step
+def _has_timed_out(flow: Record, time: int) -> bool:
+    since = flow.start if flow.timer == _ATTEMPT else flow.last
+    return bool(abs(time - since) > _TIMEOUTS[flow.timer])
 
 
 @step
@@ -278,9 +292,14 @@ def _sweep(flows: Array, buckets: Array, state: Record, ended: Array) -> None:
     for timer in _TIMERS:
         queue, expired = flows[timer], state.clock - _TIMEOUTS[timer] - SECOND
         while queue.newer != timer and flows[queue.newer].touched < expired:
+            slot = queue.newer
             if state.ended == len(ended):
                 return
-            _end(queue.newer, End.IDLE, flows, buckets, state, ended)
+            if _has_timed_out(flows[slot], state.latest):
+                _end(slot, End.IDLE, flows, buckets, state, ended)
+            else:  # Its packet was the first after a pause, which the clock had yet to believe.
+                _dequeue(slot, flows)
+                _enqueue(slot, timer, flows, state.clock)
     state.swept = state.clock
 
 
@@ -312,8 +331,7 @@ def _was_finished(flow: Record) -> bool:
 @step
 def _ends_before(flow: Record, packet: Record) -> End:
     """Why the packet cannot join the flow that has its endpoints, or OPEN if it can."""
-    since = flow.start if flow.timer == _ATTEMPT else flow.last
-    if abs(packet.time - since) > _TIMEOUTS[flow.timer]:
+    if _has_timed_out(flow, packet.time):
         return End.IDLE
     if packet.flags & (SYN | ACK) == SYN and not _is_own_syn(flow, packet):
         return End.REUSED

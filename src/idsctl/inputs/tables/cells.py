@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from idsctl.artifacts.files import InputFile
@@ -46,4 +47,8 @@ def _plain(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     if column.type in (pa.bool_(), pa.float16()) or pa.types.is_decimal(column.type):
         return column.cast(pa.float64())
+    if pa.types.is_duration(column.type):
+        return pa.array(
+            column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), from_pandas=True
+        )
     return column

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from idsctl.artifacts.files import InputFile
@@ -21,7 +22,6 @@ from idsctl.inputs.tables.values import uses_decimal_commas
 LONGEST_LINE = 1 << 21
 _HEAD_BYTES = 1 << 17
 _HEAD_ROWS = 40
-_LONGEST_NUMERAL = 40
 _SEPARATORS = ",;\t|"
 _RAGGED = "wrong number of fields"
 
@@ -34,8 +34,6 @@ class DelimitedCells:
         self._separator = max(_SEPARATORS, key=lambda separator: _shape(_rows(head, separator)))
 
         rows = _rows(head, self._separator)
-        cells = [cell for row in rows for cell in row if len(cell) < _LONGEST_NUMERAL]
-        self.decimal_comma = uses_decimal_commas(cells, presumed=self._separator == ";")
         _, width = _shape(rows)
         if not width:
             raise InputError(
@@ -49,6 +47,7 @@ class DelimitedCells:
         self.names, has_header = self._column_names(rows[self._above])
         self._skipped_lines = self._above + has_header
         self._ragged: list[int] = []
+        self.decimal_comma = self._finds_decimal_commas(rows)
 
     def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]:
         ragged = self._ragged = []
@@ -106,6 +105,18 @@ class DelimitedCells:
                 strings_can_be_null=True,
             ),
         )
+
+    def _finds_decimal_commas(self, rows: list[list[str]]) -> bool:
+        """Semicolons suggest them but prove nothing, so such a file is read until it shows."""
+        shown = uses_decimal_commas([cell for row in rows for cell in row])
+        if shown is not None or self._separator != ";":
+            return bool(shown)
+        for batch in self.batches(Totals()):
+            cells = pc.unique(pa.chunked_array(batch.columns))
+            marked = cells.filter(pc.match_substring_regex(cells, r"\d[.,]\d"))
+            if (shown := uses_decimal_commas(marked.to_pylist())) is not None:
+                return shown
+        return True
 
     def _column_names(self, first: list[str]) -> tuple[list[str], bool]:
         """Return the names, and whether they came from the file."""

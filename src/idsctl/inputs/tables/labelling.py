@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import distinct, is_number
+from idsctl.arrays import distinct, is_text
 from idsctl.errors import InputError, listing
 from idsctl.flows.columns import name_key
 from idsctl.flows.labels import ATTACK, BENIGN, class_names, yes_or_no
@@ -14,8 +14,10 @@ from idsctl.inputs.reading import Reading
 _LABELS = """
     label labels class attack_cat attack_type attack is_attack attack_label malicious target outcome
 """.split()
-_DETAILS = (*_LABELS, "detailed_label", "attack_name", "category", "type")
+_DETAILS = (*_LABELS, "detailed_label", "attack_name")
 """Columns that name the class, if they agree with a label that only says yes or no."""
+_VAGUE_DETAILS = ("category", "type")
+"""These might hold anything, so they must show it by calling benign flows benign."""
 _NAMELESS_ATTACKS = {ATTACK, "malicious", "anomaly", "abnormal"}
 
 
@@ -59,15 +61,21 @@ def find_label(
     if reading.label_column:
         raise InputError(f"{file}: has no column {reading.label_column}; it has {listing(names)}")
 
-    found = [_single(keys.index(key), head, reading) for key in _LABELS if key in keys]
+    features = map(name_key, reading.expected.features if reading.expected else [])
+    usable = {*keys} - {*features}
+    found = [_single(keys.index(key), head, reading) for key in _LABELS if key in usable]
     if not found:
         return None
     # Of several, take the first that can tell benign flows from the rest.
     plain = next((each for each in found if BENIGN in _classes(each.read(head, file))), found[0])
     labels = plain.read(head, file)
     if {name.casefold() for name in _classes(labels)} <= {BENIGN, *_NAMELESS_ATTACKS}:
-        for detail in (keys.index(key) for key in _DETAILS if key in keys):
-            if detail != plain.label and _names_attacks(head[detail], labels, reading):
+        for key in (key for key in (*_DETAILS, *_VAGUE_DETAILS) if key in usable):
+            detail = keys.index(key)
+            if detail == plain.label or not is_text(head[detail].type):
+                continue
+            details = class_names(head[detail], reading.benign)
+            if _agree(details, labels) and (key in _DETAILS or BENIGN in _classes(details)):
                 return replace(plain, detail=detail)
     return plain
 
@@ -80,11 +88,8 @@ def _single(position: int, head: pa.RecordBatch, reading: Reading) -> Labelling:
     return Labelling(position, is_flag and not told, reading.benign)
 
 
-def _names_attacks(column: pa.Array, labels: pa.Array, reading: Reading) -> bool:
-    """Whether a column holds class names, and calls hardly any benign flow an attack."""
-    if is_number(column.type):
-        return False
-    details = class_names(column, reading.benign)
+def _agree(details: pa.Array, labels: pa.Array) -> bool:
+    """Whether the details are class names, and call hardly any benign flow an attack."""
     of_benign = details.filter(pc.equal(labels, BENIGN))
     contrary = pc.not_equal(of_benign, BENIGN).true_count
     return contrary <= 0.1 * len(of_benign) and not all(map(str.isdigit, _classes(details)))

@@ -52,7 +52,7 @@ def own_layout(
         wanted = {name_key(name): name not in expected.categories for name in expected.features}
         keys = {place: name_key(name) for place, name in names.items()}
         is_numeric = {place: wanted[key] for place, key in keys.items() if key in wanted}
-        names = {at: name for at, name in names.items() if at in is_numeric or name in IDENTITY}
+        names = {at: names[at] for at, key in keys.items() if key in wanted or key in IDENTITY}
 
     text = [place for place in names if is_text(head[place].type)]
     censuses = _take_census(cells, head, [place for place in text if place not in is_numeric])

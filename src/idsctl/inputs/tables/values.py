@@ -12,6 +12,7 @@ from idsctl.arrays import Array, is_number
 _MISSING = ["", "-", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "(empty)"]
 _DECIMAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
 _HEXADECIMAL = r"^0x[0-9a-f]{1,15}$"
+_LONGEST_NUMERAL = 40
 _MOST_DAMAGED = 0.05
 _TRUTH = {"false": "0", "true": "1"}
 
@@ -48,6 +49,8 @@ class Census:
     others: int
     odd: str | None
     """The first of the others."""
+    varies: bool = True
+    """Whether the numbers differ. A lone 0 among words is a placeholder, not a measurement."""
 
     @classmethod
     def of(cls, column: pa.Array, decimal_comma: bool) -> Self:
@@ -55,7 +58,8 @@ class Census:
         readable = len(numbers) - numbers.null_count
         if bad is None:
             return cls(readable, 0, None)
-        return cls(readable, int(bad.sum()), first_marked(column, bad))
+        varies = pc.count_distinct(numbers).as_py() > 1
+        return cls(readable, int(bad.sum()), first_marked(column, bad), varies)
 
     @property
     def is_empty(self) -> bool:
@@ -65,7 +69,7 @@ class Census:
     def is_numeric(self) -> bool:
         """A few damaged cells do not turn a column of numbers into text."""
         few = self.others < self.numbers and self.others <= max(1, _MOST_DAMAGED * self.numbers)
-        return few or not self.others
+        return (few and self.varies) or not self.others
 
 
 def first_marked(column: pa.Array, marks: Array) -> str:
@@ -78,17 +82,17 @@ def to_text(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
-def uses_decimal_commas(cells: list[str], presumed: bool) -> bool:
-    """Let the cells that can be read in only one way outvote the presumption. 1,234 cannot."""
+def uses_decimal_commas(cells: list[str]) -> bool | None:
+    """Go by the cells that can be read in only one way, which 1,234 cannot. None if undecided."""
 
     def witnesses(mark: str) -> int:
         decimal = re.compile(rf"-?[\d., \xa0]*\d[{mark}]\d+([eE][-+]?\d+)?")
         grouped = re.compile(rf"-?[1-9]\d{{0,2}}([{mark}]\d{{3}})+")
-        found = (cell for cell in cells if cell.count(mark) == 1 and decimal.fullmatch(cell))
-        return sum(not grouped.fullmatch(cell) for cell in found)
+        found = (cell for cell in cells if cell.count(mark) == 1 and len(cell) < _LONGEST_NUMERAL)
+        return sum(bool(decimal.fullmatch(cell)) and not grouped.fullmatch(cell) for cell in found)
 
     commas, points = witnesses(","), witnesses(".")
-    return presumed if commas == points else commas > points
+    return None if commas == points else commas > points
 
 
 def _plain_numerals(text: pa.Array, decimal_comma: bool) -> pa.Array:
@@ -100,7 +104,8 @@ def _plain_numerals(text: pa.Array, decimal_comma: bool) -> pa.Array:
         text, rf"^-?[1-9]\d{{0,2}}({gap}\d{{3}})+([{decimal}]\d+)?$"
     )
     text = pc.if_else(is_grouped, pc.replace_substring_regex(text, gap, ""), text)
-    return pc.replace_substring(text, decimal, ".")
+    # Anywhere else the thousands mark is a sign that the cell follows the other convention.
+    return pc.replace_substring(pc.replace_substring(text, thousands, "#"), decimal, ".")
 
 
 def _matching(text: pa.Array, pattern: str) -> pa.Array:
