@@ -30,7 +30,7 @@ def output(default: str) -> Any:
 Inputs = Annotated[
     list[str],
     typer.Argument(
-        metavar="INPUT...",
+        metavar="INPUT",
         help="Captures, CSV or Parquet tables, prepared flows, directories, or - for stdin.",
     ),
 ]

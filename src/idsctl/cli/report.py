@@ -16,7 +16,7 @@ EXAMPLE = "idsctl report monday.verdicts.parquet"
 def report(
     inputs: Annotated[
         list[str],
-        Argument(metavar="ARTIFACT...", help="Any artifacts, directories of them, or - for stdin."),
+        Argument(metavar="ARTIFACT", help="Any artifacts, directories of them, or - for stdin."),
     ],
     output: Annotated[str, options.output("stdout")] = "-",
     format: Annotated[

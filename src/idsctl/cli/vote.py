@@ -12,7 +12,7 @@ EXAMPLE = "idsctl vote monday.detections.parquet --fail-on-attack"
 def vote(
     inputs: Annotated[
         list[str],
-        Argument(metavar="DETECTIONS...", help="Detections, directories of them, or - for stdin."),
+        Argument(metavar="DETECTIONS", help="Detections, directories of them, or - for stdin."),
     ],
     output: Annotated[str | None, options.output("INPUT.verdicts.parquet; - streams it")] = None,
     fail_on_attack: options.FailOnAttack = False,
