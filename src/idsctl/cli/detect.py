@@ -31,7 +31,8 @@ def detect(
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run, named_after
-    from idsctl.detection.scoring import Detector, check_fit, check_notation, detection_schema
+    from idsctl.detection.admission import check_fit, check_notation
+    from idsctl.detection.scoring import Detector, detection_schema
     from idsctl.detection.voting import AttackCount
     from idsctl.inputs.flows import Flows
     from idsctl.inputs.reading import Reading

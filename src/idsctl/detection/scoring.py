@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from idsctl.arrays import is_number
 from idsctl.errors import InputError, UsageError, listing
-from idsctl.flows.columns import IDENTITY, name_key
-from idsctl.flows.origin import Origin
+from idsctl.flows.columns import IDENTITY, by_name
 from idsctl.models.model import Model
 from idsctl.network.partition import Router
 from idsctl.parallel import ordered_map
@@ -31,7 +29,7 @@ _SLICE_ROWS = 16_384
 
 def identity_of(flows: pa.RecordBatch) -> pa.RecordBatch:
     """Take the identity columns, which an unknown layout may spell in its own way."""
-    return _columns(flows, IDENTITY)
+    return by_name(flows, IDENTITY)
 
 
 def identity_fields(schema: pa.Schema) -> list[pa.Field]:
@@ -40,50 +38,6 @@ def identity_fields(schema: pa.Schema) -> list[pa.Field]:
 
 def detection_schema(flows: pa.Schema) -> pa.Schema:
     return pa.schema([*identity_fields(flows), *JUDGEMENT])
-
-
-def _columns(flows: pa.RecordBatch, names: Iterable[str]) -> pa.RecordBatch:
-    """Take those of the named columns that there are, in that order and under those spellings."""
-    position = {name_key(name): index for index, name in enumerate(flows.column_names)}
-    found = [name for name in names if name_key(name) in position]
-    return flows.select([position[name_key(name)] for name in found]).rename_columns(found)
-
-
-def check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> None:
-    """Refuse flows that the model cannot judge. Nothing is ever filled in to make them fit."""
-    if origin.profile != model.origin.profile:
-        raise InputError(
-            f"{name}: holds {origin.describe()}, but the model learned from "
-            f"{model.origin.describe()} ({model.origin.layout}); train one on input of this kind"
-        )
-    columns = {name_key(field.name): field for field in schema}
-    if missing := [feature for feature in model.features if name_key(feature) not in columns]:
-        raise InputError(
-            f"{name}: the model needs columns that are missing here: {listing(missing)}; "
-            "add them, or train a model without them"
-        )
-    for feature in model.features:
-        if feature not in model.categories and not is_number(columns[name_key(feature)].type):
-            raise InputError(f"{name}: the model needs numbers in {feature}, but it holds none")
-
-
-def check_notation(
-    model: Model, flows: Iterable[pa.RecordBatch], name: str
-) -> Iterator[pa.RecordBatch]:
-    """Pass flows on, unless the first have numbers where the model knows names, or the reverse.
-
-    Every value would be unseen, which is as good as filling the column with zeros.
-    """
-    for index, batch in enumerate(flows):
-        for feature, known in model.categories.items() if index == 0 else ():
-            column = _columns(batch, [feature])[0].drop_null().cast(pa.string())
-            found = column.unique().to_pylist()
-            if found and known and not {*map(str.isdigit, found)} & {*map(str.isdigit, known)}:
-                raise InputError(
-                    f"{name}: {feature} has values such as {found[0]}, but the model learned "
-                    f"values such as {known[-1]}; write them alike, or train on input of this kind"
-                )
-        yield batch
 
 
 class Detector:
@@ -119,7 +73,7 @@ class Detector:
         return ordered_map(self._judge, slices, workers)
 
     def _judge(self, flows: pa.RecordBatch) -> pa.RecordBatch:
-        matrix = self._encoding.matrix(_columns(flows, self._encoding.features))
+        matrix = self._encoding.matrix(by_name(flows, self._encoding.features))
         identity = identity_of(flows)
         judges = self._router.judges(identity) if self._router else np.ones((len(flows), 1), bool)
         scores, classes = np.zeros(judges.shape), np.zeros(judges.shape, int)

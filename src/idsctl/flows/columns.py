@@ -1,7 +1,7 @@
 """The column table. A flow column is declared here once, and means the same from every source."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -83,3 +83,10 @@ IDENTITY = tuple(column.name for column in _IDENTITY)
 def name_key(name: str) -> str:
     """Reduce a column's name to what survives padding, re-casing and other separators."""
     return re.sub(r"[\s_.-]+", "_", name.casefold()).strip("_")
+
+
+def by_name(flows: pa.RecordBatch, names: Iterable[str]) -> pa.RecordBatch:
+    """Take those of the named columns that there are, in that order and under those spellings."""
+    position = {name_key(name): index for index, name in enumerate(flows.column_names)}
+    found = [name for name in names if name_key(name) in position]
+    return flows.select([position[name_key(name)] for name in found]).rename_columns(found)

@@ -1,0 +1,48 @@
+"""Whether a model may judge some flows at all."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from idsctl.arrays import is_number
+from idsctl.errors import InputError, listing
+from idsctl.flows.columns import by_name, name_key
+from idsctl.flows.origin import Origin
+from idsctl.models.model import Model
+
+
+def check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> None:
+    """Refuse flows that the model cannot judge. Nothing is ever filled in to make them fit."""
+    if origin.profile != model.origin.profile:
+        raise InputError(
+            f"{name}: holds {origin.describe()}, but the model learned from "
+            f"{model.origin.describe()} ({model.origin.layout}); train one on input of this kind"
+        )
+    columns = {name_key(field.name): field for field in schema}
+    if missing := [feature for feature in model.features if name_key(feature) not in columns]:
+        raise InputError(
+            f"{name}: the model needs columns that are missing here: {listing(missing)}; "
+            "add them, or train a model without them"
+        )
+    for feature in model.features:
+        if feature not in model.categories and not is_number(columns[name_key(feature)].type):
+            raise InputError(f"{name}: the model needs numbers in {feature}, but it holds none")
+
+
+def check_notation(
+    model: Model, flows: Iterable[pa.RecordBatch], name: str
+) -> Iterator[pa.RecordBatch]:
+    """Pass flows on, unless the first have numbers where the model knows names, or the reverse.
+
+    Every value would be unseen, which is as good as filling the column with zeros.
+    """
+    for index, batch in enumerate(flows):
+        for feature, known in model.categories.items() if index == 0 else ():
+            column = by_name(batch, [feature])[0].drop_null().cast(pa.string())
+            found = column.unique().to_pylist()
+            if found and known and not {*map(str.isdigit, found)} & {*map(str.isdigit, known)}:
+                raise InputError(
+                    f"{name}: {feature} has values such as {found[0]}, but the model learned "
+                    f"values such as {known[-1]}; write them alike, or train on input of this kind"
+                )
+        yield batch
