@@ -114,6 +114,14 @@ def test_another_hosts_wild_clock_splits_no_flow(offset, strays):
     assert sorted(metered(pcap(packets))[0].fwd_packets) == [len(strays), 100]
 
 
+def test_a_wild_time_that_meets_a_full_batch_splits_no_flow(monkeypatch):
+    monkeypatch.setattr(meter, "BATCH_FLOWS", 1)
+    steady = [Packet(NOON + second, CLIENT, SERVER, UDP) for second in (0, 1)]
+    stray = Packet(NOON + 1000, ("10.9.9.9", 9), SERVER, UDP)
+    flows, _ = metered(pcap([steady[0], *talk("0>A 0>S"), stray, steady[1]]))
+    assert flows.query("protocol == 17 and src_ip == '10.0.0.1'").fwd_packets.tolist() == [2]
+
+
 def test_containers_threads_and_pipes_all_give_the_same_flows():
     packets = list(random_traffic(0, 4000))
     expected, _ = metered(pcap(packets))

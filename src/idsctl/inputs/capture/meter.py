@@ -45,7 +45,7 @@ _STATE = record(
     packets=np.int64,
     previous=np.int64,  # The time of the packet before.
     latest=np.int64,
-    behind=np.int64,  # Packets in a row from long before the latest time.
+    in_step=np.int64,  # The number of the last packet that was not far behind the latest time.
     clock=np.int64,  # Follows capture time forwards, and never steps back with it.
     swept=np.int64,
     unused=np.int32,  # Slots from here on have never held a flow.
@@ -120,6 +120,7 @@ def _meter(packets: Array, flows: Array, buckets: Array, states: Array, ended: A
             slot = _open(packet, reverse, bucket, flows, buckets, state)
         _credit(flows[slot], packet)
         _restart_timer(slot, flows, state.clock)
+        state.previous = packet.time
         state.packets += 1
     return len(packets)
 
@@ -269,16 +270,25 @@ def _dequeue(slot: int, flows: Array) -> None:
 
 @step
 def _advance_clock(state: Record, time: int) -> None:
-    """Follow only times that two packets in a row have reached, so one wild time ends no flow."""
+    """Follow only times that two packets in a row have reached, so one wild time ends no flow.
+
+    A packet that meets a full batch comes here twice, so the second call must change nothing.
+    """
     if not state.packets:
         state.latest = time
-    agreed, state.previous = min(time, state.previous), time
+    agreed = min(time, state.previous)
     if agreed > state.latest:
         state.clock += min(agreed - state.latest, _LONGEST_FLOW)
         state.latest = agreed
-    state.behind = state.behind + 1 if time < state.latest - _LONGEST_FLOW else 0
-    if state.behind > _PACKETS_TO_TURN_BACK:  # Captures joined end to end, the later one first.
-        state.latest = time
+    if state.packets - state.in_step > _PACKETS_TO_TURN_BACK and _is_behind(state, time):
+        state.latest = time  # Captures joined end to end, the later one first.
+    if not _is_behind(state, time):
+        state.in_step = state.packets
+
+
+@step
+def _is_behind(state: Record, time: int) -> bool:
+    return bool(time < state.latest - _LONGEST_FLOW)
 
 
 @step
