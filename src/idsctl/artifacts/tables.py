@@ -121,6 +121,10 @@ class TableArtifact:
     def details(self, shape: type[Shape]) -> Shape:
         return self._stored(_DETAILS, shape)
 
+    def expect(self, kind: Kind) -> None:
+        if self.header.kind != kind:
+            raise wrong_kind(self.name, self.header.kind, kind)
+
     def require(self, columns: Iterable[str]) -> None:
         if missing := [name for name in columns if name not in self.schema.names]:
             again = self.header.kind.command
@@ -171,6 +175,5 @@ def open_artifact(file: InputFile, kind: Kind) -> TableArtifact:
     artifact = find_artifact(file)
     if artifact is None:
         raise wrong_kind(file.name, Kind.MODEL if model_file.is_model(file) else None, kind)
-    if artifact.header.kind != kind:
-        raise wrong_kind(file.name, artifact.header.kind, kind)
+    artifact.expect(kind)
     return artifact

@@ -1,7 +1,9 @@
 """A progress bar for terminals, which shows the task at hand and leaves no trace."""
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 class ProgressBar:
@@ -26,7 +28,11 @@ class ProgressBar:
             self._display = None
 
 
-def _display() -> Progress:
+def _display() -> "Progress":
+    # Imported here, so that a run from cron does not pay for a bar it never draws.
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),

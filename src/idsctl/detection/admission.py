@@ -37,12 +37,16 @@ def check_notation(
     Every value would be unseen, which is as good as filling the column with zeros.
     """
     for index, batch in enumerate(flows):
-        for feature, known in model.categories.items() if index == 0 else ():
-            column = by_name(batch, [feature])[0].drop_null().cast(pa.string())
-            found = column.unique().to_pylist()
-            if found and known and not {*map(str.isdigit, found)} & {*map(str.isdigit, known)}:
-                raise InputError(
-                    f"{name}: {feature} has values such as {found[0]}, but the model learned "
-                    f"values such as {known[-1]}; write them alike, or train on input of this kind"
-                )
+        if index == 0:
+            _check_values(model, batch, name)
         yield batch
+
+
+def _check_values(model: Model, flows: pa.RecordBatch, name: str) -> None:
+    for feature, known in model.categories.items():
+        found = by_name(flows, [feature])[0].drop_null().cast(pa.string()).unique().to_pylist()
+        if found and known and not {*map(str.isdigit, found)} & {*map(str.isdigit, known)}:
+            raise InputError(
+                f"{name}: {feature} has values such as {found[0]}, but the model learned "
+                f"values such as {known[-1]}; write them alike, or train on input of this kind"
+            )

@@ -26,10 +26,10 @@ class Poll:
             artifact.require(["flow_id", *JUDGEMENT.names])
         try:
             schemas = [artifact.schema for artifact in artifacts]
-            self._detections = pa.unify_schemas(schemas, promote_options="permissive")
+            detections = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(f"{self._name}: these cannot be voted together: {error}") from error
-        self.schema = verdict_schema(self._detections)
+        self.schema = verdict_schema(detections)
 
     def verdicts(self) -> Iterator[pa.RecordBatch]:
         """One artifact as `detect` wrote it is streamed. Anything else is joined in memory."""

@@ -14,7 +14,7 @@ from idsctl.artifacts.header import Kind, wrong_kind
 from idsctl.artifacts.tables import TableArtifact, find_artifact
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError, listing
-from idsctl.flows.columns import name_key
+from idsctl.flows.columns import by_name, name_key
 from idsctl.flows.examples import Examples
 from idsctl.flows.labels import class_name, class_names
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
@@ -106,11 +106,7 @@ class Flows:
     def _conformed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         if batch.schema == self.schema:
             return batch
-        columns = dict(zip(map(name_key, batch.column_names), batch.columns, strict=True))
-        arrays = [
-            columns[name_key(field.name)].cast(field.type, safe=False) for field in self.schema
-        ]
-        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+        return by_name(batch, self.schema.names).cast(self.schema, safe=False)
 
     def _labelled(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         if self._rules:
@@ -133,8 +129,7 @@ class Flows:
 
 class _PreparedSource:
     def __init__(self, artifact: TableArtifact, reading: Reading) -> None:
-        if artifact.header.kind != Kind.FLOWS:
-            raise wrong_kind(artifact.name, artifact.header.kind, Kind.FLOWS)
+        artifact.expect(Kind.FLOWS)
         artifact.require(["flow_id", "label"])
         origin = artifact.details(Origin)
         if reading.label_column not in (None, "label", origin.label_column):

@@ -10,7 +10,7 @@ SECOND = 1_000_000_000
 """Times are nanoseconds since 1970."""
 
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
-FIN, SYN, RST, ACK = (1 << TCP_FLAGS.index(flag) for flag in ("fin", "syn", "rst", "ack"))
+SYN, ACK = (1 << TCP_FLAGS.index(flag) for flag in ("syn", "ack"))
 
 
 def record(**fields: Any) -> np.dtype[np.void]:

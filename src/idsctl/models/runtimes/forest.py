@@ -1,4 +1,4 @@
-"""Scoring boosted trees with leaf bitmasks, after QuickScorer (Lucchese et al., 2015).
+"""Scoring boosted trees with leaf bitmasks, in the manner of QuickScorer.
 
 Every split is applied to a block of rows at once. That is more comparisons than walking each
 tree, but they have no branches and compile to vector instructions.
