@@ -160,7 +160,7 @@ def test_sensors_that_overlap_in_time_are_metered_apart(name):
     flows, summary = prepared("site")
     found = zip(flows.fwd_payload_mean, flows.fwd_packets, strict=True)
     assert sorted(found) == [(0, 20), (1, 40), (2, 40)]
-    assert "metered apart" in summary["notes"][0]
+    assert "kept apart" in summary["notes"][0]
 
 
 @pytest.mark.parametrize("offset", [-NOON, -500, 500])

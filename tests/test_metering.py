@@ -130,7 +130,7 @@ def test_an_echo_and_its_reply_are_one_flow(protocol, asker, answerer):
 def test_flows_equal_those_of_a_plain_reference(seed, profile):
     packets = list(random_traffic(seed))
     expected = pd.DataFrame(reference_meter.meter(packets, profile, early_packets=3))
-    flows, _ = metered(pcap(packets), "--profile", profile, "--packets", 3)
+    flows, _ = metered(pcap(packets), "--profile", profile, "--packets", 3, "--no-context")
     flows = flows.sort_values("start", ignore_index=True)
     flows["start"] = [time.timestamp() for time in flows.start]
     assert {*flows.columns} - {*expected.columns} == {"flow_id", "end_reason", "label"}

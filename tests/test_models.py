@@ -12,12 +12,12 @@ from pandas.testing import assert_frame_equal
 
 from idsctl.flows.encoding import Encoding
 from idsctl.models.export import to_onnx
+from idsctl.models.forests import to_explainer, to_forest, trees_of
 from idsctl.models.pcnn import Matrix, Pcnn
 from idsctl.models.predictors import Network, Scale, Trees
 from idsctl.models.registry import MODELS
-from idsctl.models.trees import to_forest
 
-QUICKLY = {"trees": [], "pcnn": ["--epochs", 4]}
+QUICKLY = {"trees": [], "baseline": [], "pcnn": ["--epochs", 4]}
 
 
 def train(kind, flows, output, *options):
@@ -25,9 +25,9 @@ def train(kind, flows, output, *options):
     return output
 
 
-def detected(table, model):
+def detected(table, model, *options):
     table.to_csv("scored.csv", index=False)
-    idsctl("detect", "scored.csv", "-m", model)
+    idsctl("detect", "scored.csv", "-m", model, *options)
     return pd.read_parquet("scored.detections.parquet")
 
 
@@ -37,10 +37,32 @@ def model(request, toy, tmp_path_factory):
 
 
 def test_it_names_the_classes_of_unseen_flows(model):
-    detections = detected(toy_table(seed=5), model)
-    assert (detections.predicted == detections.label).mean() > 0.9
+    if MODELS[joblib.load(model)["model"]].needs_attacks:
+        detections = detected(toy_table(seed=5), model)
+        names = detections.label
+    else:
+        detections = detected(toy_table(seed=5), model, "--false-alarm-rate", 0.01)
+        names = detections.label.where(detections.label == "benign", "anomaly")
+    assert (detections.predicted == names).mean() > 0.9
     assert detections.attack.equals(detections.score >= detections.threshold)
     assert detections.attack.equals(detections.predicted != "benign")
+
+
+def test_each_alert_names_first_the_feature_that_made_it_one(model):
+    detections = detected(toy_table(seed=5), model)
+    assert detections.reasons.notna().equals(detections.attack)
+    alerts = detections[detections.attack & (detections.label != "benign")]
+    causes = alerts.label.map({"flood": "size", "probe": "errors"})
+    assert (alerts.reasons.str.split().str[0] == causes).mean() > 0.95
+
+
+def test_it_can_be_updated(model, toy):
+    idsctl("train", "--update", model, toy / "test.csv", "-o", "new")
+    old, new = (
+        detected(toy_table(seed=5), each, "--false-alarm-rate", 0.01) for each in (model, "new")
+    )
+    assert new.score.equals(old.score)
+    assert (new.attack == (new.label != "benign")).mean() > 0.9
 
 
 def test_the_same_seed_gives_the_same_model(model, toy):
@@ -71,7 +93,7 @@ def test_odd_values_get_sane_scores(model):
     assert detections.score.between(0, 1).all()
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", [name for name, kind in MODELS.items() if kind.needs_attacks])
 def test_it_trains_through_odd_values_and_a_class_of_one(kind):
     table = toy_table().assign(constant=1, absent=np.nan)
     table.loc[:30, "noise"] = np.resize([np.nan, np.inf, -1e300], 31)
@@ -82,6 +104,15 @@ def test_it_trains_through_odd_values_and_a_class_of_one(kind):
     report = reported(train(kind, "odd.csv", "odd.joblib"))
     assert report["classes"] == ["benign", "flood", "probe", "rare"]
     assert report["validation"]["metrics"]["accuracy"] > 0.9
+
+
+def test_a_class_of_three_rows_is_learned_and_upsets_no_other():
+    table = toy_table(3000)
+    table.loc[:2, ["hops", "label"]] = [40, "rare"]
+    table.to_csv("rare.csv", index=False)
+    detections = detected(table, train("trees", "rare.csv", "m"))
+    assert detections.predicted[:3].tolist() == ["rare"] * 3
+    assert (detections.predicted == detections.label).mean() > 0.995
 
 
 def test_binary_models_say_attack_and_keep_the_true_labels(toy):
@@ -167,7 +198,8 @@ def test_the_stored_trees_give_xgboosts_scores():
     matrix.set_label(classes > 0)
     detector = xgboost.train(shape | {"objective": "binary:logistic"}, matrix, 40)
 
-    stored = Trees(to_forest(detector, columns, 1), to_forest(namer, columns, 3), [1, 2, 3])
+    trees, names = trees_of(detector, columns), trees_of(namer, columns)
+    stored = Trees(to_forest(trees), to_forest(names, 3), [1, 2, 3], to_explainer(trees, rows[0]))
     scores, named = stored.scorer(6, 4).judge(rows, 0.6)
     np.testing.assert_allclose(scores, detector.predict(matrix), atol=1e-6)
     assert (named == np.where(scores >= 0.6, 1 + namer.predict(matrix).argmax(1), 0)).all()

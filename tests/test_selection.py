@@ -1,5 +1,6 @@
 """Feature selection."""
 
+from importlib import import_module
 from itertools import islice, product
 
 import joblib
@@ -12,9 +13,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from idsctl.flows.examples import Examples
 from idsctl.flows.origin import Origin
-from idsctl.selection import black_hole, trial_forest
+from idsctl.selection import trial_forest
 from idsctl.selection.fitness import Fitness
-from idsctl.selection.registry import SearchSettings
+from idsctl.selection.registry import METHODS, SearchSettings
 
 
 def every_mask(features):
@@ -22,14 +23,16 @@ def every_mask(features):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_black_hole_finds_what_exhaustive_search_finds(seed):
+@pytest.mark.parametrize("method", METHODS)
+def test_a_search_finds_what_exhaustive_search_finds(method, seed):
+    search = import_module(METHODS[method]).search
     random = np.random.default_rng(seed)
     weights = random.normal(size=(10, 10))
 
     def fitness(masks):
         return 100 + ((masks @ weights) * masks).sum(axis=1)
 
-    history = [score for _, score in islice(black_hole.search(fitness, 10, 30, random), 100)]
+    history = [score for _, score in islice(search(fitness, 10, 30, random), 100)]
     assert history == sorted(history, reverse=True)
     assert history[-1] == pytest.approx(fitness(every_mask(10)).min())
 
@@ -45,7 +48,7 @@ def test_the_trial_tree_predicts_as_scikit_learns_does():
 
 def test_the_papers_fitness_is_equation_2():
     table = pa.Table.from_pandas(toy_table(3000).replace({"label": {"normal": "benign"}}))
-    examples = Examples.of("toy", table, Origin("table"))
+    examples = Examples.of("toy", table, Origin("table"), np.zeros(len(table)))
     fitness = Fitness(examples, SearchSettings(error_weight=0.8), np.random.default_rng(0))
     masks = every_mask(5)
     expected = [0.8 * fitness.error_rate(mask) + 0.2 * mask.sum() / 5 for mask in masks[1:]]
@@ -53,9 +56,12 @@ def test_the_papers_fitness_is_equation_2():
     assert masks[fitness(masks).argmin()].tolist() == [True, True, False, False, False]
 
 
-def test_select_keeps_what_matters_and_threads_change_nothing():
+@pytest.mark.parametrize("method", METHODS)
+def test_select_keeps_what_matters_and_threads_change_nothing(method):
     toy_table(3000).to_csv("table.csv", index=False)
-    first, second = (idsctl("select", "table.csv", "-j", n, "--json").json for n in (1, 3))
+    first, second = (
+        idsctl("select", "table.csv", "--method", method, "-j", n, "--json").json for n in (1, 3)
+    )
     assert first == second
     features = pd.read_parquet("table.features.parquet")
     assert {"size", "errors"} <= {*features.feature[features.selected]} < {*features.feature}

@@ -309,3 +309,11 @@ def test_leaky_columns_are_set_aside_by_name_and_by_value():
     assert model["features"] == ["size", "errors", "noise", "hops", "service"]
     assert [*model["set_aside"]] == [*leaks]
     assert all(f"Set aside {name}," in said for name in leaks)
+
+
+def test_a_row_called_total_is_a_flow_wherever_a_block_ends(monkeypatch):
+    monkeypatch.setattr(lines, "HEAD_BYTES", 4096)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 4096)
+    rows = [f"total,{size},normal" for size in range(2000)]
+    Path("t.csv").write_text("\n".join(["kind,size,label", *rows, "other,1,flood"]))
+    assert len(prepared("t.csv")[0]) == 2001

@@ -16,6 +16,10 @@ Record = Any
 """One element of a structured array. Compiled code reads and writes its fields in place."""
 
 
+def record(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
 trailing_zeros: Callable[[Any], int] = cast(Any, numbers.trailing_zeros)
 """The processor's own count of low zero bits, for compiled code only."""
 

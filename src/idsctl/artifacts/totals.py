@@ -8,6 +8,8 @@ class Totals:
     """Filled in while input is read, and passed from artifact to artifact up to the report."""
 
     flows: int = 0
+    flows_by_input: list[int] = field(default_factory=list)
+    """In the order of the flows. Capture files that continue one another are one input."""
     rows: int = 0
     packets: int = 0
     packets_metered: int = 0
@@ -23,6 +25,7 @@ class Totals:
 
     def add(self, other: "Totals") -> None:
         self.flows += other.flows
+        self.flows_by_input += other.flows_by_input
         self.rows += other.rows
         self.packets += other.packets
         self.packets_metered += other.packets_metered

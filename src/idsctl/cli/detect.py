@@ -1,5 +1,6 @@
 """idsctl detect"""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from typer import Option
@@ -17,6 +18,14 @@ def detect(
         str | None,
         Option(metavar="NAME", help="Run this member alone, or give a lone member this name."),
     ] = None,
+    false_alarm_rate: Annotated[
+        float | None,
+        Option(
+            metavar="R",
+            parser=options.share,
+            help="Move the threshold so as to flag this share of benign flows: 0.01 or 1%.",
+        ),
+    ] = None,
     fail_on_attack: options.FailOnAttack = False,
     timezone: options.Timezone = None,
     labels: options.Rules = None,
@@ -28,11 +37,13 @@ def detect(
     json: options.Json = False,
 ) -> None:
     """Score flows with a model: each controller on a flow's route judges it."""
+    from pyarrow import RecordBatch
+
     from idsctl.artifacts.files import InputFile, open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run, named_after
-    from idsctl.detection.admission import check_fit, check_notation, note_lone_packets
+    from idsctl.detection.admission import admitted, reading_for
     from idsctl.detection.scoring import Detector, detection_schema
     from idsctl.detection.voting import AttackCount
     from idsctl.inputs.flows import Flows
@@ -42,37 +53,37 @@ def detect(
 
     with Run(quiet, json, jobs) as run:
         _, trained = read_model(InputFile(model))
+        if false_alarm_rate is not None:
+            trained = trained.within(false_alarm_rate)
         detector = Detector(trained, controller, model)
-        reading = Reading(
-            labels,
-            label,
-            label_column,
-            benign or trained.origin.benign,
-            run.jobs,
-            timezone,
-            trained.origin.profile,
-            expected=trained.encoding,
-            classes=trained.classes,
-            usual_label_column=trained.origin.label_column,
-        )
+        asked = Reading(labels, label, label_column, benign or [], run.jobs, timezone)
+        reading = reading_for(trained, asked)
         files = open_inputs(inputs)
         default = named_after(inputs[0], "detections.parquet")
         target = run.output(output or default, files, labels, model)
         flows = Flows(files, reading, run.progress)
-        check_fit(trained, flows.schema, flows.origin, flows.name)
 
         is_live = any(file.is_live for file in files)  # Then nothing may wait in a queue.
-        batches = check_notation(trained, flows.batches(), flows.name)
-        batches = note_lone_packets(trained, batches, flows.totals)
-        detections = detector.detect(batches, 0 if is_live else run.jobs)
-        count = AttackCount()
-        given = reading.settings() | {"model": model, "controller": controller}
-        header = Header(Kind.DETECTIONS, Provenance(flows.names, given))
+        batches, count = admitted(trained, flows), AttackCount()
+
+        def detections() -> Iterator[RecordBatch]:
+            yield from map(
+                count.of_detections, detector.detect(batches, 0 if is_live else run.jobs)
+            )
+            flows.totals.notes += detector.drift.notes()
+            if false_alarm_rate is not None and false_alarm_rate * trained.calibrated_on < 1:
+                flows.totals.notes.append(
+                    f"{model}: calibrated on {trained.calibrated_on:,} benign flows, which are too "
+                    f"few to promise a false-alarm rate of {false_alarm_rate:g}"
+                )
+
+        given = {"model": model, "controller": controller, "false_alarm_rate": false_alarm_rate}
+        header = Header(Kind.DETECTIONS, Provenance(flows.names, reading.settings() | given))
         schema = detection_schema(flows.schema)
-        write_table(
-            target, header, schema, map(count.of_detections, detections), totals=flows.totals
-        )
+        write_table(target, header, schema, detections(), totals=flows.totals)
 
         run.say(*text.account(flows.totals), text.found(count.attacks, flows.totals.flows))
-        run.finish(target, {"attacks": count.attacks}, flows.totals)
+        run.finish(
+            target, {"attacks": count.attacks, "drift": detector.drift.features()}, flows.totals
+        )
         run.fail_on_attacks(count.attacks if fail_on_attack else 0)

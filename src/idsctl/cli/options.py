@@ -24,6 +24,15 @@ def one_of(flag: str, names: Collection[str], help: str) -> Any:
     )
 
 
+def share(text: str | float) -> float:
+    """A number from 0 up to 1, or a percentage."""
+    written = str(text).strip()
+    value = float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
+    if not 0 <= value < 1:
+        raise typer.BadParameter(f"{written} is not a share below 1, such as 0.01 or 1%")
+    return value
+
+
 def output(default: str) -> Any:
     help = f"Where to write it. Default: {default}."
     return typer.Option("--output", "-o", metavar="FILE", help=help, show_default=False)
@@ -70,6 +79,14 @@ Metering = Annotated[
     typer.Option(
         "--profile",
         help="How to cut captures into flows. Default: standard.",
+        show_default=False,
+    ),
+]
+Context = Annotated[
+    bool | None,
+    typer.Option(
+        "--context/--no-context",
+        help="Add what each flow's hosts did before it. Default: for captures and sensor logs.",
         show_default=False,
     ),
 ]

@@ -17,6 +17,7 @@ def prepare(
     packets: Annotated[
         int, Option(min=0, max=100, metavar="N", help="Keep the first N packets of each flow.")
     ] = 0,
+    context: options.Context = None,
     labels: options.Rules = None,
     label: options.Label = None,
     label_column: options.LabelColumn = None,
@@ -39,7 +40,7 @@ def prepare(
 
     with Run(quiet, json, jobs) as run:
         reading = Reading(
-            labels, label, label_column, benign or [], run.jobs, timezone, profile, packets
+            labels, label, label_column, benign or [], run.jobs, timezone, profile, packets, context
         )
         files = open_inputs(inputs)
         target = run.output(output or named_after(inputs[0], "flows.parquet"), files, labels)

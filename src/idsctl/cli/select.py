@@ -16,7 +16,7 @@ def select(
     inputs: options.Inputs,
     output: Annotated[str | None, options.output("INPUT.features.parquet")] = None,
     method: Annotated[
-        str, options.one_of("--method", METHODS, "The search: Black Hole Optimization.")
+        str, options.one_of("--method", METHODS, "Black Hole Optimization, or harmony search.")
     ] = _DEFAULT.method,
     population: Annotated[
         int, Option(min=2, max=10_000, metavar="N", help="Sets of features in play at once.")
@@ -36,6 +36,7 @@ def select(
     partition: options.Subnets = None,
     timezone: options.Timezone = None,
     profile: options.Metering = None,
+    context: options.Context = None,
     labels: options.Rules = None,
     label_column: options.LabelColumn = None,
     benign: options.Benign = None,
@@ -57,7 +58,9 @@ def select(
 
     with Run(quiet, json, jobs) as run:
         settings = SearchSettings(method, population, iterations, error_weight, seed, run.jobs)
-        reading = Reading(labels, None, label_column, benign or [], run.jobs, timezone, profile)
+        reading = Reading(
+            labels, None, label_column, benign or [], run.jobs, timezone, profile, context=context
+        )
         files = open_inputs(inputs)
         default = named_after(inputs[0], "features.parquet")
         target = run.output(output or default, files, labels, partition)

@@ -11,6 +11,7 @@ from idsctl.models.registry import MODELS, Branch, Device, Scaling, Settings
 
 EXAMPLE = "idsctl train --model pcnn flows.parquet --partition subnets.parquet -o site.joblib"
 _DEFAULT = Settings()
+_MOMENTUM = 0.2
 
 
 def _network(help: str, **more: Any) -> Any:
@@ -21,7 +22,10 @@ def train(
     inputs: options.Inputs,
     output: Annotated[str | None, options.output("INPUT.MODEL.joblib")] = None,
     model: Annotated[
-        str, options.one_of("--model", MODELS, "Boosted trees, or the parallel CNN.")
+        str,
+        options.one_of(
+            "--model", MODELS, "Boosted trees, normal traffic alone, or the parallel CNN."
+        ),
     ] = _DEFAULT.model,
     binary: Annotated[
         bool, Option("--binary", help="Learn attack or benign, without naming attacks.")
@@ -36,6 +40,13 @@ def train(
     predictions: Annotated[
         str | None, Option(metavar="FILE", help="Write the folds' detections here.")
     ] = None,
+    update: Annotated[
+        str | None, Option(metavar="MODEL", help="Recalibrate this model on the input instead.")
+    ] = None,
+    momentum: Annotated[
+        float,
+        Option(parser=options.share, metavar="M", help="The weight that --update leaves the old."),
+    ] = _MOMENTUM,
     branch: Annotated[Branch, _network("The branches of pcnn to use.")] = _DEFAULT.branch,
     scaling: Annotated[Scaling, _network("The paper's is min-max.")] = _DEFAULT.scaling,
     epochs: Annotated[
@@ -44,7 +55,9 @@ def train(
     device: Annotated[Device, _network("auto takes a GPU if there is one.")] = _DEFAULT.device,
     timezone: options.Timezone = None,
     profile: options.Metering = None,
+    context: options.Context = None,
     labels: options.Rules = None,
+    label: options.Label = None,
     label_column: options.LabelColumn = None,
     benign: options.Benign = None,
     seed: options.Seed = _DEFAULT.seed,
@@ -52,46 +65,58 @@ def train(
     quiet: options.Quiet = False,
     json: options.Json = False,
 ) -> None:
-    """Train a model on labelled flows, and test it on some that are held out."""
+    """Train a model, and test it on flows that are held out."""
     from idsctl.artifacts.files import InputFile, open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.model_file import write_model
     from idsctl.artifacts.tables import BATCH_ROWS, open_artifact, write_table
     from idsctl.cli.run import Run, named_after
+    from idsctl.detection.admission import reading_for
     from idsctl.detection.voting import whole_flows
     from idsctl.inputs.flows import Flows
     from idsctl.inputs.reading import Reading
+    from idsctl.models.model import read_model
     from idsctl.network.partition import Partition
     from idsctl.reports import text
     from idsctl.reports.summaries import summarise_model
     from idsctl.selection.selection import Selection
-    from idsctl.training import committee
+    from idsctl.training import committee, updating
     from idsctl.training.folds import cross_validate
+    from idsctl.training.plan import Plan
 
     with Run(quiet, json, jobs) as run:
         settings = Settings(model, binary, branch, scaling, epochs, device, seed, run.jobs)
+        given = {"features": features, "partition": partition, "folds": folds}
         _check_options(settings, folds, predictions)
-        reading = Reading(labels, None, label_column, benign or [], run.jobs, timezone, profile)
-        files, others = open_inputs(inputs), (labels, features, partition)
-        target = run.output(output or named_after(inputs[0], f"{model}.joblib"), files, *others)
+        _check_update(update, momentum, settings, given | {"profile": profile, "context": context})
+        old = read_model(InputFile(update))[1] if update else None
+        reading = Reading(
+            labels, label, label_column, benign or [], run.jobs, timezone, profile, context=context
+        )
+        files, others = open_inputs(inputs), (labels, features, partition, update)
+        default = named_after(inputs[0], f"{old.model if old else model}.joblib")
+        target = run.output(output or default, files, *others)
         folds_target = run.output(predictions, files, *others) if predictions else None
         if folds_target and folds_target.path == target.path:
             raise UsageError("-o and --predictions name the same file")
 
-        plan = committee.Plan(
+        plan = Plan(
             settings,
             Selection.read(open_artifact(InputFile(features), Kind.FEATURES)) if features else None,
             Partition.read(InputFile(partition)) if partition else None,
         )
-        flows = Flows(files, reading, run.progress)
-        examples = flows.examples()
-        trained = committee.train(examples, plan, run.progress)
+        flows = Flows(files, reading_for(old, reading) if old else reading, run.progress)
+        if old:
+            trained = updating.update(old, flows, momentum, run.jobs)
+        else:
+            examples = flows.examples(plan.kind.needs_attacks)
+            trained = committee.train(examples, plan, run.progress)
         if folds:
             detections, evaluation = cross_validate(examples, plan, folds, run.progress)
             trained = replace(trained, cross_validation=evaluation)
 
-        given = {"features": features, "partition": partition, "folds": folds}
-        provenance = Provenance(flows.names, asdict(settings) | reading.settings() | given)
+        how = {"update": update, "momentum": momentum} if old else asdict(settings) | given
+        provenance = Provenance(flows.names, how | reading.settings())
         with target.open() as sink:  # The model takes its name last, so a failure spares both.
             write_model(sink, Header(Kind.MODEL, provenance), trained)
             if folds_target:
@@ -106,6 +131,19 @@ def train(
         if folds_target:
             run.say(f"Wrote {folds_target.name}")
         run.finish(target, summary, flows.totals)
+
+
+def _check_update(
+    update: str | None, momentum: float, settings: Settings, others: dict[str, Any]
+) -> None:
+    if not update:
+        if momentum != _MOMENTUM:
+            raise UsageError("--momentum needs --update")
+        return
+    shaping = ("model", "binary", "branch", "scaling", "epochs")
+    asked = [name for name in shaping if getattr(settings, name) != getattr(_DEFAULT, name)]
+    if asked := asked + [name for name, value in others.items() if value is not None]:
+        raise UsageError(f"--{asked[0]} does not apply to --update, which keeps the model as it is")
 
 
 def _check_options(settings: Settings, folds: int | None, predictions: str | None) -> None:

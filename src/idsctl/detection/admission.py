@@ -1,6 +1,7 @@
 """Whether a model may judge some flows at all."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,12 +9,33 @@ import pyarrow.compute as pc
 from idsctl.arrays import is_number
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError, listing
-from idsctl.flows.columns import by_name, name_key
+from idsctl.flows.columns import by_name, has_context, name_key
 from idsctl.flows.origin import CAPTURE, Origin, Profile
+from idsctl.inputs.flows import Flows
+from idsctl.inputs.reading import Reading
 from idsctl.models.model import Model
 
 
-def check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> None:
+def reading_for(model: Model, reading: Reading) -> Reading:
+    """Input is to be read as the model's training data was."""
+    return replace(
+        reading,
+        benign=reading.benign or model.origin.benign,
+        profile=model.origin.profile,
+        context=has_context(model.features),
+        expected=model.encoding,
+        classes=model.classes,
+        usual_label_column=model.origin.label_column,
+    )
+
+
+def admitted(model: Model, flows: Flows) -> Iterator[pa.RecordBatch]:
+    _check_fit(model, flows.schema, flows.origin, flows.name)
+    batches = _check_notation(model, flows.batches(), flows.name)
+    return _note_lone_packets(model, batches, flows.totals)
+
+
+def _check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> None:
     """Refuse flows that the model cannot judge. Nothing is ever filled in to make them fit."""
     if origin.profile != model.origin.profile:
         way_out = "train one on input of this kind"
@@ -27,16 +49,18 @@ def check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> Non
         )
     columns = {name_key(field.name): field for field in schema}
     if missing := [feature for feature in model.features if name_key(feature) not in columns]:
+        way_out = "add them, or train a model without them"
+        if all(has_context([feature]) for feature in missing):
+            way_out = "prepare the flows with --context, or train with --no-context"
         raise InputError(
-            f"{name}: the model needs columns that are missing here: {listing(missing)}; "
-            "add them, or train a model without them"
+            f"{name}: the model needs columns that are missing here: {listing(missing)}; {way_out}"
         )
     for feature in model.features:
         if feature not in model.categories and not is_number(columns[name_key(feature)].type):
             raise InputError(f"{name}: the model needs numbers in {feature}, but it holds none")
 
 
-def check_notation(
+def _check_notation(
     model: Model, flows: Iterable[pa.RecordBatch], name: str
 ) -> Iterator[pa.RecordBatch]:
     """Pass flows on, unless the first have numbers where the model knows names, or the reverse.
@@ -49,7 +73,7 @@ def check_notation(
         yield batch
 
 
-def note_lone_packets(
+def _note_lone_packets(
     model: Model, flows: Iterable[pa.RecordBatch], totals: Totals
 ) -> Iterator[pa.RecordBatch]:
     """Pass flows on, counting those of a kind that the CIC data sets left out."""

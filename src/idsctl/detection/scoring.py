@@ -5,9 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from idsctl.arrays import Array
+from idsctl.detection.drift import Drift
+from idsctl.detection.reasons import Reasons
 from idsctl.errors import InputError, UsageError, listing
 from idsctl.flows.columns import IDENTITY, by_name
 from idsctl.models.model import Model
+from idsctl.models.predictors import Scorer
 from idsctl.network.partition import Router
 from idsctl.parallel import ordered_map
 
@@ -40,6 +44,11 @@ def detection_schema(flows: pa.Schema) -> pa.Schema:
     return pa.schema([*identity_fields(flows), *JUDGEMENT])
 
 
+def scores_of(scorer: Scorer, features: Array, workers: int) -> Array:
+    slices = np.split(features, range(_SLICE_ROWS, len(features), _SLICE_ROWS))
+    return np.concatenate([*ordered_map(lambda rows: scorer.judge(rows, 2)[0], slices, workers)])
+
+
 class Detector:
     def __init__(
         self, model: Model, controller: str | None = None, name: str = "the model"
@@ -55,6 +64,8 @@ class Detector:
         self._names = pa.array([controller or member.controller for member in self._members])
         self._thresholds = np.array([member.threshold for member in self._members])
         self._router = Router(model.partition) if model.partition and not controller else None
+        self.drift = Drift(model)
+        self._reasons = Reasons(model)
         self._encoding = model.encoding
         self._classes = pa.array(model.classes)
         try:
@@ -72,8 +83,13 @@ class Detector:
         )
         return ordered_map(self._judge, slices, workers)
 
+    def scores(self, features: Array, workers: int) -> Array:
+        """Every member's score of every encoded flow, of shape (rows, members)."""
+        return np.column_stack([scores_of(each, features, workers) for each in self._scorers])
+
     def _judge(self, flows: pa.RecordBatch) -> pa.RecordBatch:
-        matrix = self._encoding.matrix(by_name(flows, self._encoding.features))
+        features = by_name(flows, self._encoding.features)
+        matrix = self._encoding.matrix(features)
         identity = identity_of(flows)
         judges = self._router.judges(identity) if self._router else np.ones((len(flows), 1), bool)
         scores, classes = np.zeros(judges.shape), np.zeros(judges.shape, int)
@@ -83,6 +99,8 @@ class Detector:
                     matrix if own.all() else matrix[own], self._thresholds[member]
                 )
                 scores[own, member], classes[own, member] = judged
+        flagged = classes > 0
+        self.drift.add(matrix, 2 * flagged.sum(axis=1) > judges.sum(axis=1))
 
         rows, members = np.nonzero(judges)
         carried = identity.append_column("label", flows["label"])
@@ -91,9 +109,25 @@ class Detector:
             self._names.take(members),
             scores[judges],
             self._thresholds[members],
-            classes[judges] > 0,
+            flagged[judges],
             self._classes.take(classes[judges]),
-            pa.nulls(len(rows), pa.string()),
+            self._explain(features, matrix, flagged, judges),
         ]
         schema = pa.schema([*identity.schema, *JUDGEMENT])
         return pa.RecordBatch.from_arrays([*kept, *judgement, label], schema=schema)
+
+    def _explain(
+        self, features: pa.RecordBatch, matrix: Array, flagged: Array, judges: Array
+    ) -> pa.Array:
+        """The reasons for each detection, which are null unless it is an alert."""
+        members, alerts = np.nonzero(flagged.T)
+        if not len(alerts):
+            return pa.nulls(judges.sum(), pa.string())
+        blame = [
+            scorer.blame(matrix.T.take(alerts[members == member], axis=1).T)
+            for member, scorer in enumerate(self._scorers)
+        ]
+        places = np.zeros(flagged.shape, int)
+        places[alerts, members] = np.arange(len(alerts))
+        reasons = self._reasons(features, alerts, np.concatenate(blame))
+        return reasons.take(pa.array(places[judges], mask=~flagged[judges]))

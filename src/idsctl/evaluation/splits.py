@@ -1,4 +1,8 @@
-"""Splitting rows for honest evaluation: stratified by class, with identical rows kept together."""
+"""Splitting rows for honest evaluation, class by class.
+
+Identical rows are kept together. Flows with host context are split by time instead, since each
+describes its neighbours.
+"""
 
 import warnings
 from dataclasses import dataclass
@@ -10,6 +14,9 @@ import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.errors import TrainingError
+from idsctl.flows.columns import has_context, lacking_for_context
+from idsctl.flows.examples import Examples
+from idsctl.flows.timing import end_times
 
 _COMMON_SHARE = 0.01
 
@@ -31,7 +38,19 @@ class Groups:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def is_common(self) -> Array:
+    def held_out(self, share: float, random: np.random.Generator) -> Array:
+        held: Array = (self._deal(random) <= share) & ~self._is_common()
+        return held
+
+    def two_samples(self, share: float, random: np.random.Generator) -> tuple[Array, Array]:
+        """Mark rows to learn from and rows to test on, `share` of all for each."""
+        # Dealt from the top, where every class has a row, however rare it is. A common row goes
+        # to both samples, since the features must serve it above all.
+        anywhere = random.random(len(self.of_row))
+        places = np.where(self._is_common(), anywhere, 1 - self._deal(random))
+        return places < share, (places >= share) & (places < 2 * share)
+
+    def _is_common(self) -> Array:
         """Mark the rows of any group that is a sizeable part of its class, as a flood's rows are.
 
         Such a group can go neither to both sides of a split nor, unlearned, to the far side.
@@ -41,19 +60,13 @@ class Groups:
         common: Array = (sizes > np.maximum(1, _COMMON_SHARE * class_sizes))[self.of_row]
         return common
 
-    def deal(self, random: np.random.Generator) -> Array:
+    def _deal(self, random: np.random.Generator) -> Array:
         """Give each row a place between 0 and 1, spread evenly over every class.
 
         The rows below 0.1 are then a stratified tenth. No class is wholly below any place short
         of 1, so holding rows out never takes a rare class away.
         """
-        shuffled = random.permutation(len(self))
-        by_class = shuffled[np.argsort(self.classes[shuffled], kind="stable")]
-        sizes = np.bincount(self.classes)
-        before, classes = np.cumsum(sizes) - sizes, self.classes[by_class]
-        places = np.empty(len(self))
-        places[by_class] = (np.arange(len(self)) - before[classes] + 1) / sizes[classes]
-        return places[self.of_row]
+        return _places(self.classes, random.permutation(len(self)))[self.of_row]
 
     def folds(self, count: int, seed: int) -> Array:
         """Return each row's fold."""
@@ -67,3 +80,44 @@ class Groups:
             for fold, (_, tested) in enumerate(splitter.split(self.classes, self.classes)):
                 folds[tested] = fold
         return folds[self.of_row]
+
+
+@dataclass(frozen=True)
+class Periods:
+    places: Array
+    """Each flow's place in time among those of its input and class: 1 is the earliest."""
+
+    @classmethod
+    def of(cls, examples: Examples, classes: Array) -> Self:
+        strata = examples.inputs.astype(int) * (classes.max() + 1) + classes
+        latest_first = np.argsort(end_times(examples.flows), kind="stable")[::-1]
+        return cls(_places(np.unique(strata, return_inverse=True)[1], latest_first))
+
+    def held_out(self, share: float, random: np.random.Generator) -> Array:
+        return self.places <= share
+
+    def two_samples(self, share: float, random: np.random.Generator) -> tuple[Array, Array]:
+        is_drawn = random.random(len(self.places)) < 2 * share
+        return is_drawn & (self.places > 0.5), is_drawn & (self.places <= 0.5)
+
+    def folds(self, count: int, seed: int) -> Array:
+        folds: Array = np.floor((1 - self.places) * count + 1e-9).astype(int)
+        if len(np.unique(folds)) < count:
+            raise TrainingError(f"too few flows of any one input and class for {count} folds")
+        return folds
+
+
+def splitting(examples: Examples, classes: Array) -> Groups | Periods:
+    if has_context(examples.features) and not lacking_for_context(examples.flows.schema):
+        return Periods.of(examples, classes)
+    return Groups.of(examples.flows.select(examples.features), classes)
+
+
+def _places(strata: Array, order: Array) -> Array:
+    """Number each stratum's members in that order, as shares of its size from above 0 up to 1."""
+    by_stratum = order[np.argsort(strata[order], kind="stable")]
+    sizes = np.bincount(strata)
+    before, own = np.cumsum(sizes) - sizes, strata[by_stratum]
+    places = np.empty(len(strata))
+    places[by_stratum] = (np.arange(len(strata)) - before[own] + 1) / sizes[own]
+    return places

@@ -29,6 +29,9 @@ TCP_FLAGS = ("fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr")
 """In the order of their bits, from the lowest."""
 FIN, SYN, RST, ACK = (1 << TCP_FLAGS.index(flag) for flag in ("fin", "syn", "rst", "ack"))
 
+WINDOWS = {"1m": 60, "15m": 900}
+"""The seconds that host context looks back."""
+
 _SENDERS = {"fwd": "the source", "bwd": "the destination"}
 _STATISTICS = {"min": "Least", "max": "Greatest", "mean": "Mean", "std": "Sample deviation of the"}
 _TEXT, _COUNT, _MEASURE = pa.string(), pa.int64(), pa.float32()
@@ -48,6 +51,11 @@ def _statistics_each_way(name: str, unit: str, meaning: str) -> Iterator[Column]
     for side, sender in _SENDERS.items():
         yield from _statistics(f"{side}_{name}", unit, f"{meaning} from {sender}")
     yield from _statistics(name, unit, f"{meaning} from either side")
+
+
+def _each_window(name: str, unit: str, meaning: str) -> Iterator[Column]:
+    for suffix, seconds in WINDOWS.items():
+        yield Column(f"{name}_{suffix}", _MEASURE, unit, f"In the {seconds} s before: {meaning}")
 
 
 def _early(name: str, kind: pa.DataType, unit: str, meaning: str) -> Column:
@@ -107,11 +115,41 @@ EARLY_PACKETS = (
     _early("gaps", _MEASURE, "s", "the time since the packet before; 0 for the first"),
     _early("flags", pa.uint8(), "", "the TCP flags of each, as one byte"),
 )
+CONTEXT = (
+    *_each_window("src_flows", "flows", "flows from the same source"),
+    *_each_window("src_hosts", "hosts", "the addresses that they went to"),
+    *_each_window("src_ports", "ports", "the ports that they went to"),
+    *_each_window("src_unanswered", "", "the share of them that had no packet back"),
+    *_each_window("dst_flows", "flows", "flows to the same destination"),
+    *_each_window("dst_hosts", "hosts", "the addresses that they came from"),
+    *_each_window("service_flows", "flows", "flows from this source to this address and port"),
+    *_each_window("service_unanswered", "", "the share of them that had no packet back"),
+    *_each_window("service_regularity", "", "1 if they were evenly spaced; 0 if under two"),
+    Column("service_gap", _MEASURE, "s", "Time since the last such flow ended; 900 at most"),
+)
 LABEL = Column("label", _TEXT, "", "`benign`, an attack's name, or null if unknown", Use.NEVER)
 
-COLUMNS = {column.name: column for column in (*_IDENTITY, *_BEHAVIOUR, *EARLY_PACKETS, LABEL)}
+METERED = (*_IDENTITY, *_BEHAVIOUR)
+COLUMNS = {column.name: column for column in (*METERED, *EARLY_PACKETS, *CONTEXT, LABEL)}
 IDENTITY = tuple(column.name for column in _IDENTITY)
 """The columns that detections and verdicts carry along from their flows."""
+
+
+def has_context(names: Iterable[str]) -> bool:
+    return not {column.name for column in CONTEXT}.isdisjoint(names)
+
+
+def lacking_for_context(schema: pa.Schema) -> list[str]:
+    needed = ("start", "duration", "src_ip", "dst_ip", "dst_port", "protocol")
+    return [name for name in needed if pa.field(name, COLUMNS[name].type) not in list(schema)]
+
+
+def with_context(schema: pa.Schema) -> pa.Schema:
+    """A source that does not count replies cannot say what went unanswered."""
+    has_replies = "bwd_packets" in schema.names
+    added = [(c.name, c.type) for c in CONTEXT if has_replies or "unanswered" not in c.name]
+    *others, label = schema
+    return pa.schema([*others, *added, label])
 
 
 def name_key(name: str) -> str:

@@ -1,6 +1,6 @@
-"""Labelled flows in memory, checked to be something a model can learn from."""
+"""Flows in memory, checked to be something a model can learn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,37 +21,45 @@ class Examples:
     origin: Origin
     features: list[str]
     set_aside: dict[str, str]
+    inputs: Array
+    """For each flow, the number of the input that it came from."""
 
     @classmethod
-    def of(cls, name: str, flows: pa.Table, origin: Origin) -> Self:
-        if flows["label"].null_count:
-            flows = flows.filter(pc.is_valid(flows["label"]))
-        _check_classes(name, flows)
+    def of(cls, name: str, flows: pa.Table, origin: Origin, inputs: Array) -> Self:
         candidates = find_features(flows, origin)
         if not candidates.features:
             reasons = listing(f"{each} is {why}" for each, why in candidates.set_aside.items())
             raise TrainingError(f"{name}: no column can serve as a feature. {reasons}".strip())
-        return cls(name, flows, origin, candidates.features, candidates.set_aside)
+        return cls(name, flows, origin, candidates.features, candidates.set_aside, inputs)
+
+    def only(self, kept: Array) -> Self:
+        if kept.all():
+            return self
+        return replace(self, flows=self.flows.filter(kept), inputs=self.inputs[kept])
 
     def classes(self) -> tuple[list[str], Array]:
-        """Return the class names, benign first, and each flow's position among them."""
-        found, rows = distinct(self.flows["label"])
+        """Return the class names, benign first, and each flow's position among them.
+
+        An unlabelled flow, which only a model of normal traffic is given, counts as benign.
+        """
+        found, rows = distinct(self.flows["label"].fill_null(BENIGN))
         names = [BENIGN, *sorted(set(found) - {BENIGN})]
         position = {name: index for index, name in enumerate(names)}
-        return names, np.array([position[name] for name in found])[rows]
+        return names, np.array([position[name] for name in found], int)[rows]
 
 
-def _check_classes(name: str, flows: pa.Table) -> None:
+def check_classes(name: str, flows: pa.Table) -> None:
     classes = sorted(pc.unique(flows["label"]).to_pylist())
     if not classes:
         raise TrainingError(
             f"{name}: no flow has a label; name a table's label column with --label-column, "
-            "or label a capture with --labels"
+            "label a capture with --labels, or learn what is normal with `train --model baseline`"
         )
     if len(classes) == 1:
         raise TrainingError(
             f"{name}: only one class is present ({classes[0]}); "
             "learning needs both benign flows and attacks"
+            + (", unless it is `train --model baseline`" if classes == [BENIGN] else "")
         )
     if BENIGN not in classes:
         raise TrainingError(

@@ -52,10 +52,10 @@ class Candidates:
 
 
 def find_features(flows: pa.Table, origin: Origin) -> Candidates:
-    """Sort the columns of labelled flows into features and the rest."""
+    """Sort the columns of flows into features and the rest."""
     features, set_aside = [], {}
-    classes, labels = distinct(flows["label"])
-    benign = labels == classes.index(BENIGN)
+    classes, labels = distinct(flows["label"].fill_null(BENIGN))
+    benign = np.array([name == BENIGN for name in classes], bool)[labels]
     for name in flows.column_names:
         is_own = origin.layout == UNKNOWN_LAYOUT and name not in ("flow_id", "label")
         reason = is_own and (
@@ -92,7 +92,7 @@ def _suspect_values(column: pa.ChunkedArray, benign: Array, classes: int) -> str
 def _mirrors_label(column: pa.ChunkedArray, benign: Array, classes: int) -> bool:
     """Whether benign rows all have one value that no attack has, and the others name classes."""
     of_benign = pc.unique(column.filter(benign))
-    if len(of_benign) > 1:
+    if len(of_benign) > 1 or classes < 2:
         return False
     of_attacks = pc.unique(column.filter(~benign))
     if pc.any(pc.is_in(of_attacks, of_benign)).as_py():

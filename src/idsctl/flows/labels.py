@@ -11,6 +11,8 @@ from idsctl.errors import InputError, listing
 BENIGN = "benign"
 ATTACK = "attack"
 """The class of an attack whose kind is not known, or not asked for."""
+ANOMALY = "anomaly"
+"""The class of a flow that is merely unlike normal traffic."""
 
 _BENIGN_NAMES = {"benign", "normal", "normal traffic", "benigntraffic", "legitimate"}
 _PLACEHOLDERS = {"", "-", "?", "nan", "null", "n/a", "no label", "needmanuallabel", "unlabeled"}

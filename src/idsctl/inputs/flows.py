@@ -3,19 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 
 from idsctl.arrays import is_number
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError, listing
-from idsctl.flows.columns import by_name, name_key
-from idsctl.flows.examples import Examples
+from idsctl.flows.columns import by_name, has_context, lacking_for_context, name_key, with_context
+from idsctl.flows.examples import Examples, check_classes
 from idsctl.flows.labels import Spellings, class_name
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
-from idsctl.inputs.opening import Source, open_sources
+from idsctl.inputs.opening import open_sources
 from idsctl.inputs.reading import Reading
 from idsctl.inputs.rules import Rules
+from idsctl.inputs.source import Source
 from idsctl.progress import Progress, silent
 
 
@@ -29,7 +31,7 @@ class Flows:
         self.names = [file.name for file in files]
         self.name = listing([source.name for source in self.sources], most=3)
         self.origin = _common_origin(self.sources)
-        self.schema = self._shared_columns()
+        self.schema = self._shared_columns(reading)
         self._check_metering(reading)
         self._reading = reading
         self._progress = progress
@@ -42,12 +44,14 @@ class Flows:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         flows = 0
-        for source in self.sources:
-            for batch in source.batches(self.totals):
+        for batches in self._of_each_source():
+            for batch in batches:
                 if len(batch):
                     flows += len(batch)
                     self._progress("Reading flows", flows, None)
                     yield self._labelled(self._conformed(batch))
+            if (unlisted := flows - sum(self.totals.flows_by_input)) > 0:
+                self.totals.flows_by_input.append(unlisted)
         self.totals.flows = flows
         self.totals.notes = _gathered(self.totals.notes, self.names)
         if not flows:
@@ -55,12 +59,27 @@ class Flows:
         if self._rules:
             self._rules.check_all_matched()
 
-    def examples(self) -> Examples:
-        """Read all the labelled flows into memory, to learn from."""
+    def examples(self, needs_attacks: bool = True) -> Examples:
+        """Read the flows into memory, to learn from: the labelled ones, if it needs attacks."""
         flows = pa.Table.from_batches(self.batches(), self.schema)
-        self.totals.skip("no label", flows["label"].null_count)
-        self.totals.flows -= flows["label"].null_count
-        return Examples.of(self.name, flows, self.origin)
+        sizes = self.totals.flows_by_input
+        inputs = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)[: len(flows)]
+        if needs_attacks and (unlabelled := flows["label"].null_count):
+            self.totals.skip("no label", unlabelled)
+            self.totals.flows -= unlabelled
+            is_labelled = flows["label"].is_valid().to_numpy()
+            flows, inputs = flows.filter(is_labelled), inputs[is_labelled]
+        if needs_attacks:
+            check_classes(self.name, flows)
+        return Examples.of(self.name, flows, self.origin, inputs)
+
+    def _of_each_source(self) -> Iterator[Iterator[pa.RecordBatch]]:
+        if logs := [source for source in self.sources if source.awaits_context]:
+            from idsctl.inputs.sensors import in_context  # numba is slow to import.
+
+            of_each_log = in_context(logs, self.totals, self._progress)
+        for source in self.sources:
+            yield next(of_each_log) if source.awaits_context else source.batches(self.totals)
 
     def _check_metering(self, reading: Reading) -> None:
         if reading.expected:  # Then the model chose, and admits or refuses the flows itself.
@@ -72,12 +91,20 @@ class Flows:
             )
         if reading.packets not in (0, self.origin.packets):
             raise InputError(f"{self.name}: holds flows, but --packets needs captures")
+        if reading.context and not has_context(self.schema.names):
+            raise InputError(
+                f"{self.name}: --context needs times, addresses and ports, in a known layout"
+                if lacking_for_context(self.schema) or self.origin.layout == UNKNOWN_LAYOUT
+                else f"{self.name}: these flows are already prepared; give --context to "
+                "`idsctl prepare`, with the original input"
+            )
 
-    def _shared_columns(self) -> pa.Schema:
+    def _shared_columns(self, reading: Reading) -> pa.Schema:
         columns: dict[str, list[pa.Field]] = {}
         for source in self.sources:
-            for field in source.schema:
-                columns.setdefault(name_key(field.name), []).append(field)
+            for field in with_context(source.schema) if source.awaits_context else source.schema:
+                if reading.context is not False or not has_context([field.name]):
+                    columns.setdefault(name_key(field.name), []).append(field)
         shared, lost = [], []
         for fields in columns.values():
             kinds = {field.type for field in fields} - {pa.null()} or {pa.float64()}

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import Protocol
 
 import pyarrow as pa
 
@@ -19,19 +18,10 @@ from idsctl.flows.labels import class_names
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.capture.magic import is_capture
 from idsctl.inputs.reading import Reading
+from idsctl.inputs.source import Source
 from idsctl.inputs.tables.formats.cells import NoFlowsError
 
 _COMPARED_BYTES = 1 << 16
-
-
-class Source(Protocol):
-    """Its schema is known before it is read, and has `flow_id` and `label`."""
-
-    name: str
-    schema: pa.Schema
-    origin: Origin
-
-    def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]: ...
 
 
 def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> list[Source]:
@@ -114,6 +104,8 @@ def _pieces(file: InputFile) -> Iterator[bytes]:
 
 
 class _PreparedSource:
+    awaits_context = False
+
     def __init__(self, artifact: TableArtifact, reading: Reading) -> None:
         artifact.require(["flow_id", "label"])
         origin = artifact.details(Origin)

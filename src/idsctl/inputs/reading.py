@@ -20,6 +20,8 @@ class Reading:
     profile: Profile | None = None
     """How to meter captures, if not by the standard profile."""
     packets: int = 0
+    context: bool | None = None
+    """Whether flows get host context. By default those of captures and sensors' logs do."""
     expected: Encoding | None = None
     """The features of the model that will score the flows, which settle any doubtful type."""
     classes: list[str] = field(default_factory=list)
@@ -42,4 +44,6 @@ class Reading:
             "profile": self.profile,
             "packets": self.packets,
         }
-        return {option: value for option, value in given.items() if value}
+        return {option: value for option, value in given.items() if value} | (
+            {} if self.context is None else {"context": self.context}
+        )

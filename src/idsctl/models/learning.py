@@ -14,6 +14,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn, update_bn
 from idsctl.arrays import Array
 from idsctl.errors import IdsctlError
 from idsctl.flows.encoding import quantile_knots
+from idsctl.models.boosting import mimic
 from idsctl.models.export import to_onnx
 from idsctl.models.predictors import Network, Scale
 from idsctl.models.registry import Device, Scaling
@@ -29,6 +30,7 @@ _STATISTICS_STEPS = 16
 _PATIENCE = 5
 _NEGLIGIBLE_GAIN = 1e-4
 _KNOTS = 256
+_MIMICKED_ROWS = 20_000
 
 
 def fit_network(build: Callable[[], nn.Module], task: Task) -> Fitted:
@@ -46,7 +48,14 @@ def fit_network(build: Callable[[], nn.Module], task: Task) -> Fitted:
     torch.backends.cudnn.deterministic = True
     network = build().to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     best, losses = _train(network, tensors(task.training), tensors(task.held_out), task)
-    return Fitted(Network(scales, to_onnx(best.cpu(), len(scales))), losses)
+    graph = to_onnx(best.cpu(), len(scales))
+
+    features = task.training.features
+    sample = features[
+        np.random.default_rng(settings.seed).permutation(len(features))[:_MIMICKED_ROWS]
+    ]
+    scores, _ = Network(scales, graph).scorer(len(scales), task.class_count).judge(sample, 1)
+    return Fitted(Network(scales, graph, mimic(sample, scores, task)), losses)
 
 
 def choose_device(wanted: Device) -> torch.device:

@@ -1,6 +1,7 @@
 """A trained model: everything that scoring needs, and how well it did on held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from idsctl.artifacts import model_file
 from idsctl.artifacts.files import InputFile
@@ -9,7 +10,9 @@ from idsctl.artifacts.tables import find_artifact
 from idsctl.evaluation.scorecard import Evaluation
 from idsctl.flows.encoding import Encoding
 from idsctl.flows.origin import Origin
+from idsctl.models.calibration import Calibration
 from idsctl.models.predictors import Predictor
+from idsctl.models.usual import Usual
 from idsctl.network.partition import Partition
 
 
@@ -21,7 +24,18 @@ class Member:
     selected: list[str]
     predictor: Predictor
     threshold: float
+    calibration: Calibration
     losses: list[float]
+
+
+@dataclass(frozen=True)
+class Update:
+    """One recalibration on local traffic."""
+
+    inputs: str
+    flows: int
+    left_out: int
+    """Unlabelled flows that the model convicted."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,13 @@ class Model:
     training_flows: int
     members: list[Member]
     partition: Partition | None
+    usual: list[Usual]
+    """For each feature."""
+    giveaways: dict[str, float] = field(default_factory=dict)
+    """Features that nearly decide the label alone, with the balanced accuracy of each."""
+    conflicts: int = 0
+    """Training flows that are alike in every feature to one of another class."""
+    updates: list[Update] = field(default_factory=list)
     validation: Evaluation | None = None
     cross_validation: Evaluation | None = None
 
@@ -45,6 +66,23 @@ class Model:
             raise ValueError("the members are not one for each controller")
         if not all(0 < member.threshold < 1 for member in self.members):
             raise ValueError("a threshold is not between 0 and 1")
+        if len(self.usual) != len(self.features):
+            raise ValueError("the usual values are not one for each feature")
+
+    @property
+    def calibrated_on(self) -> int:
+        """The benign flows whose scores the thresholds rest on."""
+        return min(member.calibration.benign_flows for member in self.members)
+
+    def within(self, false_alarm_rate: float) -> Self:
+        """Move each threshold. A rate too small to have been measured never lowers one."""
+        is_measured = false_alarm_rate * self.calibrated_on >= 1
+
+        def moved(member: Member) -> Member:
+            threshold = member.calibration.within(false_alarm_rate)
+            return replace(member, threshold=max(threshold, 0 if is_measured else member.threshold))
+
+        return replace(self, members=[*map(moved, self.members)])
 
     @property
     def encoding(self) -> Encoding:

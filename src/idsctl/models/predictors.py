@@ -13,6 +13,9 @@ class Scorer(Protocol):
     def judge(self, features: Array, threshold: float) -> tuple[Array, Array]:
         """Return each row's attack score, and its class: 0 unless the score meets the threshold."""
 
+    def blame(self, features: Array) -> Array:
+        """How much each feature added to each row's score, of shape (rows, features)."""
+
 
 class Forest(Struct, frozen=True):
     """Boosted trees as little-endian arrays, each tree padded to `MOST_LEAVES` entries.
@@ -27,6 +30,8 @@ class Forest(Struct, frozen=True):
     thresholds: bytes  # float32, for each split
     ruled_out: bytes  # uint32 with a bit for each leaf, for each split; 0 in the padding
     leaves: bytes  # float32, for each leaf
+    targets: bytes = b""
+    """If given, an int32 for each leaf, which adds to that output instead."""
 
 
 class Trees(Struct, frozen=True, tag="trees", tag_field="runtime"):
@@ -35,6 +40,8 @@ class Trees(Struct, frozen=True, tag="trees", tag_field="runtime"):
     namer: Forest | None
     """Chooses among `attack_classes`, if there are several."""
     attack_classes: list[int]
+    explainer: Forest
+    """Has an output for each feature: its part in the log-odds."""
 
     def scorer(self, features: int, classes: int) -> Scorer:
         from idsctl.models.runtimes.forest import TreesScorer
@@ -53,6 +60,8 @@ class Network(Struct, frozen=True, tag="onnx", tag_field="runtime"):
     scales: list[Scale]
     graph: bytes
     """ONNX with its weights, from the scaled features to a logit for each class."""
+    explainer: Forest | None = None
+    """As that of `Trees`. It is learned from the finished network."""
 
     def scorer(self, features: int, classes: int) -> Scorer:
         from idsctl.models.runtimes.network import NetworkScorer
@@ -60,5 +69,38 @@ class Network(Struct, frozen=True, tag="onnx", tag_field="runtime"):
         return NetworkScorer(self, features, classes)
 
 
-Predictor = Trees | Network
+class Quantity(Struct, frozen=True):
+    """One axis: the logarithm of a feature in `unit`s, less `mean`, over `spread`."""
+
+    column: int
+    unit: float
+    mean: float
+    spread: float
+    weight: float
+
+
+class Nominal(Struct, frozen=True):
+    """An axis for each common value of a feature, and one for any that was never seen."""
+
+    column: int
+    common: list[float]
+    seen: list[float]
+    weight: float
+
+
+class Habits(Struct, frozen=True, tag="habits", tag_field="runtime"):
+    quantities: list[Quantity]
+    nominals: list[Nominal]
+    centres: bytes
+    """Little-endian float32 of shape (habits, axes)."""
+    repetition: list[int]
+    """The columns that count how often a flow's like has just occurred."""
+
+    def scorer(self, features: int, classes: int) -> Scorer:
+        from idsctl.models.runtimes.habits import HabitsScorer
+
+        return HabitsScorer(self, features, classes)
+
+
+Predictor = Trees | Network | Habits
 """`scorer` raises ValueError if the data does not fit that many features and classes."""

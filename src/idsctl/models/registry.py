@@ -29,12 +29,15 @@ class ModelKind:
     """The settings that apply to this kind, beyond those that apply to all."""
     reads_unselected: Callable[[Settings], bool] = lambda settings: False
     """Whether the model also takes the features that selection left out."""
+    needs_attacks: bool = True
+    """If not, it learns from benign and unlabelled flows alone."""
 
 
 _NETWORK_OPTIONS = ("scaling", "epochs", "device")
 
 MODELS = {
     "trees": ModelKind("idsctl.models.trees"),
+    "baseline": ModelKind("idsctl.models.baseline", needs_attacks=False),
     "pcnn": ModelKind(
         "idsctl.models.pcnn",
         options=("branch", *_NETWORK_OPTIONS),

@@ -1,6 +1,6 @@
 """What a kind of model is given to fit, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from idsctl.arrays import Array
@@ -15,12 +15,19 @@ class Rows:
     classes: Array
     """0 is benign."""
 
+    def only(self, kept: Array) -> "Rows":
+        return Rows(self.features.T.compress(kept, axis=1).T, self.classes[kept])
+
 
 @dataclass(frozen=True)
 class Task:
     training: Rows
     held_out: Rows
     class_count: int
+    features: list[str]
+    nominal: Collection[str]
+    usual: Array
+    """Each feature's usual value among benign flows."""
     selected: list[int]
     """The columns that feature selection chose; all of them if there was none."""
     settings: Settings
@@ -33,3 +40,5 @@ class Fitted:
     predictor: Predictor
     losses: list[float]
     """The loss on the held-out rows after each step. The predictor is that of the lowest."""
+    again: Callable[[Rows], Predictor] | None = None
+    """Fits the predictor to keep, on all the rows, once the held-out ones have served."""

@@ -4,124 +4,72 @@ One forest tells attacks from benign flows and a second names the attacks. So ra
 nothing from the decision that matters most, and only alerts pay for being named.
 """
 
-import json
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-import xgboost
 
-from idsctl.models.predictors import MOST_LEAVES, Forest, Trees
+from idsctl.flows.columns import has_context
+from idsctl.models.boosting import Grown, Stage, grow
+from idsctl.models.forests import to_explainer, to_forest
+from idsctl.models.predictors import Trees
 from idsctl.models.task import Fitted, Rows, Task
 
-_BINS = 1024
-_GROWTH = {
-    "tree_method": "hist",
-    "grow_policy": "lossguide",
-    "max_depth": 0,
-    "max_leaves": MOST_LEAVES,
-    "max_bin": _BINS,
+_DETECTOR = {"objective": "binary:logistic", "eta": 0.08}
+_NAMER = {
+    "objective": "multi:softprob",
+    "eta": 0.25,
+    "max_delta_step": 2,
     "reg_lambda": 0.5,
     "min_child_weight": 0.05,
-    "base_score": 0.5,  # Log-odds of 0, so that the leaves are the whole model.
-    "verbosity": 0,
 }
-_DETECTOR = {"objective": "binary:logistic", "eta": 0.08}
-_NAMER = {"objective": "multi:softprob", "eta": 0.25, "max_delta_step": 2}
-_DETECTOR_ROUNDS, _NAMER_ROUNDS = 800, 120
-_PATIENCE = 30
-_ROWS_PER_TREE = 0.8
-_COLUMNS_PER_TREE, _FEWEST_COLUMNS = 0.3, 10
+_DETECTOR_ROUNDS, _BEHAVIOUR_ROUNDS, _NAMER_ROUNDS = 800, 150, 120
+_REGROWN_BELOW = 500_000
+"""Rows. With more, the tenth that was held out is not worth growing everything again."""
 
 
 def fit(task: Task) -> Fitted:
+    attack_classes = np.setdiff1d(task.training.classes, [0])
+
     def detection(rows: Rows) -> Rows:
         return Rows(rows.features, rows.classes > 0)
-
-    detector, losses = _boost(task, detection, _DETECTOR, _DETECTOR_ROUNDS)
-    attack_classes = np.setdiff1d(task.training.classes, [0])
 
     def naming(rows: Rows) -> Rows:
         known = np.isin(rows.classes, attack_classes)
         return Rows(rows.features[known], np.searchsorted(attack_classes, rows.classes[known]))
 
+    detector = grow(_detecting(task), detection(task.training), detection(task.held_out), task)
     namer = None
     if len(attack_classes) > 1:
-        namer, _ = _boost(task, naming, _NAMER | {"num_class": len(attack_classes)}, _NAMER_ROUNDS)
-    return Fitted(Trees(detector, namer, attack_classes.tolist()), losses)
+        stage = Stage(task.selected, _NAMER | {"num_class": len(attack_classes)}, _NAMER_ROUNDS)
+        namer = grow([stage], naming(task.training), naming(task.held_out), task)
+
+    def stored(detector: Grown, namer: Grown | None) -> Trees:
+        names = to_forest(namer.trees, len(attack_classes)) if namer else None
+        explainer = to_explainer(detector.trees, task.usual)
+        return Trees(to_forest(detector.trees), names, attack_classes.tolist(), explainer)
+
+    def again(rows: Rows) -> Trees:
+        regrown = grow(detector.stages, detection(rows), None, task)
+        return stored(regrown, namer and grow(namer.stages, naming(rows), None, task))
+
+    is_worth_it = len(task.training.classes) < _REGROWN_BELOW
+    return Fitted(stored(detector, namer), detector.losses, again if is_worth_it else None)
 
 
-def _boost(
-    task: Task, pose: Callable[[Rows], Rows], goal: dict[str, Any], rounds: int
-) -> tuple[Forest, list[float]]:
-    """Grow trees on the rows as `pose` puts them, until the held-out loss stops falling."""
-    training, held_out = pose(task.training), pose(task.held_out)
-    if not len(held_out.classes):  # Every attack class is too rare to spare a row.
-        held_out = training
-    columns, jobs = task.selected, task.settings.jobs
-    share = min(1, max(_COLUMNS_PER_TREE, _FEWEST_COLUMNS / len(columns)))
-    # Where every tree sees every column, it takes drawn rows to make members differ.
-    draws = {"colsample_bytree": share, "subsample": 1 if share < 1 else _ROWS_PER_TREE}
-    history: dict[str, Any] = {}
-    booster = xgboost.train(
-        _GROWTH | goal | draws | {"seed": task.settings.seed, "nthread": jobs},
-        xgboost.QuantileDMatrix(
-            training.features[:, columns], training.classes, max_bin=_BINS, nthread=jobs
-        ),
-        rounds,
-        evals=[(xgboost.DMatrix(held_out.features[:, columns], held_out.classes), "held_out")],
-        evals_result=history,
-        early_stopping_rounds=_PATIENCE,
-        verbose_eval=False,
-        callbacks=[_Reporter(task.advance, rounds)],
-    )
-    (losses,) = history["held_out"].values()
-    best = booster[: booster.best_iteration + 1]
-    return to_forest(best, columns, goal.get("num_class", 1)), losses
+def _detecting(task: Task) -> list[Stage]:
+    """Given host context, the first trees see nothing but that and the protocol.
 
-
-class _Reporter(xgboost.callback.TrainingCallback):
-    def __init__(self, advance: Callable[[int, int], None], rounds: int) -> None:
-        self._advance = advance
-        self._rounds = rounds
-
-    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-        self._advance(epoch + 1, self._rounds)
-        return False
-
-
-def to_forest(booster: xgboost.Booster, columns: list[int], outputs: int) -> Forest:
-    """`columns` gives the place of each of the booster's features among the model's."""
-    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-    shape = (len(trees), MOST_LEAVES)
-    splits = np.zeros(shape, [("column", "<i4"), ("limit", "<f4"), ("ruled_out", "<u4")])
-    leaves = np.zeros(shape, "<f4")
-    for index, tree in enumerate(trees):
-        its_splits, its_leaves = _flatten(tree, columns)
-        splits[index, : len(its_splits)] = its_splits
-        leaves[index, : len(its_leaves)] = its_leaves
-    # XGBoost goes right from its limit on; a forest goes right above its threshold.
-    thresholds = np.nextafter(splits["limit"], np.float32(-np.inf))
-    arrays = (splits["column"], thresholds, splits["ruled_out"], leaves)
-    return Forest(outputs, *(array.tobytes() for array in arrays))
-
-
-def _flatten(
-    tree: dict[str, Any], columns: list[int]
-) -> tuple[list[tuple[int, float, int]], list[float]]:
-    splits: list[tuple[int, float, int]] = []
-    leaves: list[float] = []
-
-    def visit(node: int) -> None:
-        value = tree["split_conditions"][node]
-        if tree["left_children"][node] < 0:
-            leaves.append(value)
-            return
-        first = len(leaves)
-        visit(tree["left_children"][node])
-        left_leaves = (1 << len(leaves)) - (1 << first)
-        splits.append((columns[tree["split_indices"][node]], value, left_leaves))
-        visit(tree["right_children"][node])
-
-    visit(0)
-    return splits, leaves
+    Ports and sizes would tell the training attacks apart sooner, but the next attack has others.
+    Those trees may never find a host less suspect for doing more, or being answered less.
+    """
+    whole = Stage(task.selected, _DETECTOR, _DETECTOR_ROUNDS)
+    names = {column: task.features[column] for column in task.selected}
+    context = [column for column, name in names.items() if has_context([name])]
+    if not context:
+        return [whole]
+    rising = frozenset(column for column in context if names[column] != "service_gap")
+    behaviour = context + [column for column, name in names.items() if name == "protocol"]
+    return [
+        Stage(behaviour, _DETECTOR, _BEHAVIOUR_ROUNDS, rising),
+        replace(whole, goal=_DETECTOR | {"reg_lambda": 5}, rising=rising),
+    ]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from idsctl.evaluation.scorecard import Evaluation, Scorecard
 from idsctl.flows.origin import Origin
-from idsctl.models.model import Model
+from idsctl.models.model import Model, Update
 from idsctl.network.partition import Controllers
 from idsctl.reports.findings import ClassCounts, Pair, Pairs, Period
 from idsctl.selection.selection import Selection
@@ -61,6 +61,12 @@ class ModelSummary:
     profile: str | None
     training_flows: int
     members: dict[str, MemberSummary]
+    false_alarms_per_million: int
+    """Benign flows that a member can be expected to flag."""
+    calibrated_on: int
+    giveaways: dict[str, float]
+    conflicts: int
+    updates: list[Update]
     validation: Evaluation | None
     cross_validation: Evaluation | None
 
@@ -150,6 +156,7 @@ def summarise_subnets(nodes: pa.Table, controllers: Controllers) -> SubnetsSumma
 
 
 def summarise_model(model: Model) -> ModelSummary:
+    rates = [member.calibration.false_alarm_rate(member.threshold) for member in model.members]
     return ModelSummary(
         model=model.model,
         features=model.features,
@@ -162,6 +169,11 @@ def summarise_model(model: Model) -> ModelSummary:
             member.controller: MemberSummary(member.selected, member.threshold, member.losses)
             for member in model.members
         },
+        false_alarms_per_million=round(1e6 * sum(rates) / len(rates)),
+        calibrated_on=model.calibrated_on,
+        giveaways=model.giveaways,
+        conflicts=model.conflicts,
+        updates=model.updates,
         validation=model.validation,
         cross_validation=model.cross_validation,
     )

@@ -7,6 +7,7 @@ from idsctl.artifacts.totals import Totals
 from idsctl.errors import listing
 from idsctl.evaluation.metrics import Metrics
 from idsctl.evaluation.scorecard import Evaluation
+from idsctl.flows.labels import ANOMALY
 from idsctl.reports.report import Report
 from idsctl.reports.summaries import (
     FlowsSummary,
@@ -118,12 +119,46 @@ def _model(summary: ModelSummary) -> Iterator[Block]:
         f"{counted(len(summary.features), 'feature')} and {len(summary.classes)} classes"
     )
     yield from _set_aside(summary.set_aside)
-    if summary.validation:
-        yield from _evaluation("Held out to stop training", summary.validation)
+    for update in summary.updates:
+        yield (
+            f"Recalibrated on {counted(update.flows, 'flow')} of {update.inputs}, leaving out "
+            f"{update.left_out:,} unlabelled that it convicted."
+        )
+    is_tested = summary.validation or summary.updates or ANOMALY in summary.classes
+    yield from _cautions(summary)
+    if is_tested:
+        yield _false_alarms(summary)
     else:
         yield "Too few distinct flows to hold any out, so it has not been tested."
+    if summary.validation:
+        yield from _evaluation("Held out to stop training", summary.validation)
     if summary.cross_validation:
         yield from _evaluation("Cross-validated", summary.cross_validation)
+
+
+def _cautions(summary: ModelSummary) -> Iterator[str]:
+    if summary.giveaways:
+        alone = listing((f"{name} ({percent(it)})" for name, it in summary.giveaways.items()), 4)
+        yield (
+            f"Caution: one feature alone nearly decides the label: {alone}. "
+            "If that is a quirk of this data, the results below will not hold elsewhere."
+        )
+    if summary.conflicts:
+        yield (
+            f"Caution: {summary.conflicts:,} flows are duplicates with conflicting labels: "
+            "alike in every feature, but not in class."
+        )
+
+
+def _false_alarms(summary: ModelSummary) -> str:
+    thresholds = ", ".join(f"{member.threshold:.3g}" for member in summary.members.values())
+    expected = f"about {summary.false_alarms_per_million:,}"
+    if not summary.false_alarms_per_million:  # The rule of three, for 95% confidence.
+        expected = f"under {min(10**6, round(3e6 / summary.calibrated_on)):,}"
+    return (
+        f"At threshold {thresholds}, expect {expected} false alarms per million benign flows, "
+        f"going by {summary.calibrated_on:,} of them."
+    )
 
 
 def _verdicts(summary: VerdictsSummary) -> Iterator[Block]:

@@ -2,7 +2,7 @@
 
 The paper counts one tree's errors on a small sample. A search learns the noise in that count and
 drops features that a real model needs. The default trial is steadier: a small forest on more rows,
-charged for its squared error, with size doing little more than breaking ties.
+charged for its squared error, and up to half of the features size does little but break ties.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import numpy as np
 
 from idsctl.arrays import Array
 from idsctl.errors import TrainingError
-from idsctl.evaluation.splits import Groups
+from idsctl.evaluation.splits import splitting
 from idsctl.flows.encoding import Encoding, quantile_knots
 from idsctl.flows.examples import Examples
 from idsctl.parallel import ordered_map
@@ -31,6 +31,8 @@ class _Trial:
     trees: int
     tries: int
     counts_errors: bool
+    surcharge: float = 0
+    """On the share of features beyond one half."""
 
 
 class Fitness:
@@ -40,20 +42,18 @@ class Fitness:
         self, examples: Examples, settings: SearchSettings, random: np.random.Generator
     ) -> None:
         if settings.error_weight is None:
-            self._trial = _Trial(0.9999, sample=0.5, trees=6, tries=6, counts_errors=False)
+            self._trial = _Trial(
+                0.9999, sample=0.5, trees=6, tries=6, counts_errors=False, surcharge=0.01
+            )
         else:
             every = len(examples.features)
             self._trial = _Trial(settings.error_weight, 0.1, 1, every, counts_errors=True)
 
         _, classes = examples.classes()
         flows = examples.flows.select(examples.features)
-        groups = Groups.of(flows, classes)
-        # Dealt from the top, where every class has a row, however rare it is. A common row goes
-        # to both samples, since the features must serve it above all.
-        places = np.where(groups.is_common(), random.random(len(flows)), 1 - groups.deal(random))
         share = min(self._trial.sample, MOST_SAMPLED_ROWS / len(flows))
-        grown_on = np.flatnonzero(places < share)
-        tested_on = np.flatnonzero((places >= share) & (places < 2 * share))
+        samples = splitting(examples, classes).two_samples(share, random)
+        grown_on, tested_on = map(np.flatnonzero, samples)
         if len(np.unique(classes[tested_on] > 0)) < 2:
             raise TrainingError(
                 f"{examples.name}: too few distinct benign flows or attacks to compare features on"
@@ -88,7 +88,8 @@ class Fitness:
             return _WORST
         trial = self._trial
         error = self.error_rate(mask) if trial.counts_errors else np.mean(self._misses(mask) ** 2)
-        return float(trial.error_weight * error + (1 - trial.error_weight) * mask.mean())
+        size = (1 - trial.error_weight) * mask.mean() + trial.surcharge * max(0, mask.mean() - 0.5)
+        return float(trial.error_weight * error + size)
 
     def _misses(self, mask: Array) -> Array:
         """How far each tested row's predicted chance is from the truth."""

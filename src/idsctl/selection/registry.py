@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-METHODS = {"bho": "idsctl.selection.black_hole"}
+METHODS = {"bho": "idsctl.selection.black_hole", "hs": "idsctl.selection.harmony"}
 
 
 @dataclass(frozen=True)

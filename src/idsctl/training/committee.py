@@ -1,6 +1,6 @@
 """Fitting a model: one member, or one for each controller, all on the same split of the rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
@@ -8,121 +8,140 @@ import numpy as np
 
 from idsctl.arrays import Array
 from idsctl.artifacts.tables import BATCH_ROWS
-from idsctl.detection.scoring import Detector
+from idsctl.detection.scoring import Detector, scores_of
 from idsctl.detection.voting import vote
-from idsctl.errors import InputError, TrainingError, listing
-from idsctl.evaluation.scorecard import Scorecard
-from idsctl.evaluation.splits import Groups
-from idsctl.flows.columns import name_key
+from idsctl.errors import TrainingError
+from idsctl.evaluation.scorecard import Evaluation, Scorecard
+from idsctl.evaluation.splits import Groups, Periods, splitting
 from idsctl.flows.encoding import Encoding
 from idsctl.flows.examples import Examples
-from idsctl.flows.labels import ATTACK, BENIGN
+from idsctl.models.calibration import Calibration, histogram
 from idsctl.models.model import Member, Model
-from idsctl.models.registry import MODELS, Settings
+from idsctl.models.predictors import Habits, Predictor
+from idsctl.models.registry import MODELS
 from idsctl.models.task import Fitted, Rows, Task
-from idsctl.network.partition import Partition
+from idsctl.models.usual import Usual
 from idsctl.progress import Progress, silent
-from idsctl.selection.selection import Selection
+from idsctl.training import cautions
+from idsctl.training.plan import Plan
 
 HELD_OUT_SHARE = 0.1
 FEWEST_FLOWS = 10
-MOST_CLASSES = 200
-_THRESHOLD = 0.5
-
-
-@dataclass(frozen=True)
-class Plan:
-    settings: Settings
-    selection: Selection | None = None
-    partition: Partition | None = None
-
-    def selected(self, examples: Examples) -> dict[str, list[str]]:
-        """Return each member's features. A lone member is named after its kind of model."""
-        names = self.partition.controllers.names if self.partition else [self.settings.model]
-        if self.selection is None:
-            return dict.fromkeys(names, examples.features)
-        ours = {name_key(feature): feature for feature in examples.features}
-        chosen = {name: self.selection.selected_for(name) for name in names}
-        wanted = {feature for features in chosen.values() for feature in features}
-        if missing := sorted(feature for feature in wanted if name_key(feature) not in ours):
-            raise InputError(
-                f"{examples.name}: selected features are missing here: {listing(missing)}; "
-                "run `idsctl select` on these flows"
-            )
-        return {name: [ours[name_key(feature)] for feature in chosen[name]] for name in names}
-
-    def features(self, examples: Examples) -> list[str]:
-        """Return the features that any member reads."""
-        if MODELS[self.settings.model].reads_unselected(self.settings):
-            return examples.features
-        wanted = {feature for features in self.selected(examples).values() for feature in features}
-        return [feature for feature in examples.features if feature in wanted]
-
-    def classes(self, examples: Examples) -> tuple[list[str], Array]:
-        """Return the names of the classes to learn, and each flow's position among them."""
-        names, classes = examples.classes()
-        if self.settings.binary:
-            return [BENIGN, ATTACK], np.minimum(classes, 1)
-        if len(names) > MOST_CLASSES:
-            raise TrainingError(
-                f"{examples.name}: the label has {len(names):,} classes, and {MOST_CLASSES} is the "
-                "most; check --label-column, or train with --binary"
-            )
-        return names, classes
-
-    def groups(self, examples: Examples) -> Groups:
-        return Groups.of(examples.flows.select(examples.features), self.classes(examples)[1])
+ANOMALY_BUDGET = 0.001
+"""The false-alarm rate of a model that has no attacks to weigh its errors against."""
+_ANOMALY_FOLDS = 4
+_SAMPLED_ROWS = 100_000
 
 
 def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
-    settings, features = plan.settings, plan.features(examples)
+    """Fit members without some rows, calibrate and validate on those, and fit again if it pays."""
+    if not plan.kind.needs_attacks:
+        examples = examples.only(examples.classes()[1] == 0)
     names, classes = plan.classes(examples)
-    if len(classes) < FEWEST_FLOWS or len(np.unique(classes > 0)) < 2:
-        raise TrainingError(
-            f"{examples.name}: too few flows to learn from; "
-            f"it takes {FEWEST_FLOWS}, with both benign flows and attacks among them"
-        )
-    held = _held_out(examples, plan)
-    training, held_out = examples.flows.select(features).filter(~held), examples.flows.filter(held)
+    _check_enough(examples, plan, classes)
+    split = splitting(examples, classes)
+    held_sets = _held_out(split, plan)
 
-    encoding = Encoding.fit(training, features)
-    learned_from = Rows(encoding.matrix(training), classes[~held])
-    stopped_on = Rows(encoding.matrix(held_out), classes[held]) if held.any() else learned_from
-    kind = import_module(MODELS[settings.model].module)
-    members = []
+    features = plan.features(examples)
+    flows = examples.flows.select(features)
+    encoding = Encoding.fit(flows.filter(~np.all(held_sets, axis=0)), features)
+    rows = Rows(encoding.matrix(flows), classes)
+    usual = _usual(rows, encoding)
+
+    members, trials = [], []
     for index, (controller, selected) in enumerate(plan.selected(examples).items()):
         task = Task(
-            training=learned_from,
-            held_out=stopped_on,
+            training=rows,
+            held_out=rows,
             class_count=len(names),
+            features=features,
+            nominal=encoding.categories,
+            usual=np.array([each.value for each in usual]),
             selected=[features.index(feature) for feature in selected],
-            settings=replace(settings, seed=settings.seed + index),
+            settings=replace(plan.settings, seed=plan.settings.seed + index),
             advance=partial(progress, f"Training {controller}"),
         )
-        fitted: Fitted = kind.fit(task)
-        members.append(Member(controller, selected, fitted.predictor, _THRESHOLD, fitted.losses))
+        last, calibration = _try_out(task, held_sets)
+        threshold = default_threshold(calibration, last.predictor)
+        kept = last.again(rows) if last.again and held_sets[-1].any() else last.predictor
+        members.append(Member(controller, selected, kept, threshold, calibration, last.losses))
+        trials.append(replace(members[-1], predictor=last.predictor))
 
+    groups = split if isinstance(split, Groups) else Groups.of(flows, classes)
     model = Model(
-        model=settings.model,
+        model=plan.settings.model,
         features=features,
         categories=encoding.categories,
         classes=names,
         origin=examples.origin,
         set_aside=examples.set_aside,
-        training_flows=len(training),
+        training_flows=len(classes) - (0 if last.again else int(held_sets[-1].sum())),
         members=members,
         partition=plan.partition,
+        usual=usual,
+        giveaways=cautions.giveaways(rows, features),
+        conflicts=cautions.conflicts(groups, classes),
     )
-    # Through the stored form and the runtime, so that this is what `detect` and `vote` will give.
-    scorecard = Scorecard()
-    for detections in Detector(model).detect(held_out.to_batches(BATCH_ROWS), settings.jobs):
+    if not plan.kind.needs_attacks:  # Its false alarms are its budget, and it has no misses.
+        return model
+    trial = replace(model, members=trials)
+    return replace(model, validation=_validate(trial, examples.only(held_sets[0]), plan))
+
+
+def default_threshold(calibration: Calibration, predictor: Predictor) -> float:
+    if isinstance(predictor, Habits):
+        return calibration.within(ANOMALY_BUDGET)
+    return calibration.fewest_errors()
+
+
+def _check_enough(examples: Examples, plan: Plan, classes: Array) -> None:
+    needs_attacks = plan.kind.needs_attacks
+    if len(classes) < FEWEST_FLOWS or len(np.unique(classes > 0)) < 1 + needs_attacks:
+        which = (
+            "with both benign flows and attacks among them"
+            if needs_attacks
+            else "benign or unlabelled"
+        )
+        raise TrainingError(
+            f"{examples.name}: too few flows to learn from; it takes {FEWEST_FLOWS}, {which}"
+        )
+
+
+def _held_out(split: Groups | Periods, plan: Plan) -> list[Array]:
+    """A tenth of each class that can spare one. A rare false alarm takes all the rows to measure,
+    so a model of normal traffic, which is quick to fit, is tried on each quarter in turn."""
+    if plan.kind.needs_attacks:
+        return [split.held_out(HELD_OUT_SHARE, np.random.default_rng(plan.settings.seed))]
+    folds = split.folds(_ANOMALY_FOLDS, plan.settings.seed)
+    return [folds == fold for fold in range(_ANOMALY_FOLDS)]
+
+
+def _try_out(task: Task, held_sets: list[Array]) -> tuple[Fitted, Calibration]:
+    """Return the last fit, and how each fit scored the rows that it was not given."""
+    kind, rows = import_module(MODELS[task.settings.model].module), task.training
+    benign, attacks = histogram(np.zeros(0)), histogram(np.zeros(0))
+    for held in held_sets:
+        # Where no benign flow can be spared, the training rows have to stand in.
+        held_out = rows.only(held) if (rows.classes[held] == 0).any() else rows
+        fitted: Fitted = kind.fit(replace(task, training=rows.only(~held), held_out=held_out))
+        scorer = fitted.predictor.scorer(len(task.features), task.class_count)
+        scores = scores_of(scorer, held_out.features, task.settings.jobs)
+        benign += histogram(scores[held_out.classes == 0])
+        attacks += histogram(scores[held_out.classes > 0])
+    return fitted, Calibration.of(benign, attacks)
+
+
+def _usual(rows: Rows, encoding: Encoding) -> list[Usual]:
+    benign = np.random.default_rng(0).permutation(np.flatnonzero(rows.classes == 0))[:_SAMPLED_ROWS]
+    return [
+        Usual.of(values[benign], values, name in encoding.categories)
+        for name, values in zip(encoding.features, rows.features.T, strict=True)
+    ]
+
+
+def _validate(model: Model, held_out: Examples, plan: Plan) -> Evaluation | None:
+    """Through the stored form and the runtime, as `detect` and `vote` would."""
+    scorecard, batches = Scorecard(), held_out.flows.to_batches(BATCH_ROWS)
+    for detections in Detector(model).detect(batches, plan.settings.jobs):
         scorecard.add(vote(detections))
-    return replace(model, validation=scorecard.evaluation())
-
-
-def _held_out(examples: Examples, plan: Plan) -> Array:
-    """Mark the rows to hold out: a tenth of each class that can spare one."""
-    groups = plan.groups(examples)
-    places = groups.deal(np.random.default_rng(plan.settings.seed))
-    held: Array = (places <= HELD_OUT_SHARE) & ~groups.is_common()
-    return held
+    return scorecard.evaluation()

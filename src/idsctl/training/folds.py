@@ -11,25 +11,25 @@ from idsctl.artifacts.tables import BATCH_ROWS
 from idsctl.detection.scoring import Detector
 from idsctl.detection.voting import vote
 from idsctl.evaluation.scorecard import Evaluation, Scorecard
+from idsctl.evaluation.splits import splitting
 from idsctl.flows.examples import Examples
 from idsctl.progress import Progress, silent
-from idsctl.training.committee import Plan, train
+from idsctl.training.committee import train
+from idsctl.training.plan import Plan
 
 
 def cross_validate(
     examples: Examples, plan: Plan, folds: int, progress: Progress = silent
 ) -> tuple[pa.Table, Evaluation | None]:
     """Return the out-of-fold detections, in the order of the flows, and how right their vote is."""
-    fold_of_row = plan.groups(examples).folds(folds, plan.settings.seed)
+    fold_of_row = splitting(examples, plan.classes(examples)[1]).folds(folds, plan.settings.seed)
     scorecard = Scorecard()
     batches: list[pa.RecordBatch] = []
     rows: list[Array] = []
     for fold in range(folds):
         tested = fold_of_row == fold
         title = f"fold {fold + 1} of {folds}"
-        others = replace(
-            examples, name=f"{examples.name} without {title}", flows=examples.flows.filter(~tested)
-        )
+        others = replace(examples.only(~tested), name=f"{examples.name} without {title}")
         detector = Detector(train(others, plan, partial(_titled, progress, title)))
         flows = examples.flows.filter(tested).to_batches(BATCH_ROWS)
         votes = []

@@ -12,9 +12,9 @@ from typing import Protocol
 import numpy as np
 
 from idsctl.arrays import Array
-from idsctl.compiled import Record, byte, kernel, step
+from idsctl.compiled import Record, byte, kernel, record, step
 from idsctl.inputs.capture.magic import PCAP_VARIANTS, SECTION_BLOCK
-from idsctl.inputs.capture.records import SECOND, record
+from idsctl.inputs.capture.records import SECOND
 
 LARGEST_PACKET = 1 << 21
 LARGEST_BLOCK = 1 << 26

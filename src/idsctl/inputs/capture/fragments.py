@@ -9,8 +9,8 @@ import secrets
 import numpy as np
 
 from idsctl.arrays import Array
-from idsctl.compiled import Record, kernel, step
-from idsctl.inputs.capture.records import PACKET, SECOND, record
+from idsctl.compiled import Record, kernel, record, step
+from idsctl.inputs.capture.records import PACKET, SECOND
 
 RING_SIZE = 1 << 16
 _PATIENCE = 30 * SECOND

@@ -1,18 +1,12 @@
 """What passes between the stages of the meter, declared once as numpy records."""
 
-from typing import Any
-
 import numpy as np
 
-from idsctl.compiled import Record, step
+from idsctl.compiled import Record, record, step
 from idsctl.flows.columns import TCP_FLAGS
 
 SECOND = 1_000_000_000
 """Times are nanoseconds since 1970."""
-
-
-def record(**fields: Any) -> np.dtype[np.void]:
-    return np.dtype(list(fields.items()), align=True)
 
 
 FRAME = record(

@@ -6,8 +6,8 @@ metered together. Where a file ends is known only once it has been read.
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import chain, islice, takewhile
-from operator import attrgetter, eq
+from itertools import chain, islice
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 from idsctl.arrays import Array
@@ -17,11 +17,11 @@ from idsctl.inputs.capture.frames import FrameReader
 from idsctl.inputs.capture.metering.cutting import TIMEOUTS
 from idsctl.inputs.capture.packets import EDGE_FRAMES, PacketReader
 from idsctl.inputs.capture.records import SECOND
+from idsctl.inputs.source import APART, likeness
 
 _DISORDER = SECOND
 """How far a sensor's file may reach back into its last, since packets are not quite in order."""
 _MOST_SENSORS = 32
-_APART = "overlaps another capture in time, so they were metered apart, as from two sensors"
 _START = attrgetter("start")
 
 
@@ -58,7 +58,7 @@ def _follow(unread: list[_Capture], totals: Totals) -> Iterator[Array]:
         end = max(capture.start, _edge(reader.last_times[::-1]))
         after = bisect_left(unread, end - min(_DISORDER, (end - capture.start) // 2), key=_START)
         if bisect_left(unread, capture.start, key=_START) < after:
-            totals.notes.append(f"{capture.file.name}: {_APART}")
+            totals.notes.append(f"{capture.file.name}: {APART}")
         index = _successor(capture.file, max(reader.last_times), unread, after)
 
 
@@ -68,18 +68,12 @@ def _successor(file: InputFile, latest: int, unread: list[_Capture], after: int)
     for index, (candidate, _, earliest) in enumerate(
         unread[after : after + len(rivals) + 1], after
     ):
-        likeness = _likeness(file.name, candidate.name)
-        is_ours = all(_likeness(rival, candidate.name) <= likeness for rival in rivals)
+        own = likeness(file.name, candidate.name)
+        is_ours = all(likeness(rival, candidate.name) <= own for rival in rivals)
         # What looks like a stray at an edge may be a flow that began or ended a long silence.
         if is_ours and earliest - latest <= max(TIMEOUTS):
             return index
     return None
-
-
-def _likeness(one: str, other: str) -> int:
-    """The letters that two names share at their beginning and at their end."""
-    pairs = (one, other), (one[::-1], other[::-1])
-    return sum(sum(takewhile(bool, map(eq, *pair))) for pair in pairs)
 
 
 def _first_times(file: InputFile) -> list[int]:

@@ -46,6 +46,8 @@ class Dialect:
     not_flows: Mapping[str, pl.Expr] = field(default_factory=dict)
     """Ordinary rows to skip, by reason. These may read text only."""
     note: str | None = None
+    is_sensor_log: bool = False
+    """Whether a file holds all of a sensor's flows, as host context needs, and not a sample."""
     is_one_way: bool = False
     """Whether rows are records of one direction, with a `vantage` at which they were seen."""
 

@@ -4,10 +4,12 @@ Every split is applied to a block of rows at once. That is more comparisons than
 tree, but they have no branches and compile to vector instructions.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from idsctl.arrays import Array
-from idsctl.compiled import kernel, trailing_zeros
+from idsctl.compiled import kernel, step, trailing_zeros
 from idsctl.models.predictors import MOST_LEAVES, Forest, Trees
 
 _BLOCK_ROWS = 256
@@ -16,8 +18,9 @@ _LAST_LEAF = 1 << MOST_LEAVES - 1
 
 class TreesScorer:
     def __init__(self, trees: Trees, features: int, classes: int) -> None:
-        self._detector = _Margins(trees.detector, features)
-        self._namer = _Margins(trees.namer, features) if trees.namer else None
+        self._detector = Margins(trees.detector, features)
+        self._namer = Margins(trees.namer, features) if trees.namer else None
+        self._explain = explaining(trees.explainer, features)
         self._attack_classes = np.array(trees.attack_classes)
         named = trees.namer.outputs if trees.namer else 1
         if named != len(trees.attack_classes) or not {*trees.attack_classes} <= {
@@ -34,8 +37,18 @@ class TreesScorer:
         classes[alerts] = self._attack_classes[chosen]
         return scores, classes
 
+    def blame(self, features: Array) -> Array:
+        return self._explain(features)
 
-class _Margins:
+
+def explaining(explainer: Forest, features: int) -> Callable[[Array], Array]:
+    if explainer.outputs != features:
+        raise ValueError("the reasons do not fit the features")
+    margins = Margins(explainer, features)
+    return lambda rows: np.ascontiguousarray(margins(rows.T).T)
+
+
+class Margins:
     def __init__(self, forest: Forest, features: int) -> None:
         def per_tree(stored: bytes, kind: str) -> Array:
             return np.frombuffer(stored, kind).reshape(-1, MOST_LEAVES)
@@ -48,16 +61,22 @@ class _Margins:
             per_tree(forest.ruled_out, "<u4"),
             per_tree(forest.leaves, "<f4"),
         )
+        self._targets = per_tree(forest.targets, "<i4")
         # The kernel checks no bounds, so a file must not be able to steer it outside its arrays.
         same_length = all(len(array) == len(columns) for array in self._trees)
         in_range = ((columns >= 0) & (columns < features)).all()
-        if not (same_length and in_range and 0 < forest.outputs <= len(columns)):
+        targets_fit = (
+            len(self._targets) == len(columns)
+            and ((self._targets >= 0) & (self._targets < forest.outputs)).all()
+        )
+        outputs_fit = targets_fit if forest.targets else 0 < forest.outputs <= len(columns)
+        if not (same_length and in_range and outputs_fit):
             raise ValueError("the trees do not fit the features")
 
     def __call__(self, by_feature: Array) -> Array:
         """From shape (features, rows) to (outputs, rows)."""
         margins = np.zeros((self._outputs, by_feature.shape[1]), np.float32)
-        _add_leaves(np.ascontiguousarray(by_feature), *self._trees, margins)
+        _add_leaves(np.ascontiguousarray(by_feature), *self._trees, self._targets, margins)
         return margins
 
 
@@ -68,6 +87,7 @@ def _add_leaves(
     thresholds: Array,
     ruled_out: Array,
     leaves: Array,
+    targets: Array,
     margins: Array,
 ) -> None:
     block = np.zeros((len(by_feature), _BLOCK_ROWS), np.float32)
@@ -89,10 +109,19 @@ def _add_leaves(
                     break
                 for row in range(_BLOCK_ROWS):
                     gone[row] |= left if block[column, row] > threshold else np.uint32(0)
-            output = tree % len(sums)
-            for row in range(_BLOCK_ROWS):
-                leaf = trailing_zeros(np.uint32(~gone[row] | _LAST_LEAF))
-                sums[output, row] += leaves[tree, leaf]
+            if len(targets):
+                for row in range(rows):
+                    leaf = _leaf(gone[row])
+                    sums[targets[tree, leaf], row] += leaves[tree, leaf]
+            else:
+                output = tree % len(sums)
+                for row in range(_BLOCK_ROWS):
+                    sums[output, row] += leaves[tree, _leaf(gone[row])]
         for output in range(len(sums)):
             for row in range(rows):
                 margins[output, first + row] = sums[output, row]
+
+
+@step
+def _leaf(gone: int) -> int:
+    return trailing_zeros(np.uint32(~gone | _LAST_LEAF))

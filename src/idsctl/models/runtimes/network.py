@@ -24,7 +24,7 @@ class NetworkScorer:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Whole batches are spread over threads instead.
         options.log_severity_level = _ERRORS_ONLY
-        self._scales = network.scales
+        self._scales, self._explainer = network.scales, network.explainer
         try:
             self._session = onnxruntime.InferenceSession(
                 network.graph, options, providers=["CPUExecutionProvider"]
@@ -40,6 +40,13 @@ class NetworkScorer:
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         scores = (odds[:, 1:].sum(axis=1) / odds.sum(axis=1)).astype(np.float32)
         return scores, np.where(scores >= threshold, 1 + logits[:, 1:].argmax(axis=1), 0)
+
+    def blame(self, features: Array) -> Array:
+        from idsctl.models.runtimes.forest import explaining  # numba is slow to import.
+
+        if self._explainer is None:
+            raise ValueError("the network has no reasons to give")
+        return explaining(self._explainer, len(self._scales))(features)
 
     def _logits(self, features: Array) -> Array:
         inputs = scaled(features, self._scales)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from idsctl.compiled import Record, step
+from idsctl.compiled import Record, record, step
 from idsctl.inputs.capture.metering.cutting import LONGEST_FLOW
-from idsctl.inputs.capture.records import record
 
 _PACKETS_TO_TURN_BACK = 10_000
 

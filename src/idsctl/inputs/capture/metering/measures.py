@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from idsctl.arrays import Array, mix
 from idsctl.flows import addresses, derived
-from idsctl.flows.columns import COLUMNS, EARLY_PACKETS, TCP_FLAGS
+from idsctl.flows.columns import EARLY_PACKETS, LABEL, METERED, TCP_FLAGS
 from idsctl.flows.origin import Profile
 from idsctl.inputs.capture.metering.cutting import End
 from idsctl.inputs.capture.metering.meter import Ended
@@ -18,7 +18,7 @@ _END_REASONS = [reason.name.lower().replace("_", " ") for reason in End]
 
 
 def schema(with_early_packets: bool) -> pa.Schema:
-    kept = (each for each in COLUMNS.values() if with_early_packets or each not in EARLY_PACKETS)
+    kept = (*METERED, *(EARLY_PACKETS if with_early_packets else ()), LABEL)
     return pa.schema((column.name, column.type) for column in kept)
 
 

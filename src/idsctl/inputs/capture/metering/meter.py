@@ -9,17 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from idsctl.arrays import Array
-from idsctl.compiled import Record, kernel, step
+from idsctl.compiled import Record, kernel, record, step
 from idsctl.inputs.capture.metering import crediting, cutting
 from idsctl.inputs.capture.metering import table as slots
 from idsctl.inputs.capture.metering.clock import CLOCK, advance, count_packet
 from idsctl.inputs.capture.metering.cutting import LEGACY, REMEMBERED, TIMEOUTS, TIMERS, End
 from idsctl.inputs.capture.metering.table import FIRST_SLOT, NO_SLOT, Table
-from idsctl.inputs.capture.records import EARLY_PACKET, FLOW, SECOND, record, same_endpoint
+from idsctl.inputs.capture.records import EARLY_PACKET, FLOW, SECOND, same_endpoint
 
 MOST_OPEN_FLOWS = 1_000_000
 BATCH_FLOWS = 16_384
 
+_DISORDER = SECOND // 20
+"""How far a packet may be behind those before it, and its flow still be put in its place."""
 _NOT_QUEUED = len(TIMERS)
 
 _STATE = record(
@@ -66,6 +68,24 @@ class Meter:
         ended, self._ended = self._ended, self._new_batch()
         self._state["ended"] = 0
         return Ended(ended.flows[:count], ended.early[:count])
+
+    def still_open(self) -> Ended | None:
+        """A copy of the open flows, unless they are more than a batch."""
+        chosen, table = _overdue(self._table, None), self._table
+        return (
+            Ended(table.flows[chosen], table.early[chosen]) if len(chosen) <= BATCH_FLOWS else None
+        )
+
+    @property
+    def latest(self) -> int:
+        return int(self._state["clock"]["latest"][0])
+
+    def settled(self) -> int:
+        """A capture time before which no flow that is yet to be taken had its last packet."""
+        flows, clock = self._table.flows, self._state["clock"][0]
+        oldest = [flows[timer]["newer"] for timer in TIMERS if timer != REMEMBERED]
+        waits = [clock["now"] - flows[slot]["touched"] for slot in oldest if slot >= FIRST_SLOT]
+        return int(clock["latest"] - max(waits, default=0) - _DISORDER)
 
     def _end_each(self, chosen: Array, cause: End) -> Iterator[Ended]:
         """In order of their last packet."""

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from idsctl.arrays import Array
-from idsctl.compiled import Record, step
+from idsctl.compiled import Record, record, step
 from idsctl.inputs.capture.metering.cutting import REMEMBERED, TIMEOUTS, TIMERS
-from idsctl.inputs.capture.records import EARLY_PACKET, FLOW, hash_endpoint, record, same_endpoint
+from idsctl.inputs.capture.records import EARLY_PACKET, FLOW, hash_endpoint, same_endpoint
 
 NO_SLOT = 0
 FIRST_SLOT = len(TIMERS)

@@ -35,4 +35,5 @@ ARGUS = Dialect(
         "dstbytes": col("totbytes") - col("srcbytes"),
     },
     not_flows={"not IP": ~_is_ip},
+    is_sensor_log=True,
 )

@@ -46,4 +46,5 @@ AWS_VPC = Dialect(
     is_one_way=True,
     zone="UTC",
     name_headerless=_name_headerless,
+    is_sensor_log=True,
 )

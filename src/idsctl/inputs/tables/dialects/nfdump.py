@@ -54,4 +54,5 @@ NFDUMP = Dialect(
     },
     is_one_way=True,
     remarks=_SUMMARY,
+    is_sensor_log=True,
 )

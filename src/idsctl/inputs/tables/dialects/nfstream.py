@@ -44,6 +44,7 @@ _ANY_ACCOUNTING = Dialect(
     times={"bidirectional_first_seen_ms"},
     zone="UTC",
     note="its sizes are not those of Ethernet frames (accounting_mode 0), so they were left out",
+    is_sensor_log=True,
 )
 
 _smallest_frame = pl.when(col("protocol") == TCP).then(54).otherwise(34)

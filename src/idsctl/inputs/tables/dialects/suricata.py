@@ -51,4 +51,5 @@ SURICATA = Dialect(
     },
     not_flows={"not a flow event": col("event_type").ne_missing("flow")},
     json_fields=tuple(_FIELDS),
+    is_sensor_log=True,
 )

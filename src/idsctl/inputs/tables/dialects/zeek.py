@@ -49,4 +49,5 @@ ZEEK = Dialect(
     not_flows={"not a connection record": col("conn_state").is_null()},
     zone="UTC",
     json_fields=(*_MARKS, "history", "ip_proto"),
+    is_sensor_log=True,
 )

@@ -28,7 +28,7 @@ _REMARK, _UNCLOSED = "\x01", "\x02"
 """These take the place of lines that are no rows, so that the others keep their numbers."""
 _TOTALS = re.compile(r'(?im)^"?((grand )?totals?|sum)"?\s*(?:[,;\t|]|$)')
 _LAST_LINES = 1 << 13
-"""The bytes at the end of a block in which to look for a spreadsheet's row of totals."""
+"""The bytes at the end of a file in which to look for a spreadsheet's row of totals."""
 
 
 class DelimitedCells:
@@ -50,11 +50,11 @@ class DelimitedCells:
 
     def read(self, piece: Block, wanted: Collection[int], numeric: Collection[int] = ()) -> Rows:
         for old, new in self._header.rewrites:
-            piece = Block.of(piece.first_line, piece.data.replace(old.encode(), new.encode()))
+            rewritten = piece.data.replace(old.encode(), new.encode())
+            piece = Block.of(piece.first_line, rewritten, piece.is_last)
         is_worth_trying = numeric and not self.decimal_comma and self._is_rectangular(piece)
-        if is_worth_trying and not _TOTALS.search(
-            piece.data[-_LAST_LINES:].decode(errors="replace")
-        ):
+        ending = piece.data[-_LAST_LINES:] if piece.is_last else b""
+        if is_worth_trying and not _TOTALS.search(ending.decode(errors="replace")):
             return self._typed(piece, wanted, numeric) or self._as_text(piece)
         return self._as_text(piece)
 
@@ -105,7 +105,7 @@ class DelimitedCells:
         places = block.first_line + _line_offsets(table, is_ragged, len(block.ends))
         rows = Rows(dict(enumerate(table.columns)), places[~is_ragged], notes=notes)
         rows.omissions += self._explain(ragged, places[is_ragged])
-        self._omit_filler(rows)
+        self._omit_filler(rows, block.is_last)
         return rows
 
     def _split(self, text: str) -> tuple[pa.RecordBatch, list[Any]]:
@@ -159,14 +159,14 @@ class DelimitedCells:
             fault = f"{fields} fields where {len(self.names)} belong"
             yield Omission("wrong number of fields", places[is_faulty], fault)
 
-    def _omit_filler(self, rows: Rows) -> None:
+    def _omit_filler(self, rows: Rows, is_last: bool) -> None:
         """Leave out blank rows, totals, and the headers that joining files leaves in the middle."""
         blank = np.ones(len(rows.places), bool)
         for column in rows.columns.values():
             if blank.any():
                 blank &= ~marks_of(pc.match_substring_regex(column, r"\S"))
         rows.omit(blank, "blank row")
-        if len(rows.places) and _TOTALS.match(rows.columns[0][-1].as_py() or ""):
+        if is_last and len(rows.places) and _TOTALS.match(rows.columns[0][-1].as_py() or ""):
             rows.omit(rows.places == rows.places[-1], "row of totals")
 
         keys = [name_key(name) for name in self.names]

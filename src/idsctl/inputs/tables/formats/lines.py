@@ -28,17 +28,18 @@ class Block(NamedTuple):
     """Every line ends in a line feed, the last one too."""
     ends: Array
     """Where those line feeds are."""
+    is_last: bool
 
     @classmethod
-    def of(cls, first_line: int, data: bytes) -> Self:
+    def of(cls, first_line: int, data: bytes, is_last: bool) -> Self:
         codes = np.frombuffer(data, np.uint8)
         starts = range(0, len(codes) or 1, _CACHED_BYTES)
         ends = [at + np.flatnonzero(codes[at : at + _CACHED_BYTES] == ord("\n")) for at in starts]
-        return cls(first_line, data, np.concatenate(ends))
+        return cls(first_line, data, np.concatenate(ends), is_last)
 
     def without_first(self, lines: int) -> "Block":
         at = self.ends[lines - 1] + 1
-        return Block(self.first_line + lines, self.data[at:], self.ends[lines:] - at)
+        return Block(self.first_line + lines, self.data[at:], self.ends[lines:] - at, self.is_last)
 
     @property
     def places(self) -> Array:
@@ -67,14 +68,14 @@ def head(file: InputFile) -> str:
 def blocks(file: InputFile, totals: Totals, skip: int = 0, quote: str = "") -> Iterator[Block]:
     """Yield the lines after the first `skip`, cutting outside `quote`s where that is possible."""
     first_line = 1
-    for data in _whole_lines(file, totals, quote.encode()):
-        block, above = Block.of(first_line, data), max(0, skip + 1 - first_line)
+    for data, is_last in _whole_lines(file, totals, quote.encode()):
+        block, above = Block.of(first_line, data, is_last), max(0, skip + 1 - first_line)
         if above < len(block.ends):
             yield block.without_first(above) if above else block
         first_line += len(block.ends)
 
 
-def _whole_lines(file: InputFile, totals: Totals, quote: bytes) -> Iterator[bytes]:
+def _whole_lines(file: InputFile, totals: Totals, quote: bytes) -> Iterator[tuple[bytes, bool]]:
     file.on_disk()
     buffer, held, size, line_end = bytearray(BLOCK_BYTES + 1), 0, HEAD_BYTES, b""
     with ChunkReader(file) as reader:
@@ -87,7 +88,7 @@ def _whole_lines(file: InputFile, totals: Totals, quote: bytes) -> Iterator[byte
                 buffer[held], held = line_end[0], held + 1
             cut = _cut(buffer, held, line_end, b"" if is_last else quote)
             data = bytes(memoryview(buffer)[:cut]).removeprefix(codecs.BOM_UTF8)
-            yield data if line_end == b"\n" else data.replace(line_end, b"\n")
+            yield data if line_end == b"\n" else data.replace(line_end, b"\n"), is_last
             if is_last or (not cut and size == BLOCK_BYTES):
                 break
             buffer[: held - cut] = buffer[cut:held]

@@ -1,0 +1,47 @@
+"""A batch of flows that waits for its context, which comes in pieces as time reaches its rows."""
+
+import numpy as np
+import pyarrow as pa
+
+from idsctl.arrays import Array
+from idsctl.artifacts.spool import Kept, Spool
+from idsctl.flows.columns import with_context
+from idsctl.flows.context.events import events_of
+from idsctl.flows.context.windows import MEASURES
+from idsctl.flows.timing import END_OF_TIME
+
+_PAGE_EVENTS = 2048
+_SAMPLED_ENDS = 65
+
+
+class Waiting:
+    def __init__(self, flows: pa.RecordBatch, spool: Spool, latest: int = END_OF_TIME) -> None:
+        """A flow that claims to end after `latest` counts as ending then."""
+        events = events_of(flows)
+        ends = events["end"] = np.minimum(events["end"], latest)
+        self.unmeasured = len(events)
+        self.some_ends = ends[
+            np.linspace(0, len(ends) - 1, min(len(ends), _SAMPLED_ENDS), dtype=int)
+        ]
+        self.pages = [
+            (int(ends[first]), spool.keep(events[first : first + _PAGE_EVENTS].copy()))
+            for first in range(0, len(events), _PAGE_EVENTS)
+        ]
+        """The events in order of end, a few at a time, each with the first end among them."""
+        self._flows = spool.keep(flows)
+        self._spool = spool
+        self._pieces: list[tuple[Kept[Array], Kept[Array]]] = []
+
+    def receive(self, rows: Array, measures: Array) -> None:
+        self._pieces.append((self._spool.keep(rows), self._spool.keep(measures)))
+        self.unmeasured -= len(rows)
+
+    def completed(self) -> pa.RecordBatch:
+        flows = self._flows.get()
+        measures = np.full((len(MEASURES), len(flows)), np.nan, np.float32)
+        for rows, piece in self._pieces:
+            measures[:, rows.get()] = piece.get().T
+        schema, columns = with_context(flows.schema), dict(zip(MEASURES, measures, strict=True))
+        *others, label = flows.columns
+        added = [pa.array(columns[n], from_pandas=True) for n in schema.names[len(others) : -1]]
+        return pa.RecordBatch.from_arrays([*others, *added, label], schema=schema)

@@ -1,0 +1,66 @@
+"""All that host context needs to know of a flow: when it ended, between whom, and how."""
+
+import secrets
+
+import numpy as np
+import pyarrow as pa
+
+from idsctl.arrays import Array
+from idsctl.compiled import kernel, record, step
+from idsctl.flows.timing import end_times
+
+EVENT = record(
+    end=np.int64,
+    batch=np.int32,
+    row=np.int32,
+    src=np.uint64,  # Hashes of the addresses.
+    dst=np.uint64,
+    port=np.uint32,  # With the protocol in its upper half.
+    is_unanswered=np.bool_,
+)
+
+_SEED = np.uint64(secrets.randbits(64))
+"""Random, so that no traffic can be built to make two hosts count as one."""
+
+
+def events_of(flows: pa.RecordBatch) -> Array:
+    """In order of their end. A flow without a time or an address has no event."""
+    events = np.zeros(len(flows), EVENT)
+    events["end"] = end_times(flows)
+    events["row"] = np.arange(len(flows))
+    for side in ("src", "dst"):
+        events[side] = _hashed(flows[f"{side}_ip"])
+    port, protocol = (flows[name].fill_null(0).to_numpy() for name in ("dst_port", "protocol"))
+    events["port"] = port | protocol.astype(np.int32) << 16
+    if "bwd_packets" in flows.column_names:
+        events["is_unanswered"] = flows["bwd_packets"].fill_null(0).to_numpy() == 0
+    for needed in (flows[name] for name in ("start", "src_ip", "dst_ip")):
+        if needed.null_count:
+            is_known = needed.is_valid().to_numpy(zero_copy_only=False)
+            events = events[is_known[events["row"]]]
+    return in_order(events)
+
+
+def in_order(events: Array) -> Array:
+    return events.take(np.argsort(events["end"], kind="stable"))
+
+
+@step
+def combined(key: int, part: int) -> int:
+    spread = (key ^ np.uint64(part)) * np.uint64(0x9E3779B97F4A7C15)
+    return spread ^ spread >> np.uint64(32)  # type: ignore[return-value]
+
+
+def _hashed(texts: pa.Array) -> Array:
+    _, offsets, letters = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    return _hash_each(np.frombuffer(letters, np.uint8), bounds, _SEED)
+
+
+@kernel
+def _hash_each(letters: Array, bounds: Array, seed: np.uint64) -> Array:
+    hashes = np.full(len(bounds) - 1, seed)
+    for row in range(len(hashes)):
+        for at in range(bounds[row], bounds[row + 1]):
+            hashes[row] = combined(hashes[row], letters[at])
+    return hashes

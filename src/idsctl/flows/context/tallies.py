@@ -1,0 +1,87 @@
+"""A hash table of running counts: one tally for each host, pair of hosts, port or service."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from idsctl.arrays import Array
+from idsctl.compiled import record, step
+from idsctl.flows.columns import WINDOWS
+
+_EACH_WINDOW = (len(WINDOWS),)
+_TALLY = record(
+    key=np.uint64,
+    chained=np.int32,
+    flows=(np.int32, _EACH_WINDOW),
+    unanswered=(np.int32, _EACH_WINDOW),
+    hosts=(np.int32, _EACH_WINDOW),
+    ports=(np.int32, _EACH_WINDOW),
+    # For a service, in microseconds. Whole numbers can be added and taken away without drift.
+    gaps=(np.int32, _EACH_WINDOW),
+    gap_sum=(np.int32, _EACH_WINDOW),
+    gap_squares=(np.int64, _EACH_WINDOW),
+    last=np.int64,
+)
+_SPACE = record(unused=np.int32, free=np.int32, used=np.int32)
+
+BLANK = 0
+"""The slot that is found for an unknown key. Its counts are all 0."""
+
+
+class Tallies(NamedTuple):
+    slots: Array
+    buckets: Array
+    space: Array
+
+    @classmethod
+    def empty(cls, capacity: int) -> Self:
+        buckets = np.zeros(1 << capacity.bit_length(), np.int32)
+        return cls(np.zeros(1 + capacity, _TALLY), buckets, np.array([(1, BLANK, 1)], _SPACE))
+
+
+@step
+def room(tallies: Tallies) -> int:
+    return int(len(tallies.slots) - tallies.space[0].used)
+
+
+@step
+def find(key: int, tallies: Tallies) -> int:
+    slot = int(tallies.buckets[_bucket_of(key, tallies)])
+    while slot != BLANK and tallies.slots[slot].key != key:
+        slot = tallies.slots[slot].chained
+    return slot
+
+
+@step
+def find_or_add(key: int, tallies: Tallies) -> int:
+    slot = find(key, tallies)
+    if slot == BLANK:
+        space, bucket = tallies.space[0], _bucket_of(key, tallies)
+        slot = space.unused if space.free == BLANK else space.free
+        space.unused += space.free == BLANK
+        space.used += 1
+        tally = tallies.slots[slot]
+        space.free, tally.chained, tally.key = tally.chained, tallies.buckets[bucket], key
+        tallies.buckets[bucket] = slot
+    return slot
+
+
+@step
+def remove(slot: int, tallies: Tallies) -> None:
+    """Its counts must all have come back to 0."""
+    slots, space, tally = tallies.slots, tallies.space[0], tallies.slots[slot]
+    bucket = _bucket_of(tally.key, tallies)
+    before = tallies.buckets[bucket]
+    if before == slot:
+        tallies.buckets[bucket] = tally.chained
+    else:
+        while slots[before].chained != slot:
+            before = slots[before].chained
+        slots[before].chained = tally.chained
+    tally.chained, space.free = space.free, slot
+    space.used -= 1
+
+
+@step
+def _bucket_of(key: int, tallies: Tallies) -> int:
+    return np.int64(key) & len(tallies.buckets) - 1  # type: ignore[return-value]

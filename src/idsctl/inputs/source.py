@@ -1,0 +1,31 @@
+"""What every source of flows is like."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+from operator import eq
+from typing import Protocol
+
+import pyarrow as pa
+
+from idsctl.artifacts.totals import Totals
+from idsctl.flows.origin import Origin
+
+APART = "overlaps another input in time, so they were kept apart, as from two sensors"
+
+
+class Source(Protocol):
+    """Its schema is known before it is read, and has `flow_id` and `label`."""
+
+    name: str
+    schema: pa.Schema
+    origin: Origin
+    awaits_context: bool
+    """Whether host context is to be added to its flows once all such sources have been read."""
+
+    def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]: ...
+
+
+def likeness(one: str, other: str) -> int:
+    """The letters that two files' names share at their beginning and at their end."""
+    pairs = (one, other), (one[::-1], other[::-1])
+    return sum(sum(takewhile(bool, map(eq, *pair))) for pair in pairs)

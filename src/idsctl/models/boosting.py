@@ -1,0 +1,130 @@
+"""Growing boosted trees with XGBoost, in stages that each correct those before."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import xgboost
+
+from idsctl.arrays import Array
+from idsctl.models.forests import Node, to_explainer, trees_of
+from idsctl.models.predictors import MOST_LEAVES, Forest
+from idsctl.models.task import Rows, Task
+
+_BINS = 1024
+_GROWTH = {
+    "tree_method": "hist",
+    "grow_policy": "lossguide",
+    "max_depth": 0,
+    "max_bin": _BINS,
+    "reg_lambda": 0.1,
+    "min_child_weight": 0.005,
+    "max_delta_step": 3,
+    "base_score": 0.5,  # Log-odds of 0, so that the leaves are the whole model.
+    "verbosity": 0,
+}
+_SMALL_TABLE = 50_000
+"""Below this many rows, trees get half the leaves."""
+_PATIENCE = 50
+_MORE_ROUNDS = 1.1
+_ROWS_PER_TREE = 0.8
+_COLUMNS_PER_TREE, _FEWEST_COLUMNS = 0.25, 10
+_MIMIC = {"objective": "binary:logistic", "eta": 0.15, "reg_lambda": 1}
+_MIMIC_ROUNDS = 60
+
+
+@dataclass(frozen=True)
+class Stage:
+    columns: list[int]
+    goal: dict[str, Any]
+    rounds: int
+    rising: frozenset[int] = frozenset()
+    """The columns with which the output may only rise."""
+
+
+@dataclass(frozen=True)
+class Grown:
+    trees: list[Node]
+    losses: list[float]
+    stages: list[Stage]
+    """With the rounds that would suit the training and held-out rows together."""
+
+
+def grow(stages: list[Stage], training: Rows, held_out: Rows | None, task: Task) -> Grown:
+    """Given held-out rows, each stage stops when the loss on them no longer falls."""
+    sets = [training, held_out] if held_out and len(held_out.classes) else [training]
+    margins: list[Array | None] = [None] * len(sets)
+    grown = Grown([], [], [])
+    for stage in stages:
+        matrices: list[xgboost.QuantileDMatrix] = []
+        for rows, margin in zip(sets, margins, strict=True):
+            matrices.append(_matrix(rows, stage, margin, matrices[:1], task.settings.jobs))
+        booster, losses = _boost(stage, matrices, task)
+        grown.trees.extend(trees_of(booster, stage.columns))
+        grown.losses.extend(losses)
+        grown.stages.append(
+            replace(stage, rounds=round(booster.num_boosted_rounds() * _MORE_ROUNDS))
+        )
+        if stage is not stages[-1]:
+            margins = [booster.predict(each, output_margin=True) for each in matrices]
+    return grown
+
+
+def mimic(features: Array, scores: Array, task: Task) -> Forest:
+    """An explainer for a model that cannot give reasons: that of trees which learn its scores."""
+    stage = Stage([*range(features.shape[1])], _MIMIC, _MIMIC_ROUNDS)
+    return to_explainer(grow([stage], Rows(features, scores), None, task).trees, task.usual)
+
+
+def _matrix(
+    rows: Rows, stage: Stage, margin: Array | None, binned_as: list[Any], jobs: int
+) -> xgboost.QuantileDMatrix:
+    return xgboost.QuantileDMatrix(
+        rows.features[:, stage.columns],
+        rows.classes,
+        base_margin=margin,
+        max_bin=_BINS,
+        ref=next(iter(binned_as), None),
+        nthread=jobs,
+    )
+
+
+def _boost(stage: Stage, matrices: list[Any], task: Task) -> tuple[xgboost.Booster, list[float]]:
+    training, *held_out = matrices
+    share = min(1, max(_COLUMNS_PER_TREE, _FEWEST_COLUMNS / len(stage.columns)))
+    particulars = {
+        "max_leaves": MOST_LEAVES // (2 if len(task.training.classes) < _SMALL_TABLE else 1),
+        "colsample_bytree": share,
+        # Where every tree sees every column, it takes drawn rows to make members differ.
+        "subsample": 1 if share < 1 else _ROWS_PER_TREE,
+        "monotone_constraints": tuple(int(each in stage.rising) for each in stage.columns),
+        "seed": task.settings.seed,
+        "nthread": task.settings.jobs,
+    }
+    if not stage.rising:
+        del particulars["monotone_constraints"]
+    history: dict[str, Any] = {}
+    booster = xgboost.train(
+        _GROWTH | stage.goal | particulars,
+        training,
+        stage.rounds,
+        evals=[(each, "held_out") for each in held_out],
+        evals_result=history,
+        early_stopping_rounds=_PATIENCE if held_out else None,
+        verbose_eval=False,
+        callbacks=[_Reporter(task.advance, stage.rounds)],
+    )
+    if not held_out:
+        return booster, []
+    (losses,) = history["held_out"].values()
+    return booster[: booster.best_iteration + 1], losses
+
+
+class _Reporter(xgboost.callback.TrainingCallback):
+    def __init__(self, advance: Callable[[int, int], None], rounds: int) -> None:
+        self._advance = advance
+        self._rounds = rounds
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        self._advance(epoch + 1, self._rounds)
+        return False

@@ -1,0 +1,61 @@
+"""What is to be trained: the kind of model, its members, their features and the classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from idsctl.arrays import Array
+from idsctl.errors import InputError, TrainingError, listing
+from idsctl.flows.columns import name_key
+from idsctl.flows.examples import Examples
+from idsctl.flows.labels import ANOMALY, ATTACK, BENIGN
+from idsctl.models.registry import MODELS, ModelKind, Settings
+from idsctl.network.partition import Partition
+from idsctl.selection.selection import Selection
+
+MOST_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    selection: Selection | None = None
+    partition: Partition | None = None
+
+    @property
+    def kind(self) -> ModelKind:
+        return MODELS[self.settings.model]
+
+    def selected(self, examples: Examples) -> dict[str, list[str]]:
+        """Return each member's features. A lone member is named after its kind of model."""
+        names = self.partition.controllers.names if self.partition else [self.settings.model]
+        if self.selection is None:
+            return dict.fromkeys(names, examples.features)
+        ours = {name_key(feature): feature for feature in examples.features}
+        chosen = {name: self.selection.selected_for(name) for name in names}
+        wanted = {feature for features in chosen.values() for feature in features}
+        if missing := sorted(feature for feature in wanted if name_key(feature) not in ours):
+            raise InputError(
+                f"{examples.name}: selected features are missing here: {listing(missing)}; "
+                "run `idsctl select` on these flows"
+            )
+        return {name: [ours[name_key(feature)] for feature in chosen[name]] for name in names}
+
+    def features(self, examples: Examples) -> list[str]:
+        """Return the features that any member reads."""
+        if self.kind.reads_unselected(self.settings):
+            return examples.features
+        wanted = {feature for features in self.selected(examples).values() for feature in features}
+        return [feature for feature in examples.features if feature in wanted]
+
+    def classes(self, examples: Examples) -> tuple[list[str], Array]:
+        """Return the names of the classes to learn, and each flow's position among them."""
+        names, classes = examples.classes()
+        if self.settings.binary or not self.kind.needs_attacks:
+            return [BENIGN, ATTACK if self.kind.needs_attacks else ANOMALY], np.minimum(classes, 1)
+        if len(names) > MOST_CLASSES:
+            raise TrainingError(
+                f"{examples.name}: the label has {len(names):,} classes, and {MOST_CLASSES} is the "
+                "most; check --label-column, or train with --binary"
+            )
+        return names, classes
