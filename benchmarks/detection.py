@@ -155,8 +155,19 @@ def iot() -> None:
 
 def audit() -> None:
     """The attacks are generated, so this shows that they are flagged and nothing about accuracy."""
-    captures = [str(path) for path in sorted((DATA / "captures/traffic").iterdir())]
-    header("Trained on", "Budget", "Other flows", "False alarms", "Scan", "Flood", "Guessing")
+    every = [str(path) for path in sorted((DATA / "captures/traffic").iterdir())]
+    load_test = next(each for each in every if "many_echo" in each)
+    captures = [each for each in every if each != load_test]
+    header(
+        "Trained on",
+        "Budget",
+        "Other flows",
+        "False alarms",
+        "Load test",
+        "Scan",
+        "Flood",
+        "Guessing",
+    )
     for first, name in enumerate(["Odd captures", "Even captures"]):
         host = next(each for each in captures[1 - first :: 2] if "desktop" in each)
         run(f"PYTHONPATH={HERE}/../examples python {HERE}/mixing.py {host} mixed.pcap mixed.csv")
@@ -166,8 +177,16 @@ def audit() -> None:
             caught = (
                 detected("mixed.pcap --labels mixed.csv", options).groupby("label").attack.mean()
             )
+            echoes = detected(load_test, options).attack.mean()
             shares = (f"{caught[each]:.0%}" for each in ("scan", "flood", "password guessing"))
-            row(name, budget, f"{len(rest):,}", f"{rest.attack.mean():.1%}", *shares)
+            row(
+                name,
+                budget,
+                f"{len(rest):,}",
+                f"{rest.attack.mean():.1%}",
+                f"{echoes:.0%}",
+                *shares,
+            )
 
 
 def select() -> None:

@@ -25,8 +25,9 @@ _GROWTH = {
 }
 _SMALL_TABLE = 50_000
 """Below this many rows, trees get half the leaves."""
-_PATIENCE = 50
-_MORE_ROUNDS = 1.1
+_PATIENCE = 80
+_PAST_THE_BEST = 1.5
+"""Errors go on falling for a while after the loss has stopped, which a few odd rows drive up."""
 _ROWS_PER_TREE = 0.8
 _COLUMNS_PER_TREE, _FEWEST_COLUMNS = 0.25, 10
 _MIMIC = {"objective": "binary:logistic", "eta": 0.15, "reg_lambda": 1}
@@ -47,7 +48,7 @@ class Grown:
     trees: list[Node]
     losses: list[float]
     stages: list[Stage]
-    """With the rounds that would suit the training and held-out rows together."""
+    """With the rounds that were kept."""
 
 
 def grow(stages: list[Stage], training: Rows, held_out: Rows | None, task: Task) -> Grown:
@@ -62,9 +63,7 @@ def grow(stages: list[Stage], training: Rows, held_out: Rows | None, task: Task)
         booster, losses = _boost(stage, matrices, task)
         grown.trees.extend(trees_of(booster, stage.columns))
         grown.losses.extend(losses)
-        grown.stages.append(
-            replace(stage, rounds=round(booster.num_boosted_rounds() * _MORE_ROUNDS))
-        )
+        grown.stages.append(replace(stage, rounds=booster.num_boosted_rounds()))
         if stage is not stages[-1]:
             margins = [booster.predict(each, output_margin=True) for each in matrices]
     return grown
@@ -117,7 +116,7 @@ def _boost(stage: Stage, matrices: list[Any], task: Task) -> tuple[xgboost.Boost
     if not held_out:
         return booster, []
     (losses,) = history["held_out"].values()
-    return booster[: booster.best_iteration + 1], losses
+    return booster[: min(len(losses), 1 + round(_PAST_THE_BEST * booster.best_iteration))], losses
 
 
 class _Reporter(xgboost.callback.TrainingCallback):

@@ -39,6 +39,6 @@ class Task:
 class Fitted:
     predictor: Predictor
     losses: list[float]
-    """The loss on the held-out rows after each step. The predictor is that of the lowest."""
+    """The loss on the held-out rows after each step."""
     again: Callable[[Rows], Predictor] | None = None
     """Fits the predictor to keep, on all the rows, once the held-out ones have served."""

@@ -14,7 +14,7 @@ from idsctl.models.forests import to_explainer, to_forest
 from idsctl.models.predictors import Trees
 from idsctl.models.task import Fitted, Rows, Task
 
-_DETECTOR = {"objective": "binary:logistic", "eta": 0.08}
+_DETECTOR = {"objective": "binary:logistic", "eta": 0.12}
 _NAMER = {
     "objective": "multi:softprob",
     "eta": 0.25,
@@ -22,7 +22,7 @@ _NAMER = {
     "reg_lambda": 0.5,
     "min_child_weight": 0.05,
 }
-_DETECTOR_ROUNDS, _BEHAVIOUR_ROUNDS, _NAMER_ROUNDS = 800, 150, 120
+_DETECTOR_ROUNDS, _BEHAVIOUR_ROUNDS, _NAMER_ROUNDS = 600, 100, 80
 _REGROWN_BELOW = 500_000
 """Rows. With more, the tenth that was held out is not worth growing everything again."""
 
