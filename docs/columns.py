@@ -19,7 +19,8 @@ for column in COLUMNS.values():
 print("""
 ## What each source provides
 
-A capture gives them all. Every source gives `flow_id` and `label`. A [table or log](tables.md)
+A capture gives them all. Every source gives `flow_id` and `label`, and one with times and addresses
+can be given [host context](context.md). A [table or log](tables.md)
 gives the columns below, as far as the file has those that they come from.
 
 | Layout | Profile | Columns |

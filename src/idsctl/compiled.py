@@ -5,7 +5,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.cpython.unsafe import numbers
+from numba.extending import intrinsic
 
 from idsctl.arrays import Array
 from idsctl.kernel_cache import KernelCache
@@ -40,6 +43,23 @@ def step(function: Function) -> Function:
     options: dict[str, Any] = {"forceinline": True, "error_model": "numpy", "_nrt": False}
     options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # Python never calls it.
     return cast(Function, numba.njit(**options)(function))
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # To read, to keep, and as data.
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in (address, *hints)])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, *hints])
+
+    return numba.void(array, numba.intp), generate
+
+
+prefetch: Callable[[Array, int], None] = cast(Any, _prefetch)
+"""Ask for an element of a flat array to be brought into the processor's cache, without waiting."""
 
 
 @step

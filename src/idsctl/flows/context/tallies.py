@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from idsctl.arrays import Array
-from idsctl.compiled import record, step
+from idsctl.compiled import prefetch, record, step
 from idsctl.flows.columns import WINDOWS
 
 _EACH_WINDOW = (len(WINDOWS),)
@@ -35,13 +35,23 @@ class Tallies(NamedTuple):
 
     @classmethod
     def empty(cls, capacity: int) -> Self:
-        buckets = np.zeros(1 << capacity.bit_length(), np.int32)
+        buckets = np.zeros(2 << capacity.bit_length(), np.int32)
         return cls(np.zeros(1 + capacity, _TALLY), buckets, np.array([(1, BLANK, 1)], _SPACE))
 
 
 @step
 def room(tallies: Tallies) -> int:
     return int(len(tallies.slots) - tallies.space[0].used)
+
+
+@step
+def prefetch_bucket(key: int, tallies: Tallies) -> None:
+    prefetch(tallies.buckets, _bucket_of(key, tallies))
+
+
+@step
+def prefetch_chain(key: int, tallies: Tallies) -> None:
+    prefetch(tallies.slots, tallies.buckets[_bucket_of(key, tallies)])
 
 
 @step

@@ -7,7 +7,7 @@ it leaves, so the counts are exact, and a flow costs the same however busy its h
 import numpy as np
 
 from idsctl.arrays import Array
-from idsctl.compiled import Record, kernel, record, step
+from idsctl.compiled import Record, kernel, prefetch, record, step
 from idsctl.flows.columns import CONTEXT, WINDOWS
 from idsctl.flows.context import tallies as table
 from idsctl.flows.context.events import combined
@@ -25,6 +25,7 @@ LONGEST_SPAN = _SPANS[_LONG]
 
 _SOURCE, _DESTINATION, _PAIR, _PORT, _SERVICE = _KINDS = (0, 1, 2, 3, 4)
 _NO_GAP = -1
+_AHEAD = 4
 _RECENT = np.dtype(
     [("end", "i8"), ("slots", "i4", len(_KINDS)), ("gap", "i4"), ("is_unanswered", "?")]
 )
@@ -68,11 +69,21 @@ def _measure_each(
         _advance(events[first].end, ring, tallies, state)
         after = first  # Flows that ended at the same instant do not see one another.
         while after < len(events) and events[after].end == events[first].end:
+            _look_ahead(events, after, tallies)
             _describe(events[after], state.now, tallies, measures[after])
             after += 1
         for index in range(first, after):
             _enter(events[index], ring, tallies, state)
         first = after
+
+
+@step
+def _look_ahead(events: Array, index: int, tallies: Tallies) -> None:
+    """With many hosts, the time would otherwise go on waiting for memory."""
+    if index + 2 * _AHEAD < len(events):
+        for kind in _KINDS:
+            table.prefetch_bucket(_key(kind, events[index + 2 * _AHEAD]), tallies)
+            table.prefetch_chain(_key(kind, events[index + _AHEAD]), tallies)
 
 
 @step
@@ -149,6 +160,10 @@ def _leave(window: int, ring: Array, tallies: Tallies, state: Record) -> None:
     flow = _oldest(window, ring, state)
     state.left[window] += 1
     _count(flow, window, -1, tallies)
+    soon, later = _oldest(window, ring, state, _AHEAD), _oldest(window, ring, state, 2 * _AHEAD)
+    for kind in _KINDS:
+        prefetch(tallies.slots, later.slots[kind])
+        table.prefetch_bucket(tallies.slots[soon.slots[kind]].key, tallies)
     if window == _LONG:
         for kind in _KINDS:
             if not tallies.slots[flow.slots[kind]].flows[_LONG]:
@@ -178,8 +193,8 @@ def _count(flow: Record, window: int, change: int, tallies: Tallies) -> None:
 
 
 @step
-def _oldest(window: int, ring: Array, state: Record) -> Record:
-    return ring[state.left[window] % len(ring)]
+def _oldest(window: int, ring: Array, state: Record, but: int = 0) -> Record:
+    return ring[(state.left[window] + but) % len(ring)]
 
 
 @step

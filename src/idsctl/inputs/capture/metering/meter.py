@@ -17,7 +17,7 @@ from idsctl.inputs.capture.metering.cutting import LEGACY, REMEMBERED, TIMEOUTS,
 from idsctl.inputs.capture.metering.table import FIRST_SLOT, NO_SLOT, Table
 from idsctl.inputs.capture.records import EARLY_PACKET, FLOW, SECOND, same_endpoint
 
-MOST_OPEN_FLOWS = 1_000_000
+MOST_OPEN_FLOWS = 600_000
 BATCH_FLOWS = 16_384
 
 _DISORDER = SECOND // 20
