@@ -1,4 +1,4 @@
-"""Errors on the rows of KDDTrain+ that its 20% file lacks, after training on that file alone."""
+"""Errors on rows of KDDTrain+ that its 20% file lacks, after training on that file alone."""
 
 import contextlib
 import gzip
@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 from harness import HERE, KDD, header, row, run
 
-TRAINING_ROWS = 25_192
+TESTED_ROWS = slice(25_192, -50_000)
+"""Those before are the 20% file, and settings were chosen on those after."""
 SEEDS = (0, 1, 2)
 COMMITTEE = "--binary --features features.parquet --partition subnets.parquet"
 MODELS = {
@@ -25,7 +26,7 @@ MODELS = {
 
 def main() -> None:
     lines = gzip.decompress((KDD / "KDDTrain+.txt.gz").read_bytes()).decode().splitlines()
-    features, labels, _ = zip(*(line.rsplit(",", 2) for line in lines[TRAINING_ROWS:]), strict=True)
+    features, labels, _ = zip(*(line.rsplit(",", 2) for line in lines[TESTED_ROWS]), strict=True)
     Path("other-rows.csv").write_text("\n".join(features))
     is_attack = pd.Series(labels) != "normal"
     run(f"idsctl prepare {KDD}/KDDTrain+_20Percent.txt.gz -o data.parquet")

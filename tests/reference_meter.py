@@ -136,6 +136,7 @@ def side_columns(packets):
         "data_packets": sum(packet.payload > 0 for packet in packets),
         "header_bytes": sum(headers),
         "control_flags": sum({flag_byte(packet) & bit for packet in packets for bit in (1, 2, 4)}),
+        "flags": sum({flag_byte(packet) & 1 << bit for packet in packets for bit in range(8)}),
         "header_min": min(headers, default=0),
         "first_window": packets[0].window if packets and packets[0].protocol == TCP else 0,
         **{flag: sum(flag[0].upper() in packet.flags for packet in packets) for flag in FLAGS},

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from statistics import fmean, pstdev
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -197,3 +198,21 @@ def test_what_cannot_have_context_is_refused_with_the_way_out(toy, site):
 def test_nowhere_to_wait_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(Path("missing").absolute()))
     assert "TMPDIR" in idsctl("prepare", saved(zeek_log(0)), status=1).stderr
+
+
+@pytest.mark.parametrize("wild", [0, 4e9])
+def test_a_wild_time_does_not_part_rotated_logs(wild):
+    log = zeek_log(0)
+    log.loc[[100, 400], "ts"] = wild
+    whole, _ = prepared(saved(log))
+    flows, _ = prepared(saved(log[:300], "a.csv"), saved(log[300:], "b.csv"))
+    assert_frame_equal(flows[NAMES], whole[NAMES])
+
+
+def test_rotated_logs_train_the_model_that_one_file_does():
+    log = zeek_log(0).assign(ts=NOON + 7 * np.arange(600), duration=0)
+    prepared(*(saved(log[at : at + 20], f"{at:03}.csv") for at in range(0, 600, 20)))
+    for flows in (saved(log), "prepared.parquet"):
+        idsctl("train", "--model", "baseline", flows, "-o", f"{flows}.joblib")
+    whole, rotated = (joblib.load(path)["members"] for path in Path().glob("*.joblib"))
+    assert whole == rotated

@@ -119,6 +119,17 @@ def test_unlabelled_attacks_never_teach_an_update_to_miss_them(model):
         assert summary["false_alarms_per_million"] == pytest.approx(rate, 0.01)
 
 
+def test_attacks_passed_off_as_benign_do_not_blind_a_model(model):
+    attacks = blurred(50_000, 2).query("label == 'probe'")
+    result = idsctl("train", "--update", model, saved(attacks), "--label", "benign", "-o", "new")
+    assert "false alarms among them went from" in result.stderr
+    assert detected("table.csv", "new")[0].attack.mean() > 0.8
+
+    idsctl("train", "--model", "baseline", saved(blurred(2000, 0, shift=-5)), "-o", "b")
+    refusal = idsctl("train", "--update", "b", saved(attacks), "--label", "benign", status=1)
+    assert "convicts most" in refusal.stderr
+
+
 def test_an_update_refuses_what_it_cannot_do(model):
     local = saved(blurred(50, 2).assign(level=9).drop(columns="label"))
     assert "--label benign" in idsctl("train", "--update", model, local, status=1).stderr
@@ -204,8 +215,13 @@ def test_an_audit_needs_no_labels(site):
     )
     flagged = detections.groupby("label").attack.mean()
     assert flagged[["scan", "flood", "password guessing"]].min() > 0.8
-    assert flagged["benign"] < 0.05
+    assert flagged["benign"] < 0.01  # Among them are the usual clients of the flooded broker.
     assert {*detections.predicted} == {"benign", "anomaly"}
+    assert not any(
+        re.search(r" (\w+) \(usual \1\)", each)
+        for each in detections.reasons.dropna()
+        if "." not in each
+    )
     assert "src_ports" in detections[detections.label == "scan"].reasons.iloc[-1]
 
 

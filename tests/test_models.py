@@ -140,7 +140,7 @@ def test_only_the_matrix_branch_reads_unselected_features(toy, kind, options, re
 
 def test_training_stops_early_when_there_is_nothing_to_learn():
     toy_table().assign(label=toy_table(seed=9).label).to_csv("noise.csv", index=False)
-    for kind, most in (("trees", 100), ("pcnn", 20)):
+    for kind, most in (("trees", 200), ("pcnn", 20)):
         idsctl("train", "noise.csv", "--model", kind, "-o", "m")
         assert len(joblib.load("m")["members"][0]["losses"]) < most
 

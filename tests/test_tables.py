@@ -125,7 +125,7 @@ def test_spoiled_lines_cost_themselves_only_wherever_the_blocks_are_cut(seed, mo
     Path("table.csv").write_text("\n".join(text))
     flows, summary = prepared("table.csv", "-j", 2, status=4)
     assert flows["size"].tolist() == table["size"].drop(np.array(bad) - 1).tolist()
-    named = re.findall(r"(?:line|were|,) (\d+)(?=[:,]|$)", "\n".join(summary["damage"]), re.M)
+    named = re.findall(r"(?:line|those at|,) (\d+)(?=[:,]|$)", "\n".join(summary["damage"]), re.M)
     assert sorted(map(int, named)) == [line + 1 for line in bad]
 
 

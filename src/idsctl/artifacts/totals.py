@@ -8,8 +8,8 @@ class Totals:
     """Filled in while input is read, and passed from artifact to artifact up to the report."""
 
     flows: int = 0
-    flows_by_input: list[int] = field(default_factory=list)
-    """In the order of the flows. Capture files that continue one another are one input."""
+    flows_by_input: list[tuple[int, int]] = field(default_factory=list)
+    """Each run of flows: the number of its input, and its length. Rotated files are one input."""
     rows: int = 0
     packets: int = 0
     packets_metered: int = 0
@@ -23,9 +23,16 @@ class Totals:
         if count:
             self.skipped[reason] = self.skipped.get(reason, 0) + int(count)
 
+    def list_input(self, flows: int, number: int | None = None) -> int:
+        """Record a run of flows, as a new input unless a number is given, and return its number."""
+        number = len(self.flows_by_input) if number is None else number
+        self.flows_by_input.append((number, flows))
+        return number
+
     def add(self, other: "Totals") -> None:
         self.flows += other.flows
-        self.flows_by_input += other.flows_by_input
+        first = len(self.flows_by_input)
+        self.flows_by_input += ((first + number, flows) for number, flows in other.flows_by_input)
         self.rows += other.rows
         self.packets += other.packets
         self.packets_metered += other.packets_metered

@@ -110,6 +110,12 @@ def train(
             trained = updating.update(old, flows, momentum, run.jobs)
         else:
             examples = flows.examples(plan.kind.needs_attacks)
+            if (
+                folds
+                and not predictions
+                and examples.flows["label"].null_count == len(examples.flows)
+            ):
+                raise UsageError("--folds has nothing to measure without labels; add --predictions")
             trained = committee.train(examples, plan, run.progress)
         if folds:
             detections, evaluation = cross_validate(examples, plan, folds, run.progress)

@@ -47,6 +47,6 @@ class Drift:
         if not strange:
             return []
         return [
-            f"this traffic is unlike the training data in {listing(strange, 5)}, so its scores "
-            "may mislead; if it is normal here, train on it or recalibrate with `train --update`"
+            f"this traffic is unlike the training data in {listing(strange, 5)}; unless attacks "
+            "explain that, its scores may mislead, and the model should be trained on local traffic"
         ]

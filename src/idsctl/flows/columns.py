@@ -102,6 +102,10 @@ _BEHAVIOUR = (
             "control_flags", "", "1 for any FIN, plus 2 for any SYN and 4 for any RST", pa.int16()
         )
     ),
+    *(
+        replace(column, use=Use.CATEGORY)
+        for column in _each_way("flags", "", "As one byte, every TCP flag that came", pa.int16())
+    ),
     Column(
         "first_flags", pa.int16(), "", "TCP flags of the first packet, as one byte", Use.CATEGORY
     ),

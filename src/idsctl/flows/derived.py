@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from idsctl.arrays import Array
-from idsctl.flows.columns import FIN, RST, SYN
+from idsctl.flows.columns import TCP_FLAGS
 from idsctl.flows.origin import Profile
 
 _SIDES = ("fwd", "bwd")
@@ -32,8 +32,9 @@ def _pooled_deviation(*sides: Array) -> Array:
     return pooled
 
 
-def _control_flags(fins: Array, syns: Array, resets: Array) -> Array:
-    flags: Array = FIN * (fins > 0) + SYN * (syns > 0) + RST * (resets > 0)
+def _flag_byte(*counts: Array) -> Array:
+    """From the counts of the first few of `TCP_FLAGS`."""
+    flags: Array = np.sum([(count > 0) << bit for bit, count in enumerate(counts)], axis=0)
     return flags
 
 
@@ -57,9 +58,8 @@ _FORMULAS = {
     },
     **{f"{side}_packet_rate": _Formula(ratio, (f"{side}_packets", "duration")) for side in _SIDES},
     **{
-        f"{side}_control_flags": _Formula(
-            _control_flags, (f"{side}_fin", f"{side}_syn", f"{side}_rst")
-        )
+        f"{side}_{name}": _Formula(_flag_byte, tuple(f"{side}_{flag}" for flag in flags))
+        for name, flags in (("control_flags", ("fin", "syn", "rst")), ("flags", TCP_FLAGS))
         for side in _SIDES
     },
     "payload_min": _Formula(_least, _each_side("packets", "payload_min")),

@@ -45,13 +45,14 @@ class Flows:
     def batches(self) -> Iterator[pa.RecordBatch]:
         flows = 0
         for batches in self._of_each_source():
+            listed, before = len(self.totals.flows_by_input), flows
             for batch in batches:
                 if len(batch):
                     flows += len(batch)
                     self._progress("Reading flows", flows, None)
                     yield self._labelled(self._conformed(batch))
-            if (unlisted := flows - sum(self.totals.flows_by_input)) > 0:
-                self.totals.flows_by_input.append(unlisted)
+            if len(self.totals.flows_by_input) == listed:
+                self.totals.list_input(flows - before)
         self.totals.flows = flows
         self.totals.notes = _gathered(self.totals.notes, self.names)
         if not flows:
@@ -62,8 +63,9 @@ class Flows:
     def examples(self, needs_attacks: bool = True) -> Examples:
         """Read the flows into memory, to learn from: the labelled ones, if it needs attacks."""
         flows = pa.Table.from_batches(self.batches(), self.schema)
-        sizes = self.totals.flows_by_input
-        inputs = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)[: len(flows)]
+        numbers, sizes = zip(*self.totals.flows_by_input, strict=True)
+        # Resized, since another tool may have taken rows from an artifact or added some.
+        inputs = np.resize(np.repeat(numbers, sizes), len(flows))
         if needs_attacks and (unlabelled := flows["label"].null_count):
             self.totals.skip("no label", unlabelled)
             self.totals.flows -= unlabelled

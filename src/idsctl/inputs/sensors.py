@@ -22,6 +22,7 @@ from idsctl.progress import Progress
 
 _LATEST = 600 * MICROSECONDS
 """How long after its end a sensor may log a flow, and so how far a log may reach into the last."""
+_SAMPLES_PER_STRAY = 64
 
 
 class _Log:
@@ -30,17 +31,26 @@ class _Log:
         self.batches = deque(batches)
         ends = np.concatenate([np.zeros(0, int), *(each.some_ends for each in self.batches)])
         self.has_times = bool(len(ends))
-        self.first, self.middle, self.last = map(
-            int, np.quantile(ends if len(ends) else [0], [0, 0.5, 1])
-        )
+        ends = np.sort(ends) if len(ends) else np.zeros(1, int)
+        strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
+        self.first, self.middle, self.last = ends[[strays, len(ends) // 2, -1 - strays]]
+        """Of the times at which its flows ended, with the outermost taken for strays."""
+        self.earliest, self.latest = ends[[0, -1]]
+        self.sensor = self
+        """The first log of its sensor, which keeps the number that they share as an input."""
+        self.number: int | None = None
 
     def continues(self, other: "_Log") -> bool:
         is_near = self.first >= other.last - _LATEST and self.middle > other.last
         return bool(is_near and self.layout == other.layout)
 
-    def hand_on(self) -> Iterator[pa.RecordBatch]:
+    def hand_on(self, totals: Totals) -> Iterator[pa.RecordBatch]:
+        count = 0
         while self.batches:
-            yield self.batches.popleft().completed()
+            flows = self.batches.popleft().completed()
+            count += len(flows)
+            yield flows
+        self.sensor.number = totals.list_input(count, self.sensor.number)
 
 
 def in_context(
@@ -59,11 +69,12 @@ def in_context(
     for sensor in _sensors([log for log in logs if log.has_times], totals):
         timeline = Timeline()
         for log in sensor:
+            log.sensor = sensor[0]
             for batch in log.batches:
                 timeline.add(batch)
         timeline.measure()
         totals.notes += timeline.notes(sensor[0].name)
-    return (log.hand_on() for log in logs)
+    return (log.hand_on(totals) for log in logs)
 
 
 def _sensors(logs: list[_Log], totals: Totals) -> list[list[_Log]]:
@@ -71,7 +82,7 @@ def _sensors(logs: list[_Log], totals: Totals) -> list[list[_Log]]:
     sensors: list[list[_Log]] = []
     recent: list[list[_Log]] = []
     for log in sorted(logs, key=attrgetter("middle", "name")):
-        recent = [each for each in recent if log.first - each[-1].last < LONGEST_SPAN]
+        recent = [each for each in recent if log.earliest - each[-1].latest < LONGEST_SPAN]
         ended = [each for each in recent if log.continues(each[-1])]
         if ended:
             max(ended, key=lambda each: likeness(each[-1].name, log.name)).append(log)

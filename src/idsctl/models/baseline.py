@@ -7,14 +7,16 @@ One odd flow is everyday life; hundreds of them are a scan, a flood or a guessin
 import warnings
 
 import numpy as np
+from msgspec.structs import replace
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from idsctl.arrays import Array
+from idsctl.errors import TrainingError
 from idsctl.flows.columns import has_context
 from idsctl.flows.encoding import MISSING
 from idsctl.models.predictors import Habits, Nominal, Quantity
-from idsctl.models.runtimes.habits import Space
+from idsctl.models.runtimes.habits import HabitsScorer, Space
 from idsctl.models.task import Fitted, Rows, Task
 
 _MOST_HABITS, _FLOWS_PER_HABIT = 256, 4
@@ -23,7 +25,10 @@ _COMMON_VALUES = 12
 _HEAVY_TAIL = 10
 _LEAST_SPREAD_OF_SHARE = 0.15
 _NOMINAL_WEIGHT, _PORT_WEIGHT = 0.25, 0.9
-_REPETITION = ("service_flows_15m", "src_ports_15m", "dst_hosts_15m")
+_REPETITION = ("service_flows_15m", "src_ports_15m")
+_CROWDING = ("dst_hosts_1m",)
+_OF_DESTINATION = ("dst_flows_", "dst_hosts_")
+_FAMILIAR_SHARE = 0.99
 
 
 def fit(task: Task) -> Fitted:
@@ -42,20 +47,30 @@ def _habits(features: Array, task: Task) -> Habits:
     nominals = [_nominal(column, features[:, column], weights[column]) for column in weights]
 
     # What a flow did and what its hosts did count alike, however many columns describe each.
-    is_context = {column: has_context([names[column]]) for column in names if column not in weights}
+    is_context = {
+        column: has_context([name])
+        for column, name in names.items()
+        if column not in weights and not name.startswith(_OF_DESTINATION)
+    }
     kinds = [*is_context.values()]
     quantities = [
         _quantity(column, sample[:, column], kind, peers=kinds.count(kind))
         for column, kind in is_context.items()
     ]
+    if not quantities and not nominals:
+        raise TrainingError("a baseline needs features of the flow or its source; select others")
     points = Space(quantities, nominals).points(sample)
     count = int(np.clip(len(points) // _FLOWS_PER_HABIT, 1, _MOST_HABITS))
     clustering = KMeans(count, n_init=1, max_iter=10, random_state=task.settings.seed)
     # One thread sums in one order. Fewer distinct flows than habits is no fault.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         centres = clustering.fit(points).cluster_centers_
-    repetition = [column for column in names if names[column] in _REPETITION]
-    return Habits(quantities, nominals, centres.astype("<f4").tobytes(), repetition)
+    repetition, crowding = (
+        [c for c in names if names[c] in some] for some in (_REPETITION, _CROWDING)
+    )
+    habits = Habits(quantities, nominals, centres.astype("<f4").tobytes(), repetition, crowding)
+    distances = HabitsScorer(habits, len(task.features), 2).distances(sample)
+    return replace(habits, familiar=float(np.quantile(distances, _FAMILIAR_SHARE)))
 
 
 def _nominal(column: int, values: Array, weight: float) -> Nominal:

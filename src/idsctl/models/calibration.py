@@ -6,12 +6,18 @@ from typing import Self
 import numpy as np
 
 from idsctl.arrays import Array
+from idsctl.evaluation.metrics import ratio
 
 THRESHOLDS = 1 / (1 + np.exp(-np.arange(-800, 801) / 40))
 """Those that can be chosen. They are evenly spaced in log-odds, so the tails are fine-grained."""
 _EVEN = len(THRESHOLDS) // 2
 _LUCK = 2.0
 """Standard errors by which a threshold must beat one half, since few flows lie near either."""
+_KEPT_ATTACKS = 0.9
+
+
+def _position(threshold: float) -> int:
+    return min(int(np.searchsorted(THRESHOLDS, threshold)), len(THRESHOLDS) - 1)
 
 
 def histogram(scores: Array) -> Array:
@@ -42,13 +48,17 @@ class Calibration:
         return round(float(self.counts[0].sum()))
 
     def false_alarm_rate(self, threshold: float) -> float:
-        at = min(int(np.searchsorted(THRESHOLDS, threshold)), len(THRESHOLDS) - 1)
-        return float(self._flagged()[0, at] / self.counts[0].sum())
+        return float(self._flagged()[0, _position(threshold)] / self.counts[0].sum())
+
+    def detection_rate(self, threshold: float) -> float | None:
+        return ratio(float(self._flagged()[1, _position(threshold)]), float(self.counts[1].sum()))
 
     def fewest_errors(self) -> float:
+        """However many benign flows outweigh them, most attacks that one half catches are kept."""
         alarms, caught = self._flagged()
         moved = np.abs(alarms - alarms[_EVEN]) + np.abs(caught - caught[_EVEN])
         cost = alarms - caught + _LUCK * np.sqrt(moved)
+        cost[caught < _KEPT_ATTACKS * caught[_EVEN]] = np.inf
         best = np.flatnonzero(cost <= cost.min() + 1e-6)
         return float(THRESHOLDS[best[np.abs(best - _EVEN).argmin()]])
 

@@ -36,6 +36,9 @@ class Update:
     flows: int
     left_out: int
     """Unlabelled flows that the model convicted."""
+    false_alarms_before: int
+    false_alarms_after: int
+    """Among the flows that were labelled benign."""
 
 
 @dataclass(frozen=True)

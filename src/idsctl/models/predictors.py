@@ -94,7 +94,11 @@ class Habits(Struct, frozen=True, tag="habits", tag_field="runtime"):
     centres: bytes
     """Little-endian float32 of shape (habits, axes)."""
     repetition: list[int]
-    """The columns that count how often a flow's like has just occurred."""
+    """The columns that count how often a flow's source has just done the like."""
+    crowding: list[int]
+    """Those that count the destination's visitors. They tell only against a flow that is further
+    than `familiar` from every habit, since a flooded server has its usual clients too."""
+    familiar: float = 0
 
     def scorer(self, features: int, classes: int) -> Scorer:
         from idsctl.models.runtimes.habits import HabitsScorer

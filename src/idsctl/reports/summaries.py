@@ -48,6 +48,8 @@ class SubnetsSummary:
 class MemberSummary:
     selected: list[str]
     threshold: float
+    detection_rate: float | None
+    """Of the attacks that it was calibrated on."""
     losses: list[float]
 
 
@@ -166,7 +168,12 @@ def summarise_model(model: Model) -> ModelSummary:
         profile=model.origin.profile,
         training_flows=model.training_flows,
         members={
-            member.controller: MemberSummary(member.selected, member.threshold, member.losses)
+            member.controller: MemberSummary(
+                member.selected,
+                member.threshold,
+                member.calibration.detection_rate(member.threshold),
+                member.losses,
+            )
             for member in model.members
         },
         false_alarms_per_million=round(1e6 * sum(rates) / len(rates)),

@@ -8,6 +8,7 @@ from idsctl.errors import listing
 from idsctl.evaluation.metrics import Metrics
 from idsctl.evaluation.scorecard import Evaluation
 from idsctl.flows.labels import ANOMALY
+from idsctl.models.model import Update
 from idsctl.reports.report import Report
 from idsctl.reports.summaries import (
     FlowsSummary,
@@ -85,7 +86,14 @@ def _selection(selection: Selection) -> Iterator[Block]:
     for search in selection.searches:
         yield f"{search.controller or 'Selected'}: {', '.join(search.selected)}"
     yield Table(
-        ["search", "sets tried", "first fitness", "last fitness", "trial errors", "with all"],
+        [
+            "search",
+            "sets tried",
+            "first fitness",
+            "last fitness",
+            "errors on own sample",
+            "with all",
+        ],
         [
             [
                 search.controller or "all",
@@ -119,11 +127,7 @@ def _model(summary: ModelSummary) -> Iterator[Block]:
         f"{counted(len(summary.features), 'feature')} and {len(summary.classes)} classes"
     )
     yield from _set_aside(summary.set_aside)
-    for update in summary.updates:
-        yield (
-            f"Recalibrated on {counted(update.flows, 'flow')} of {update.inputs}, leaving out "
-            f"{update.left_out:,} unlabelled that it convicted."
-        )
+    yield from map(_update, summary.updates)
     is_tested = summary.validation or summary.updates or ANOMALY in summary.classes
     yield from _cautions(summary)
     if is_tested:
@@ -136,12 +140,24 @@ def _model(summary: ModelSummary) -> Iterator[Block]:
         yield from _evaluation("Cross-validated", summary.cross_validation)
 
 
+def _update(update: Update) -> str:
+    line = f"Recalibrated on {counted(update.flows, 'flow')} of {update.inputs}"
+    if update.left_out:
+        line += f", leaving out {update.left_out:,} unlabelled that it convicted"
+    if update.false_alarms_before or update.false_alarms_after:
+        line += (
+            f"; false alarms among them went from {update.false_alarms_before:,} "
+            f"to {update.false_alarms_after:,}"
+        )
+    return f"{line}."
+
+
 def _cautions(summary: ModelSummary) -> Iterator[str]:
     if summary.giveaways:
         alone = listing((f"{name} ({percent(it)})" for name, it in summary.giveaways.items()), 4)
         yield (
             f"Caution: one feature alone nearly decides the label: {alone}. "
-            "If that is a quirk of this data, the results below will not hold elsewhere."
+            "If that is a quirk of this data, its results will not hold elsewhere."
         )
     if summary.conflicts:
         yield (
@@ -151,13 +167,17 @@ def _cautions(summary: ModelSummary) -> Iterator[str]:
 
 
 def _false_alarms(summary: ModelSummary) -> str:
-    thresholds = ", ".join(f"{member.threshold:.3g}" for member in summary.members.values())
+    thresholds = ", ".join(f"{member.threshold:.6g}" for member in summary.members.values())
     expected = f"about {summary.false_alarms_per_million:,}"
     if not summary.false_alarms_per_million:  # The rule of three, for 95% confidence.
         expected = f"under {min(10**6, round(3e6 / summary.calibrated_on)):,}"
+    rates = [it.detection_rate for it in summary.members.values() if it.detection_rate is not None]
+    caught = (
+        f" It catches {percent(min(rates))} of the attacks it was calibrated on." if rates else ""
+    )
     return (
         f"At threshold {thresholds}, expect {expected} false alarms per million benign flows, "
-        f"going by {summary.calibrated_on:,} of them."
+        f"going by {summary.calibrated_on:,} of them.{caught}"
     )
 
 

@@ -19,6 +19,7 @@ from idsctl.flows.labels import BENIGN
 from idsctl.inputs.flows import Flows
 from idsctl.models.calibration import THRESHOLDS, Calibration, histogram
 from idsctl.models.model import Member, Model, Update
+from idsctl.models.registry import MODELS
 from idsctl.training.committee import default_threshold
 
 _TELLING_FLOWS = 100
@@ -40,6 +41,17 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
     is_benign = marks_of(pc.equal(flows["label"], BENIGN).combine_chunks())
     is_unlabelled = marks_of(flows["label"].is_null().combine_chunks())
     is_attack = ~is_benign & ~is_unlabelled
+
+    def false_alarms(members: list[Member]) -> int:
+        votes = scores[is_benign] >= [member.threshold for member in members]
+        return int((votes.mean(axis=1) > 0.5).sum())
+
+    before = false_alarms(model.members)
+    if not MODELS[model.model].needs_attacks and before > max(_TELLING_FLOWS, is_benign.sum() / 2):
+        raise TrainingError(
+            f"{name}: the model convicts most of these benign flows, and a threshold that passed "
+            f"them would pass attacks too; learn them with `train --model {model.model}`"
+        )
 
     members, acquitted = model.members, is_unlabelled
     for _ in range(_MOST_ROUNDS):
@@ -64,7 +76,10 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
             each.blended(values[normal], weight, feature in model.categories)
             for each, values, feature in zip(usual, features.T, model.features, strict=True)
         ]
-    updates = [*model.updates, Update(name, len(flows) - left_out, left_out)]
+    updates = [
+        *model.updates,
+        Update(name, len(flows) - left_out, left_out, before, false_alarms(members)),
+    ]
     # The results of validation were those of the old thresholds.
     return replace(
         model, members=members, usual=usual, updates=updates, validation=None, cross_validation=None

@@ -70,7 +70,7 @@ class CaptureSource:
             for batch in flows:
                 count += len(batch)
                 yield batch
-            totals.flows_by_input.append(count)
+            totals.list_input(count)
 
     def _timelines(self, totals: Totals) -> Iterable[Iterator[Arrival]]:
         if self._is_live:

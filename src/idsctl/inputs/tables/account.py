@@ -35,5 +35,5 @@ class Account:
         if others:
             unnamed = self._skipped[reason] - 1 - len(others)
             more = f" and {unnamed:,} more" if unnamed else ""
-            message += f", as were {listing(map(str, others), _PLACES_NAMED)}{more}"
+            message += f", as were those at {listing(map(str, others), _PLACES_NAMED)}{more}"
         return message

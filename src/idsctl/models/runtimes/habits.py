@@ -44,28 +44,33 @@ class Space:
 
 class HabitsScorer:
     def __init__(self, habits: Habits, features: int, classes: int) -> None:
-        self._space, self._repetition = Space(habits.quantities, habits.nominals), habits.repetition
+        self._space, self._habits = Space(habits.quantities, habits.nominals), habits
+        self._counts = np.array([0, *habits.repetition, *habits.crowding])
         columns = self._space.column_of_axis
-        if classes != 2 or not {*columns, *habits.repetition} <= {*range(features)}:
+        if classes != 2 or not {*columns, *self._counts} <= {*range(features)}:
             raise ValueError("the habits do not fit the features and classes")
         self._centres = np.frombuffer(habits.centres, "<f4").reshape(-1, len(columns))
         self._feature_of_axis = np.eye(features, dtype=np.float32)[columns]
 
+    def distances(self, features: Array) -> Array:
+        distances: Array = np.sqrt(self._deviations(features).sum(axis=1, dtype=float))
+        return distances
+
     def judge(self, features: Array, threshold: float) -> tuple[Array, Array]:
-        distance = np.sqrt(self._deviations(features).sum(axis=1, dtype=float))
-        oddness = (distance + _NEAR) * (
-            1 + self._repeats(features).max(axis=1)
-        ) ** _REPETITION_POWER
+        distances = self.distances(features)
+        repeats = self._repeats(features, distances).max(axis=1)
+        oddness = (distances + _NEAR) * (1 + repeats) ** _REPETITION_POWER
         scores = (oddness / (oddness + 1)).astype(np.float32)
         return scores, (scores >= threshold).astype(int)
 
     def blame(self, features: Array) -> Array:
         blame: Array = self._deviations(features) @ self._feature_of_axis
-        repeats = self._repeats(features)
+        repeats = self._repeats(features, np.sqrt(blame.sum(axis=1)))
         # Repetition takes the part of the score that it adds.
         part = 1 - (1 + repeats.max(axis=1)) ** -_REPETITION_POWER
-        most_repeated = np.array([0, *self._repetition])[repeats.argmax(axis=1)]
-        blame[np.arange(len(blame)), most_repeated] += part * blame.max(axis=1)
+        blame[np.arange(len(blame)), self._counts[repeats.argmax(axis=1)]] += part * blame.max(
+            axis=1
+        )
         return blame
 
     def _deviations(self, features: Array) -> Array:
@@ -75,6 +80,9 @@ class HabitsScorer:
         squares: Array = (points - self._centres[nearness.argmax(axis=1)]) ** 2
         return squares
 
-    def _repeats(self, features: Array) -> Array:
-        """The counts of repetition, after a column of zeros."""
-        return np.column_stack([np.zeros(len(features)), features[:, self._repetition].clip(0)])
+    def _repeats(self, features: Array, distances: Array) -> Array:
+        """The counts that tell against each flow, after a column of zeros."""
+        own = features[:, self._habits.repetition]
+        crowd = features[:, self._habits.crowding] * (distances > self._habits.familiar)[:, None]
+        repeats: Array = np.column_stack([np.zeros(len(features)), own, crowd]).clip(0)
+        return repeats

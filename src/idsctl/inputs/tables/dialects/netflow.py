@@ -4,6 +4,7 @@ import polars as pl
 from polars import col
 
 from idsctl.flows.origin import Profile
+from idsctl.flows.protocols import TCP
 from idsctl.inputs.tables.dialect import Dialect
 from idsctl.inputs.tables.expressions import control_flags, ports, renamed
 
@@ -27,6 +28,8 @@ NETFLOW = Dialect(
         "bwd_duration": col("duration_out") / 1e3,
         "fwd_control_flags": control_flags(col("protocol"), col("client_tcp_flags")),
         "bwd_control_flags": control_flags(col("protocol"), col("server_tcp_flags")),
+        "fwd_flags": col("client_tcp_flags") * (col("protocol") == TCP),
+        "bwd_flags": col("server_tcp_flags") * (col("protocol") == TCP),
     },
     text={"ipv4_src_addr", "ipv4_dst_addr"},
     times={"flow_start_milliseconds"},
