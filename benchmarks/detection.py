@@ -88,7 +88,7 @@ def kdd() -> None:
 
     def show(name: str, flagged: pd.Series) -> None:
         row(
-            name, f"{(flagged == is_attack[tested]).mean():.1%}", *rates(flagged, is_attack[tested])
+            name, f"{(flagged == is_attack[tested]).mean():.2%}", *rates(flagged, is_attack[tested])
         )
 
     for seed in range(3):

@@ -110,11 +110,8 @@ def train(
             trained = updating.update(old, flows, momentum, run.jobs)
         else:
             examples = flows.examples(plan.kind.needs_attacks)
-            if (
-                folds
-                and not predictions
-                and examples.flows["label"].null_count == len(examples.flows)
-            ):
+            has_labels = examples.flows["label"].null_count < len(examples.flows)
+            if folds and not (has_labels or predictions):
                 raise UsageError("--folds has nothing to measure without labels; add --predictions")
             trained = committee.train(examples, plan, run.progress)
         if folds:
