@@ -8,9 +8,6 @@ from idsctl.arrays import Array
 from idsctl.flows.encoding import MISSING
 from idsctl.models.model import Model
 
-_MOST_REASONS = 3
-_LEAST_PART = 0.1
-"""Of the first reason's weight, for another to be worth giving."""
 _DIGITS = 3
 _LONGEST_VALUE = 40
 _MISSING = "missing"
@@ -19,28 +16,32 @@ _MISSING = "missing"
 class Reasons:
     def __init__(self, model: Model) -> None:
         self._names = model.features
+        self._usual_values = np.array([usual.value for usual in model.usual], np.float32)
         self._usual = [
             _written_usual(usual.value, model.categories.get(name))
             for name, usual in zip(model.features, model.usual, strict=True)
         ]
 
-    def __call__(self, flows: pa.RecordBatch, alerts: Array, blame: Array) -> pa.Array:
-        """`flows` has the model's features in its order. `blame` is (alerts, features)."""
-        features, is_given = _heaviest(blame)
-        order = np.argsort(features[is_given].astype(np.int16), kind="stable")
-        rows = np.broadcast_to(alerts, features.shape)[is_given][order]
-        ends = np.bincount(features[is_given]).cumsum()
+    def __call__(
+        self, flows: pa.RecordBatch, alerts: Array, values: Array, blame: Array
+    ) -> pa.Array:
+        """`flows` has the model's features in its order, and `alerts` are rows of it. Their
+        encoded `values` and their `blame` are of shape (features, alerts)."""
+        from idsctl.detection.culprits import culprits  # numba is slow to import.
+
+        features, is_named = culprits(np.ascontiguousarray(blame), values, self._usual_values)
+        named, counts = features[is_named], is_named.sum(axis=1)
+        order = np.argsort(named, kind="stable")
+        rows_by_feature = np.split(np.repeat(alerts, counts)[order], np.bincount(named).cumsum())
         phrases = [
-            self._phrases(feature, flows.column(feature).take(own))
-            for feature, own in enumerate(np.split(rows, ends[:-1]))
-            if len(own)
+            self._phrases(feature, flows.column(feature).take(rows))
+            for feature, rows in enumerate(rows_by_feature)
+            if len(rows)
         ]
-        places = np.empty(features.shape, np.int32)
-        places.ravel()[np.flatnonzero(is_given)[order]] = np.arange(len(order))
-        offsets = np.append(0, is_given.sum(axis=0).cumsum()).astype(np.int32)
-        lists = pa.ListArray.from_arrays(
-            offsets, pa.concat_arrays(phrases).take(places.T[is_given.T])
-        )
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        offsets = np.append(0, counts.cumsum()).astype(np.int32)
+        lists = pa.ListArray.from_arrays(offsets, pa.concat_arrays(phrases).take(places))
         return pc.binary_join(lists, "; ")
 
     def _phrases(self, feature: int, values: pa.Array) -> pa.Array:
@@ -48,18 +49,6 @@ class Reasons:
         before, after = f"{self._names[feature]} ", f" (usual {self._usual[feature]})"
         phrases = pc.binary_join_element_wise(before, _written(encoded.dictionary), after, "")
         return phrases.take(encoded.indices)
-
-
-def _heaviest(blame: Array) -> tuple[Array, Array]:
-    """Each alert's features by falling blame, of shape (reasons, alerts), and which to give."""
-    alerts, features, weights = np.arange(len(blame)), [], []
-    for _ in range(_MOST_REASONS):
-        features.append(blame.argmax(axis=1))
-        weights.append(blame[alerts, features[-1]])
-        blame[alerts, features[-1]] = -np.inf
-    is_given = np.array(weights) > _LEAST_PART * np.abs(weights[0])
-    is_given[0] = True
-    return np.array(features), is_given
 
 
 def _written(values: pa.Array) -> pa.Array:

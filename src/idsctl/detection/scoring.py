@@ -66,7 +66,6 @@ class Detector:
         self._router = Router(model.partition) if model.partition and not controller else None
         self.drift = Drift(model)
         self._reasons = Reasons(model)
-        self._usual = np.array([usual.value for usual in model.usual], np.float32)
         self._encoding = model.encoding
         self._classes = pa.array(model.classes)
         try:
@@ -124,13 +123,12 @@ class Detector:
         members, alerts = np.nonzero(flagged.T)
         if not len(alerts):
             return pa.nulls(judges.sum(), pa.string())
-        suspects = matrix.T.take(alerts, axis=1).T
-        of_each = np.split(suspects, flagged.sum(axis=0).cumsum()[:-1])
-        blame = np.concatenate(
+        suspects = matrix.T.take(alerts, axis=1)
+        of_each = np.split(suspects.T, flagged.sum(axis=0).cumsum()[:-1])
+        blame = np.hstack(
             [each.blame(own) for each, own in zip(self._scorers, of_each, strict=True)]
         )
-        blame[suspects == self._usual] = -np.inf  # A usual value would be no reason to a reader.
         places = np.zeros(flagged.shape, int)
         places[alerts, members] = np.arange(len(alerts))
-        reasons = self._reasons(features, alerts, blame)
+        reasons = self._reasons(features, alerts, suspects, blame)
         return reasons.take(pa.array(places[judges], mask=~flagged[judges]))

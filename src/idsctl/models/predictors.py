@@ -14,7 +14,7 @@ class Scorer(Protocol):
         """Return each row's attack score, and its class: 0 unless the score meets the threshold."""
 
     def blame(self, features: Array) -> Array:
-        """How much each feature added to each row's score, of shape (rows, features)."""
+        """How much each feature added to each row's score, of shape (features, rows)."""
 
 
 class Forest(Struct, frozen=True):

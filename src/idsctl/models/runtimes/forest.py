@@ -45,7 +45,7 @@ def explaining(explainer: Forest, features: int) -> Callable[[Array], Array]:
     if explainer.outputs != features:
         raise ValueError("the reasons do not fit the features")
     margins = Margins(explainer, features)
-    return lambda rows: np.ascontiguousarray(margins(rows.T).T)
+    return lambda rows: margins(rows.T)
 
 
 class Margins:

@@ -71,7 +71,7 @@ class HabitsScorer:
         blame[np.arange(len(blame)), self._counts[repeats.argmax(axis=1)]] += part * blame.max(
             axis=1
         )
-        return blame
+        return blame.T
 
     def _deviations(self, features: Array) -> Array:
         """The squared distance from the nearest habit, along each axis."""
