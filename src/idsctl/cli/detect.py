@@ -71,7 +71,7 @@ def detect(
                 count.of_detections, detector.detect(batches, 0 if is_live else run.jobs)
             )
             flows.totals.notes += detector.drift.notes()
-            if false_alarm_rate is not None and false_alarm_rate * trained.calibrated_on < 1:
+            if false_alarm_rate is not None and not trained.can_promise(false_alarm_rate):
                 flows.totals.notes.append(
                     f"{model}: calibrated on {trained.calibrated_on:,} benign flows, which are too "
                     f"few to promise a false-alarm rate of {false_alarm_rate:g}"

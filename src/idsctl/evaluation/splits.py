@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.errors import TrainingError
-from idsctl.flows.columns import has_context, lacking_for_context
+from idsctl.flows.columns import allows_context, has_context
 from idsctl.flows.examples import Examples
 from idsctl.flows.timing import end_times
 
@@ -108,7 +108,7 @@ class Periods:
 
 
 def splitting(examples: Examples, classes: Array) -> Groups | Periods:
-    if has_context(examples.features) and not lacking_for_context(examples.flows.schema):
+    if has_context(examples.features) and allows_context(examples.flows.schema):
         return Periods.of(examples, classes)
     return Groups.of(examples.flows.select(examples.features), classes)
 

@@ -143,9 +143,9 @@ def has_context(names: Iterable[str]) -> bool:
     return not {column.name for column in CONTEXT}.isdisjoint(names)
 
 
-def lacking_for_context(schema: pa.Schema) -> list[str]:
+def allows_context(schema: pa.Schema) -> bool:
     needed = ("start", "duration", "src_ip", "dst_ip", "dst_port", "protocol")
-    return [name for name in needed if pa.field(name, COLUMNS[name].type) not in list(schema)]
+    return all(pa.field(name, COLUMNS[name].type) in list(schema) for name in needed)
 
 
 def with_context(schema: pa.Schema) -> pa.Schema:

@@ -10,7 +10,7 @@ from idsctl.arrays import is_number
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError, listing
-from idsctl.flows.columns import by_name, has_context, lacking_for_context, name_key, with_context
+from idsctl.flows.columns import allows_context, by_name, has_context, name_key, with_context
 from idsctl.flows.examples import Examples, check_classes
 from idsctl.flows.labels import Spellings, class_name
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
@@ -96,7 +96,7 @@ class Flows:
         if reading.context and not has_context(self.schema.names):
             raise InputError(
                 f"{self.name}: --context needs times, addresses and ports, in a known layout"
-                if lacking_for_context(self.schema) or self.origin.layout == UNKNOWN_LAYOUT
+                if not allows_context(self.schema) or self.origin.layout == UNKNOWN_LAYOUT
                 else f"{self.name}: these flows are already prepared; give --context to "
                 "`idsctl prepare`, with the original input"
             )

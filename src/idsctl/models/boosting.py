@@ -91,17 +91,16 @@ def _matrix(
 def _boost(stage: Stage, matrices: list[Any], task: Task) -> tuple[xgboost.Booster, list[float]]:
     training, *held_out = matrices
     share = min(1, max(_COLUMNS_PER_TREE, _FEWEST_COLUMNS / len(stage.columns)))
-    particulars = {
+    particulars: dict[str, Any] = {
         "max_leaves": MOST_LEAVES // (2 if len(task.training.classes) < _SMALL_TABLE else 1),
         "colsample_bytree": share,
         # Where every tree sees every column, it takes drawn rows to make members differ.
         "subsample": 1 if share < 1 else _ROWS_PER_TREE,
-        "monotone_constraints": tuple(int(each in stage.rising) for each in stage.columns),
         "seed": task.settings.seed,
         "nthread": task.settings.jobs,
     }
-    if not stage.rising:
-        del particulars["monotone_constraints"]
+    if stage.rising:
+        particulars["monotone_constraints"] = tuple(int(c in stage.rising) for c in stage.columns)
     history: dict[str, Any] = {}
     booster = xgboost.train(
         _GROWTH | stage.goal | particulars,

@@ -77,9 +77,13 @@ class Model:
         """The benign flows whose scores the thresholds rest on."""
         return min(member.calibration.benign_flows for member in self.members)
 
+    def can_promise(self, false_alarm_rate: float) -> bool:
+        """Whether the rate is large enough to have been measured."""
+        return false_alarm_rate * self.calibrated_on >= 1
+
     def within(self, false_alarm_rate: float) -> Self:
         """Move each threshold. A rate too small to have been measured never lowers one."""
-        is_measured = false_alarm_rate * self.calibrated_on >= 1
+        is_measured = self.can_promise(false_alarm_rate)
 
         def moved(member: Member) -> Member:
             threshold = member.calibration.within(false_alarm_rate)

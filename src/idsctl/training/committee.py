@@ -17,8 +17,7 @@ from idsctl.flows.encoding import Encoding
 from idsctl.flows.examples import Examples
 from idsctl.models.calibration import Calibration, histogram
 from idsctl.models.model import Member, Model
-from idsctl.models.predictors import Habits, Predictor
-from idsctl.models.registry import MODELS
+from idsctl.models.registry import MODELS, ModelKind
 from idsctl.models.task import Fitted, Rows, Task
 from idsctl.models.usual import Usual
 from idsctl.progress import Progress, silent
@@ -62,7 +61,7 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
             advance=partial(progress, f"Training {controller}"),
         )
         last, calibration = _try_out(task, held_sets)
-        threshold = default_threshold(calibration, last.predictor)
+        threshold = default_threshold(calibration, plan.kind)
         kept = last.again(rows) if last.again and held_sets[-1].any() else last.predictor
         members.append(Member(controller, selected, kept, threshold, calibration, last.losses))
         trials.append(replace(members[-1], predictor=last.predictor))
@@ -88,10 +87,8 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
     return replace(model, validation=_validate(trial, examples.only(held_sets[0]), plan))
 
 
-def default_threshold(calibration: Calibration, predictor: Predictor) -> float:
-    if isinstance(predictor, Habits):
-        return calibration.within(ANOMALY_BUDGET)
-    return calibration.fewest_errors()
+def default_threshold(calibration: Calibration, kind: ModelKind) -> float:
+    return calibration.fewest_errors() if kind.needs_attacks else calibration.within(ANOMALY_BUDGET)
 
 
 def _check_enough(examples: Examples, plan: Plan, classes: Array) -> None:

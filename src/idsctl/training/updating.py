@@ -19,7 +19,7 @@ from idsctl.flows.labels import BENIGN
 from idsctl.inputs.flows import Flows
 from idsctl.models.calibration import THRESHOLDS, Calibration, histogram
 from idsctl.models.model import Member, Model, Update
-from idsctl.models.registry import MODELS
+from idsctl.models.registry import MODELS, ModelKind
 from idsctl.training.committee import default_threshold
 
 _TELLING_FLOWS = 100
@@ -46,8 +46,8 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
         votes = scores[is_benign] >= [member.threshold for member in members]
         return int((votes.mean(axis=1) > 0.5).sum())
 
-    before = false_alarms(model.members)
-    if not MODELS[model.model].needs_attacks and before > max(_TELLING_FLOWS, is_benign.sum() / 2):
+    kind, before = MODELS[model.model], false_alarms(model.members)
+    if not kind.needs_attacks and before > max(_TELLING_FLOWS, is_benign.sum() / 2):
         raise TrainingError(
             f"{name}: the model convicts most of these benign flows, and a threshold that passed "
             f"them would pass attacks too; learn them with `train --model {model.model}`"
@@ -58,7 +58,7 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
         thresholds = np.array([member.threshold for member in members])
         acquitted = acquitted & (scores < thresholds).all(axis=1)
         members = [
-            _blended(member, own[is_benign], own[acquitted], own[is_attack], momentum)
+            _blended(member, kind, own[is_benign], own[acquitted], own[is_attack], momentum)
             for member, own in zip(model.members, scores.T, strict=True)
         ]
         if np.abs([member.threshold for member in members] - thresholds).max() < _SETTLED:
@@ -87,7 +87,12 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
 
 
 def _blended(
-    member: Member, benign: Array, acquitted: Array, attacks: Array, momentum: float
+    member: Member,
+    kind: ModelKind,
+    benign: Array,
+    acquitted: Array,
+    attacks: Array,
+    momentum: float,
 ) -> Member:
     old_benign, old_attacks = member.calibration.counts
     # Acquitted flows say nothing of how many benign ones lie above the threshold. Taking that to
@@ -107,7 +112,7 @@ def _blended(
         blend(old_benign, histogram(benign) + presumed, len(benign)),
         blend(old_attacks, histogram(attacks), len(attacks)),
     )
-    threshold = default_threshold(calibration, member.predictor)
+    threshold = default_threshold(calibration, kind)
     if not len(benign) and not len(attacks):  # Only labels can show that a verdict was wrong.
         threshold = member.threshold
     return replace(member, calibration=calibration, threshold=threshold)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from idsctl.arrays import Array
 from idsctl.compiled import kernel, record, step
 from idsctl.flows.timing import end_times
+from idsctl.hashing import stirred
 
 EVENT = record(
     end=np.int64,
@@ -46,9 +47,8 @@ def in_order(events: Array) -> Array:
 
 
 @step
-def combined(key: int, part: int) -> int:
-    spread = (key ^ np.uint64(part)) * np.uint64(0x9E3779B97F4A7C15)
-    return spread ^ spread >> np.uint64(32)  # type: ignore[return-value]
+def combined(key: np.uint64, part: int | np.uint64) -> np.uint64:
+    return stirred(key, np.uint64(part), np.uint64(0x9E3779B97F4A7C15))
 
 
 def _hashed(texts: pa.Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from idsctl.arrays import Array
 from idsctl.compiled import prefetch, record, step
 from idsctl.flows.columns import WINDOWS
+from idsctl.hashing import unchain
 
 _EACH_WINDOW = (len(WINDOWS),)
 _TALLY = record(
@@ -45,17 +46,17 @@ def room(tallies: Tallies) -> int:
 
 
 @step
-def prefetch_bucket(key: int, tallies: Tallies) -> None:
+def prefetch_bucket(key: np.uint64, tallies: Tallies) -> None:
     prefetch(tallies.buckets, _bucket_of(key, tallies))
 
 
 @step
-def prefetch_chain(key: int, tallies: Tallies) -> None:
+def prefetch_chain(key: np.uint64, tallies: Tallies) -> None:
     prefetch(tallies.slots, tallies.buckets[_bucket_of(key, tallies)])
 
 
 @step
-def find(key: int, tallies: Tallies) -> int:
+def find(key: np.uint64, tallies: Tallies) -> int:
     slot = int(tallies.buckets[_bucket_of(key, tallies)])
     while slot != BLANK and tallies.slots[slot].key != key:
         slot = tallies.slots[slot].chained
@@ -63,7 +64,7 @@ def find(key: int, tallies: Tallies) -> int:
 
 
 @step
-def find_or_add(key: int, tallies: Tallies) -> int:
+def find_or_add(key: np.uint64, tallies: Tallies) -> int:
     slot = find(key, tallies)
     if slot == BLANK:
         space, bucket = tallies.space[0], _bucket_of(key, tallies)
@@ -79,19 +80,12 @@ def find_or_add(key: int, tallies: Tallies) -> int:
 @step
 def remove(slot: int, tallies: Tallies) -> None:
     """Its counts must all have come back to 0."""
-    slots, space, tally = tallies.slots, tallies.space[0], tallies.slots[slot]
-    bucket = _bucket_of(tally.key, tallies)
-    before = tallies.buckets[bucket]
-    if before == slot:
-        tallies.buckets[bucket] = tally.chained
-    else:
-        while slots[before].chained != slot:
-            before = slots[before].chained
-        slots[before].chained = tally.chained
+    space, tally = tallies.space[0], tallies.slots[slot]
+    unchain(slot, _bucket_of(tally.key, tallies), tallies.buckets, tallies.slots)
     tally.chained, space.free = space.free, slot
     space.used -= 1
 
 
 @step
-def _bucket_of(key: int, tallies: Tallies) -> int:
+def _bucket_of(key: np.uint64, tallies: Tallies) -> int:
     return np.int64(key) & len(tallies.buckets) - 1  # type: ignore[return-value]

@@ -198,7 +198,7 @@ def _oldest(window: int, ring: Array, state: Record, but: int = 0) -> Record:
 
 
 @step
-def _key(kind: int, event: Record) -> int:
+def _key(kind: int, event: Record) -> np.uint64:
     key = combined(event.dst if kind == _DESTINATION else event.src, kind)
     if kind in (_PAIR, _SERVICE):
         key = combined(key, event.dst)

@@ -4,6 +4,7 @@ import numpy as np
 
 from idsctl.compiled import Record, record, step
 from idsctl.flows.columns import TCP_FLAGS
+from idsctl.hashing import stirred
 
 SECOND = 1_000_000_000
 """Times are nanoseconds since 1970."""
@@ -94,8 +95,7 @@ def hash_endpoint(endpoint: Record, seed: np.uint64) -> np.uint64:
     """`seed` must be odd."""
     mixed = seed
     for word in (endpoint.high, endpoint.low, np.uint64(endpoint.port)):
-        mixed = (mixed ^ word) * seed
-        mixed ^= mixed >> np.uint64(32)
+        mixed = stirred(mixed, word, seed)
     return mixed
 
 

@@ -13,7 +13,7 @@ from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.tables import PARQUET_MAGIC
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError
-from idsctl.flows.columns import COLUMNS, lacking_for_context
+from idsctl.flows.columns import COLUMNS, allows_context
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.reading import Reading
 from idsctl.inputs.tables.account import Account
@@ -57,7 +57,7 @@ class TableSource:
         self.schema = pa.schema([first, *self._layout.fields, last])
         is_log = known is not None and known.dialect.is_sensor_log
         wanted = is_log if reading.context is None else reading.context
-        self.awaits_context = wanted and known is not None and not lacking_for_context(self.schema)
+        self.awaits_context = wanted and known is not None and allows_context(self.schema)
 
     def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]:
         with self._file.on_disk().open("rb") as stream:

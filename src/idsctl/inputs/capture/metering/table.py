@@ -11,6 +11,7 @@ import numpy as np
 
 from idsctl.arrays import Array
 from idsctl.compiled import Record, record, step
+from idsctl.hashing import unchain
 from idsctl.inputs.capture.metering.cutting import REMEMBERED, TIMEOUTS, TIMERS
 from idsctl.inputs.capture.records import EARLY_PACKET, FLOW, hash_endpoint, same_endpoint
 
@@ -93,13 +94,7 @@ def add(bucket: int, table: Table) -> int:
 def remove(slot: int, table: Table) -> None:
     space, flows, flow = table.space[0], table.flows, table.flows[slot]
     _dequeue(flow, flows)
-    before = table.buckets[flow.bucket]
-    if before == slot:
-        table.buckets[flow.bucket] = flow.chained
-    else:
-        while flows[before].chained != slot:
-            before = flows[before].chained
-        flows[before].chained = flow.chained
+    unchain(slot, flow.bucket, table.buckets, flows)
     flow.chained, space.free = space.free, slot
 
 
