@@ -22,9 +22,12 @@ from idsctl.inputs.tables.formats import lines
 NAMES = [column.name for column in CONTEXT]
 
 
+def ends_of(flows):
+    return flows.start.astype("int64") + (flows.duration * 1e6).round().astype("int64")
+
+
 def by_definition(flows):
-    ends = flows.start.astype("int64") + (flows.duration * 1e6).round().astype("int64")
-    rows = sorted(flows.assign(end=ends).itertuples(), key=lambda flow: flow.end)
+    rows = sorted(flows.assign(end=ends_of(flows)).itertuples(), key=lambda flow: flow.end)
     gaps, context = {}, {}
     for at, flow in enumerate(rows):
         recent = [each for each in rows[:at] if flow.end - each.end < 900e6]
@@ -63,6 +66,26 @@ def in_window(flow, window, gaps, gap):
 
 def assert_as_defined(flows):
     np.testing.assert_allclose(flows[NAMES], by_definition(flows), rtol=1e-4, atol=1e-6)
+    assert flows.src_actions.tolist() == [*actions_by_definition(flows)]
+
+
+def actions_by_definition(flows):
+    """A flow's own action is taken on trust here. Those that end together go in order of action."""
+    timed = flows.assign(end=ends_of(flows), action=flows.src_actions % 256)
+    for flow in timed.itertuples():
+        before = timed[(timed.src_ip == flow.src_ip) & (timed.end < flow.end)]
+        actions, since = [flow.action], flow.end
+        for end, action in sorted(zip(before.end, before.action, strict=True))[:-8:-1]:
+            if since - end >= 900e6:
+                break
+            actions, since = [action, *actions], end
+        yield int.from_bytes(bytes(map(int, actions)))
+
+
+def test_an_action_tells_service_size_and_outcome():
+    log = zeek_log(0, 5).assign(proto="tcp", orig_pkts=[1, 1, 9, 9, 40], resp_pkts=[0, 1, 2, 9, 40])
+    flows, _ = prepared(saved(log.assign(**{"id.resp_p": [80, 8080, 22, 999, 50000]})))
+    assert (flows.src_actions % 256).tolist() == [0x20, 0x21, 0x4A, 0xBB, 0xCF]
 
 
 def zeek_log(seed, rows=600, begin=NOON):

@@ -1,4 +1,6 @@
-"""One contract for every kind of model, then what is particular to each."""
+"""One contract for every kind of model, then what is particular to trees."""
+
+import contextlib
 
 import joblib
 import numpy as np
@@ -9,31 +11,22 @@ import torch
 import xgboost
 from conftest import ROOT, idsctl, reported, toy_table
 from pandas.testing import assert_frame_equal
+from training import detected, train
 
+from idsctl.artifacts.files import InputFile
 from idsctl.flows.encoding import Encoding
-from idsctl.models.export import to_onnx
+from idsctl.models import learning
 from idsctl.models.forests import to_explainer, to_forest, trees_of
-from idsctl.models.pcnn import Matrix, Pcnn
-from idsctl.models.predictors import Network, Scale, Trees
+from idsctl.models.model import read_model
+from idsctl.models.predictors import Trees
 from idsctl.models.registry import MODELS
-
-QUICKLY = {"trees": [], "baseline": [], "pcnn": ["--epochs", 4]}
-
-
-def train(kind, flows, output, *options):
-    idsctl("train", flows, "--model", kind, *QUICKLY[kind], "-o", output, *options)
-    return output
-
-
-def detected(table, model, *options):
-    table.to_csv("scored.csv", index=False)
-    idsctl("detect", "scored.csv", "-m", model, *options)
-    return pd.read_parquet("scored.detections.parquet")
+from idsctl.models.runtimes.network import attack_scores
 
 
 @pytest.fixture(scope="module", params=MODELS)
 def model(request, toy, tmp_path_factory):
-    return train(request.param, toy / "flows.parquet", tmp_path_factory.mktemp("model") / "model")
+    with contextlib.chdir(tmp_path_factory.mktemp("model")):
+        return train(request.param, toy / "flows.parquet", "model")
 
 
 def test_it_names_the_classes_of_unseen_flows(model):
@@ -68,8 +61,39 @@ def test_it_can_be_updated(model, toy):
 def test_the_same_seed_gives_the_same_model(model, toy):
     kind = joblib.load(model)["model"]
     assert joblib.load(train(kind, toy / "flows.parquet", "again")) == joblib.load(model)
-    other = joblib.load(train(kind, toy / "flows.parquet", "other", "--seed", 1))
-    assert other["members"] != joblib.load(model)["members"]
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_each_member_of_a_committee_has_its_own_seed_and_stores_what_it_learned(
+    toy, kind, monkeypatch
+):
+    learned, finish = [], learning.Trainer.finish
+
+    def watched(trainer, network, history=None, logits=None):
+        rows = torch.arange(len(trainer.inputs))
+        network.eval()
+        with torch.no_grad():
+            trained = logits(rows) if logits else network(trainer.inputs)
+        learned.append((trainer._task, attack_scores(trained.cpu().numpy())))
+        return finish(trainer, network, history, logits)
+
+    monkeypatch.setattr(learning.Trainer, "finish", watched)
+    idsctl("partition", "--simulate", "--controllers", 2)
+    options = ["--partition", "subnets.parquet", "--features", toy / "features.parquet"]
+    _, model = read_model(InputFile(str(train(kind, toy / "flows.parquet", "m", *options))))
+
+    assert model.members[0].predictor != model.members[1].predictor
+    assert len(learned) == (2 if "epochs" in MODELS[kind].options else 0)
+    for member, (task, scores) in zip(model.members, learned, strict=False):
+        rows = np.vstack([task.training.features, task.held_out.features])
+        stored, _ = member.predictor.scorer(len(model.features), 3).judge(rows, 0.5)
+        np.testing.assert_allclose(stored, scores, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_too_little_data_is_a_clear_error(kind):
+    toy_table(6).to_csv("few.csv", index=False)
+    assert "too few flows" in idsctl("train", "few.csv", "--model", kind, status=1).stderr
 
 
 def test_the_file_holds_no_path_of_the_installation(model):
@@ -142,7 +166,7 @@ def test_training_stops_early_when_there_is_nothing_to_learn():
     toy_table().assign(label=toy_table(seed=9).label).to_csv("noise.csv", index=False)
     for kind, most in (("trees", 200), ("pcnn", 20)):
         idsctl("train", "noise.csv", "--model", kind, "-o", "m")
-        assert len(joblib.load("m")["members"][0]["losses"]) < most
+        assert len(joblib.load("m")["members"][0]["history"]["curves"][0]["held_out"]) < most
 
 
 def test_the_device_is_used_or_clearly_refused(toy):
@@ -157,29 +181,6 @@ def test_nominal_values_become_their_rank_by_ascending_frequency():
     encoding = Encoding.fit(pa.table({"service": [*"bbbaccc", "c", None]}), ["service"])
     matrix = encoding.matrix(pa.table({"service": ["a", "B", "c", "unseen", None]}))
     assert matrix.ravel().tolist() == [1, 2, 3, 0, 0]
-
-
-@pytest.mark.parametrize(("features", "shape"), [(41, (13, 8)), (49, (14, 9)), (1, (3, 1))])
-def test_the_matrix_is_the_papers_packing_of_one_hot_bins(features, shape):
-    bins = np.random.default_rng(0).integers(0, 20, (50, features))
-    values = (bins + 0.5) / 20
-    values[0], bins[0], values[1], bins[1] = 0, 0, 1, 19
-    packed = np.packbits(np.eye(20, dtype=bool)[bins].reshape(50, -1), axis=1)
-    expected = np.pad(packed, [(0, 0), (0, np.prod(shape) - packed.shape[1])])
-    assert (
-        Matrix(features)(torch.tensor(values).float()).numpy() == expected.reshape(50, 1, *shape)
-    ).all()
-
-
-def test_the_stored_network_gives_torchs_scores():
-    torch.manual_seed(0)
-    network, rows = Pcnn(41, [0, 3, 9], 4, "both"), torch.rand(700, 41)
-    network(rows)  # Moves the batch-norm statistics off their start.
-    stored = Network([Scale([0, 1], [0, 1])] * 41, to_onnx(network, 41))
-    scores, classes = stored.scorer(41, 4).judge(rows.numpy(), 0.01)
-    chances = network.eval()(rows).softmax(1).detach().numpy()
-    np.testing.assert_allclose(scores, 1 - chances[:, 0], atol=1e-5)
-    assert (classes == 1 + chances[:, 1:].argmax(1)).all()
 
 
 def test_the_stored_trees_give_xgboosts_scores():
@@ -230,11 +231,6 @@ def test_a_table_of_few_patterns_is_learned_whole_and_called_untested():
     pd.concat([table] * 50).to_csv("few.csv", index=False)
     assert "not been tested" in idsctl("train", "few.csv").stderr
     assert detected(table, "few.trees.joblib").attack.tolist() == [False, False, False, True]
-
-
-def test_the_members_of_a_committee_differ(toy):
-    members = joblib.load(toy / "model.joblib")["members"]
-    assert len({member["predictor"]["detector"]["leaves"] for member in members}) == 3
 
 
 def test_nominal_values_match_in_any_case_but_not_in_another_notation(toy):

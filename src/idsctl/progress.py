@@ -8,3 +8,8 @@ Progress = Callable[[str, int, int | None], None]
 
 def silent(task: str, done: int, total: int | None) -> None:
     """Ignore progress."""
+
+
+def within(title: str, progress: Progress) -> Progress:
+    """Report tasks as parts of a larger one."""
+    return lambda task, done, total: progress(f"{title}: {task}", done, total)

@@ -82,6 +82,9 @@ Metering = Annotated[
         show_default=False,
     ),
 ]
+Packets = Annotated[
+    int, typer.Option(min=0, max=100, metavar="N", help="Keep the first N packets of each flow.")
+]
 Context = Annotated[
     bool | None,
     typer.Option(

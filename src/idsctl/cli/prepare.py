@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from idsctl.cli import options
 
 EXAMPLE = "idsctl prepare monday.pcap --labels attacks.csv -o flows.parquet"
@@ -14,9 +12,7 @@ def prepare(
     output: Annotated[str | None, options.output("INPUT.flows.parquet; - streams it")] = None,
     timezone: options.Timezone = None,
     profile: options.Metering = None,
-    packets: Annotated[
-        int, Option(min=0, max=100, metavar="N", help="Keep the first N packets of each flow.")
-    ] = 0,
+    packets: options.Packets = 0,
     context: options.Context = None,
     labels: options.Rules = None,
     label: options.Label = None,

@@ -40,7 +40,7 @@ class Run:
         pa.set_cpu_count(self.jobs)
         os.environ["POLARS_MAX_THREADS"] = str(self.jobs)  # It is imported later, if at all.
         spare_pandas()
-        self.progress = ProgressBar(shown=not quiet and sys.stderr.isatty())
+        self.progress = ProgressBar(quiet)
         self._quiet = quiet
         self._as_json = as_json
         self._status = Exit.DONE

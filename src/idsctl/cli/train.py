@@ -18,14 +18,16 @@ def _network(help: str, **more: Any) -> Any:
     return Option(help=help, rich_help_panel="Networks", **more)
 
 
+def _tuning(*flags: str, help: str, **more: Any) -> Any:
+    return Option(*flags, help=help, rich_help_panel="Tuning", **more)
+
+
 def train(
     inputs: options.Inputs,
     output: Annotated[str | None, options.output("INPUT.MODEL.joblib")] = None,
     model: Annotated[
         str,
-        options.one_of(
-            "--model", MODELS, "Boosted trees, normal traffic alone, or the parallel CNN."
-        ),
+        options.one_of("--model", MODELS, "Boosted trees, normal traffic alone, or a network."),
     ] = _DEFAULT.model,
     binary: Annotated[
         bool, Option("--binary", help="Learn attack or benign, without naming attacks.")
@@ -47,7 +49,26 @@ def train(
         float,
         Option(parser=options.share, metavar="M", help="The weight that --update leaves the old."),
     ] = _MOMENTUM,
+    tune: Annotated[bool, _tuning("--tune", help="Search for the model's best knobs.")] = False,
+    trials: Annotated[
+        int, _tuning(help="The most fits to try.", min=1, max=1000, metavar="N")
+    ] = _DEFAULT.trials,
+    minutes: Annotated[
+        float | None, _tuning(help="The longest to search for.", min=0, metavar="M")
+    ] = None,
     branch: Annotated[Branch, _network("The branches of pcnn to use.")] = _DEFAULT.branch,
+    dense: Annotated[
+        bool, Option("--dense", help="Leave escnn unpruned.", rich_help_panel="Networks")
+    ] = False,
+    backbone: Annotated[
+        str, _network("VGG weights: a safetensors file, or a name on the hub.", metavar="NAME")
+    ] = _DEFAULT.backbone,
+    image_size: Annotated[
+        int, _network("The side of vgg-lstm's images.", min=8, max=64, metavar="N")
+    ] = _DEFAULT.image_size,
+    block: Annotated[
+        int, _network("The last block of VGG to use.", min=1, max=5, metavar="N")
+    ] = _DEFAULT.block,
     scaling: Annotated[Scaling, _network("The paper's is min-max.")] = _DEFAULT.scaling,
     epochs: Annotated[
         int, _network("The most to train for.", min=1, metavar="N")
@@ -55,6 +76,7 @@ def train(
     device: Annotated[Device, _network("auto takes a GPU if there is one.")] = _DEFAULT.device,
     timezone: options.Timezone = None,
     profile: options.Metering = None,
+    packets: options.Packets = 0,
     context: options.Context = None,
     labels: options.Rules = None,
     label: options.Label = None,
@@ -85,15 +107,41 @@ def train(
     from idsctl.training.plan import Plan
 
     with Run(quiet, json, jobs) as run:
-        settings = Settings(model, binary, branch, scaling, epochs, device, seed, run.jobs)
+        settings = Settings(
+            model=model,
+            binary=binary,
+            branch=branch,
+            scaling=scaling,
+            epochs=epochs,
+            device=device,
+            dense=dense,
+            backbone=backbone,
+            image_size=image_size,
+            block=block,
+            tune=tune,
+            trials=trials,
+            minutes=minutes,
+            seed=seed,
+            jobs=run.jobs,
+        )
         given = {"features": features, "partition": partition, "folds": folds}
-        _check_options(settings, folds, predictions)
-        _check_update(update, momentum, settings, given | {"profile": profile, "context": context})
+        metering = {"profile": profile, "packets": packets or None, "context": context}
+        _check_update(update, momentum, settings, given | metering)
+        _check_options(settings, folds, predictions, packets)
         old = read_model(InputFile(update))[1] if update else None
         reading = Reading(
-            labels, label, label_column, benign or [], run.jobs, timezone, profile, context=context
+            labels,
+            label,
+            label_column,
+            benign or [],
+            run.jobs,
+            timezone,
+            profile,
+            packets,
+            context,
+            actions=MODELS[model].reads == "actions" and context is not False,
         )
-        files, others = open_inputs(inputs), (labels, features, partition, update)
+        files, others = open_inputs(inputs), (labels, features, partition, update, backbone)
         default = named_after(inputs[0], f"{old.model if old else model}.joblib")
         target = run.output(output or default, files, *others)
         folds_target = run.output(predictions, files, *others) if predictions else None
@@ -143,17 +191,34 @@ def _check_update(
         if momentum != _MOMENTUM:
             raise UsageError("--momentum needs --update")
         return
-    shaping = ("model", "binary", "branch", "scaling", "epochs")
-    asked = [name for name in shaping if getattr(settings, name) != getattr(_DEFAULT, name)]
+    asked = [name for name in _changed(settings) if name not in ("device", "seed", "jobs")]
     if asked := asked + [name for name, value in others.items() if value is not None]:
-        raise UsageError(f"--{asked[0]} does not apply to --update, which keeps the model as it is")
+        raise UsageError(
+            f"{_flag(asked[0])} does not apply to --update, which keeps the model as it is"
+        )
 
 
-def _check_options(settings: Settings, folds: int | None, predictions: str | None) -> None:
+def _check_options(
+    settings: Settings, folds: int | None, predictions: str | None, packets: int
+) -> None:
     if predictions and not folds:
         raise UsageError("--predictions needs --folds")
-    specific = {option for kind in MODELS.values() for option in kind.options}
-    for option in sorted(specific - {*MODELS[settings.model].options}):
-        value = getattr(settings, option)
-        if value != getattr(_DEFAULT, option) and (option, value) != ("device", "cpu"):
-            raise UsageError(f"--{option} {value} does not apply to --model {settings.model}")
+    kind, changed = MODELS[settings.model], _changed(settings)
+    if {"trials", "minutes"} & {*changed} and not settings.tune:
+        raise UsageError("--trials and --minutes need --tune")
+    if settings.tune and settings.dense:
+        raise UsageError("--tune searches for how to prune, so it cannot go with --dense")
+    foreign = {option for other in MODELS.values() for option in other.options} - {*kind.options}
+    foreign -= {"device"} if settings.device == "cpu" else set()
+    foreign |= set() if kind.search else {"tune"}
+    unfit = [name for name in changed if name in foreign]
+    if unfit := unfit + (["packets"] if packets and kind.reads != "packets" else []):
+        raise UsageError(f"{_flag(unfit[0])} does not apply to --model {settings.model}")
+
+
+def _changed(settings: Settings) -> list[str]:
+    return [name for name, value in asdict(settings).items() if value != getattr(_DEFAULT, name)]
+
+
+def _flag(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from idsctl.arrays import is_number
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError, listing
-from idsctl.flows.columns import by_name, has_context, name_key
+from idsctl.flows.columns import by_name, has_actions, has_context, name_key
 from idsctl.flows.origin import CAPTURE, Origin, Profile
+from idsctl.flows.sequences import Sequence
 from idsctl.inputs.flows import Flows
 from idsctl.inputs.reading import Reading
 from idsctl.models.model import Model
@@ -18,10 +19,13 @@ from idsctl.models.model import Model
 
 def reading_for(model: Model, reading: Reading) -> Reading:
     """Input is to be read as the model's training data was."""
+    sequence = model.sequence
     return replace(
         reading,
         benign=reading.benign or model.origin.benign,
         profile=model.origin.profile,
+        packets=sequence.length if sequence and sequence.is_of_packets else 0,
+        actions=sequence is not None and not sequence.is_of_packets,
         context=has_context(model.features),
         expected=model.encoding,
         classes=model.classes,
@@ -58,6 +62,23 @@ def _check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> No
     for feature in model.features:
         if feature not in model.categories and not is_number(columns[name_key(feature)].type):
             raise InputError(f"{name}: the model needs numbers in {feature}, but it holds none")
+    if model.sequence:
+        _check_sequence(model.sequence, schema, origin, name)
+
+
+def _check_sequence(sequence: Sequence, schema: pa.Schema, origin: Origin, name: str) -> None:
+    if not sequence.is_of_packets and not has_actions(schema):
+        raise InputError(
+            f"{name}: the model reads each host's last flows, which takes times, addresses and "
+            "ports; give input that has them, or train with --no-context"
+        )
+    if sequence.is_of_packets and not (
+        origin.packets >= sequence.length and {*sequence.columns} <= {*schema.names}
+    ):
+        raise InputError(
+            f"{name}: the model reads the first {sequence.length} packets of each flow; "
+            f"give the capture itself, or prepare it with --packets {sequence.length}"
+        )
 
 
 def _check_notation(

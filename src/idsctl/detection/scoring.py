@@ -88,15 +88,16 @@ class Detector:
         return np.column_stack([scores_of(each, features, workers) for each in self._scorers])
 
     def _judge(self, flows: pa.RecordBatch) -> pa.RecordBatch:
-        features = by_name(flows, self._encoding.features)
-        matrix = self._encoding.matrix(features)
+        features = by_name(flows, self._encoding.columns)
+        encoded = self._encoding.matrix(features)
+        matrix = encoded[:, : len(self._encoding.features)]  # Tokens give no reasons and no drift.
         identity = identity_of(flows)
         judges = self._router.judges(identity) if self._router else np.ones((len(flows), 1), bool)
         scores, classes = np.zeros(judges.shape), np.zeros(judges.shape, int)
         for member, (scorer, own) in enumerate(zip(self._scorers, judges.T, strict=True)):
             if own.any():
                 judged = scorer.judge(
-                    matrix if own.all() else matrix[own], self._thresholds[member]
+                    encoded if own.all() else encoded[own], self._thresholds[member]
                 )
                 scores[own, member], classes[own, member] = judged
         flagged = classes > 0

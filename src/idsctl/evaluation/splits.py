@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.errors import TrainingError
-from idsctl.flows.columns import allows_context, has_context
+from idsctl.flows.columns import allows_context, has_actions, has_context
 from idsctl.flows.examples import Examples
 from idsctl.flows.timing import end_times
 
@@ -108,7 +108,8 @@ class Periods:
 
 
 def splitting(examples: Examples, classes: Array) -> Groups | Periods:
-    if has_context(examples.features) and allows_context(examples.flows.schema):
+    schema = examples.flows.schema
+    if (has_context(examples.features) or has_actions(schema)) and allows_context(schema):
         return Periods.of(examples, classes)
     return Groups.of(examples.flows.select(examples.features), classes)
 

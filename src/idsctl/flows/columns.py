@@ -27,7 +27,7 @@ class Column:
 
 TCP_FLAGS = ("fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr")
 """In the order of their bits, from the lowest."""
-FIN, SYN, RST, ACK = (1 << TCP_FLAGS.index(flag) for flag in ("fin", "syn", "rst", "ack"))
+FIN, SYN, RST, PSH, ACK = (1 << bit for bit in range(5))
 
 WINDOWS = {"1m": 60, "15m": 900}
 """The seconds that host context looks back."""
@@ -131,10 +131,17 @@ CONTEXT = (
     *_each_window("service_regularity", "", "1 if they were evenly spaced; 0 if under two"),
     Column("service_gap", _MEASURE, "s", "Time since the last such flow ended; 900 at most"),
 )
+ACTIONS = Column(
+    "src_actions",
+    pa.uint64(),
+    "",
+    "A byte for each of the source's last 8 flows, with this one lowest",
+    Use.NEVER,
+)
 LABEL = Column("label", _TEXT, "", "`benign`, an attack's name, or null if unknown", Use.NEVER)
 
 METERED = (*_IDENTITY, *_BEHAVIOUR)
-COLUMNS = {column.name: column for column in (*METERED, *EARLY_PACKETS, *CONTEXT, LABEL)}
+COLUMNS = {column.name: column for column in (*METERED, *EARLY_PACKETS, *CONTEXT, ACTIONS, LABEL)}
 IDENTITY = tuple(column.name for column in _IDENTITY)
 """The columns that detections and verdicts carry along from their flows."""
 
@@ -153,7 +160,11 @@ def with_context(schema: pa.Schema) -> pa.Schema:
     has_replies = "bwd_packets" in schema.names
     added = [(c.name, c.type) for c in CONTEXT if has_replies or "unanswered" not in c.name]
     *others, label = schema
-    return pa.schema([*others, *added, label])
+    return pa.schema([*others, *added, (ACTIONS.name, ACTIONS.type), label])
+
+
+def has_actions(schema: pa.Schema) -> bool:
+    return pa.field(ACTIONS.name, ACTIONS.type) in list(schema)
 
 
 def name_key(name: str) -> str:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from idsctl.arrays import Array, distinct, is_text
 from idsctl.flows.columns import COLUMNS, Use
+from idsctl.flows.sequences import Sequence
 
 MISSING = np.finfo(np.float32).min
 """A missing quantity lies below every real one: trees can split it off, and scaling makes it 0."""
@@ -19,16 +20,24 @@ class Encoding:
     features: list[str]
     categories: dict[str, list[str]]
     """Each nominal feature's values, rarest first. A value becomes its rank, or 0 if unseen."""
+    sequence: Sequence | None = None
 
     @classmethod
-    def fit(cls, flows: pa.Table, features: list[str]) -> Self:
+    def fit(cls, flows: pa.Table, features: list[str], sequence: Sequence | None = None) -> Self:
         nominal = (name for name in features if _is_nominal(flows.field(name)))
-        return cls(features, {name: _rarest_first(flows[name]) for name in nominal})
+        return cls(features, {name: _rarest_first(flows[name]) for name in nominal}, sequence)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.features + (self.sequence.columns if self.sequence else [])
 
     def matrix(self, flows: pa.Table | pa.RecordBatch) -> Array:
-        """Return finite float32 of shape (rows, features), with each column contiguous."""
-        matrix = np.empty((len(flows), len(self.features)), np.float32, order="F")
-        for name, encoded in zip(self.features, matrix.T, strict=True):
+        """Return finite float32 with a row for each flow: its features, then any tokens of its
+        sequence. Each column is contiguous."""
+        tokens = self.sequence.tokens(flows) if self.sequence else np.empty((len(flows), 0))
+        matrix = np.empty((len(flows), len(self.features) + tokens.shape[1]), np.float32, order="F")
+        matrix[:, len(self.features) :] = tokens
+        for name, encoded in zip(self.features, matrix.T, strict=False):
             if name in self.categories:
                 encoded[:] = _ranks(flows[name], self.categories[name])
             else:

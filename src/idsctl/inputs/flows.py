@@ -10,7 +10,16 @@ from idsctl.arrays import is_number
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError, listing
-from idsctl.flows.columns import allows_context, by_name, has_context, name_key, with_context
+from idsctl.flows.columns import (
+    ACTIONS,
+    CONTEXT,
+    allows_context,
+    by_name,
+    has_actions,
+    has_context,
+    name_key,
+    with_context,
+)
 from idsctl.flows.examples import Examples, check_classes
 from idsctl.flows.labels import Spellings, class_name
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
@@ -31,6 +40,7 @@ class Flows:
         self.names = [file.name for file in files]
         self.name = listing([source.name for source in self.sources], most=3)
         self.origin = _common_origin(self.sources)
+        self._waiting = [s for s in self.sources if s.awaits_context or _awaits_actions(s, reading)]
         self.schema = self._shared_columns(reading)
         self._check_metering(reading)
         self._reading = reading
@@ -76,12 +86,12 @@ class Flows:
         return Examples.of(self.name, flows, self.origin, inputs)
 
     def _of_each_source(self) -> Iterator[Iterator[pa.RecordBatch]]:
-        if logs := [source for source in self.sources if source.awaits_context]:
+        if self._waiting:
             from idsctl.inputs.sensors import in_context  # numba is slow to import.
 
-            of_each_log = in_context(logs, self.totals, self._progress)
+            of_each_log = in_context(self._waiting, self.totals, self._progress)
         for source in self.sources:
-            yield next(of_each_log) if source.awaits_context else source.batches(self.totals)
+            yield next(of_each_log) if source in self._waiting else source.batches(self.totals)
 
     def _check_metering(self, reading: Reading) -> None:
         if reading.expected:  # Then the model chose, and admits or refuses the flows itself.
@@ -104,9 +114,8 @@ class Flows:
     def _shared_columns(self, reading: Reading) -> pa.Schema:
         columns: dict[str, list[pa.Field]] = {}
         for source in self.sources:
-            for field in with_context(source.schema) if source.awaits_context else source.schema:
-                if reading.context is not False or not has_context([field.name]):
-                    columns.setdefault(name_key(field.name), []).append(field)
+            for field in _offered(source, reading):
+                columns.setdefault(name_key(field.name), []).append(field)
         shared, lost = [], []
         for fields in columns.values():
             kinds = {field.type for field in fields} - {pa.null()} or {pa.float64()}
@@ -143,6 +152,23 @@ class Flows:
         if skipped:
             raise InputError(f"{self.name}: no flows, since all was skipped: {listing(skipped)}")
         self.totals.notes.append(f"{self.name}: holds no traffic at all")
+
+
+def _awaits_actions(source: Source, reading: Reading) -> bool:
+    is_known = source.origin.layout != UNKNOWN_LAYOUT and allows_context(source.schema)
+    return reading.actions and is_known and not has_actions(source.schema)
+
+
+def _offered(source: Source, reading: Reading) -> list[pa.Field]:
+    """The columns that a source will have, less any context that is not wanted."""
+    schema, unwanted = source.schema, set()
+    if source.awaits_context:
+        schema = with_context(schema)
+    elif _awaits_actions(source, reading):
+        schema = schema.insert(len(schema) - 1, pa.field(ACTIONS.name, ACTIONS.type))
+    if reading.context is False:
+        unwanted = {column.name for column in (CONTEXT if reading.actions else (*CONTEXT, ACTIONS))}
+    return [field for field in schema if field.name not in unwanted]
 
 
 def _gathered(notes: list[str], files: list[str]) -> list[str]:

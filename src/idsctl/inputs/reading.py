@@ -22,6 +22,8 @@ class Reading:
     packets: int = 0
     context: bool | None = None
     """Whether flows get host context. By default those of captures and sensors' logs do."""
+    actions: bool = False
+    """Whether even flows without context get their sources' actions, given hosts and times."""
     expected: Encoding | None = None
     """The features of the model that will score the flows, which settle any doubtful type."""
     classes: list[str] = field(default_factory=list)

@@ -65,7 +65,9 @@ def in_context(
         progress("Reading logs", count, None)
         return Waiting(flows, spool)
 
+    listed = len(totals.flows_by_input)
     logs = [_Log(source, map(put_by, source.batches(totals))) for source in sources]
+    del totals.flows_by_input[listed:]  # Prepared flows list their own, but are one log here.
     for sensor in _sensors([log for log in logs if log.has_times], totals):
         timeline = Timeline()
         for log in sensor:

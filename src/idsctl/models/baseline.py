@@ -15,6 +15,7 @@ from idsctl.arrays import Array
 from idsctl.errors import TrainingError
 from idsctl.flows.columns import has_context
 from idsctl.flows.encoding import MISSING
+from idsctl.models.history import History
 from idsctl.models.predictors import Habits, Nominal, Quantity
 from idsctl.models.runtimes.habits import HabitsScorer, Space
 from idsctl.models.task import Fitted, Rows, Task
@@ -35,7 +36,7 @@ def fit(task: Task) -> Fitted:
     def learn(rows: Rows) -> Habits:
         return _habits(rows.features, task)
 
-    return Fitted(learn(task.training), losses=[], again=learn)
+    return Fitted(learn(task.training), History(), again=learn)
 
 
 def _habits(features: Array, task: Task) -> Habits:

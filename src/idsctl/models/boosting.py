@@ -1,6 +1,5 @@
 """Growing boosted trees with XGBoost, in stages that each correct those before."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from idsctl.arrays import Array
 from idsctl.models.forests import Node, to_explainer, trees_of
 from idsctl.models.predictors import MOST_LEAVES, Forest
 from idsctl.models.task import Rows, Task
+from idsctl.progress import Progress
 
 _BINS = 1024
 _GROWTH = {
@@ -29,7 +29,7 @@ _PATIENCE = 80
 _PAST_THE_BEST = 1.5
 """Errors go on falling for a while after the loss has stopped, which a few odd rows drive up."""
 _ROWS_PER_TREE = 0.8
-_COLUMNS_PER_TREE, _FEWEST_COLUMNS = 0.25, 10
+COLUMNS_PER_TREE, _FEWEST_COLUMNS = 0.25, 10
 _MIMIC = {"objective": "binary:logistic", "eta": 0.15, "reg_lambda": 1}
 _MIMIC_ROUNDS = 60
 
@@ -41,6 +41,7 @@ class Stage:
     rounds: int
     rising: frozenset[int] = frozenset()
     """The columns with which the output may only rise."""
+    columns_per_tree: float = COLUMNS_PER_TREE
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _matrix(
 
 def _boost(stage: Stage, matrices: list[Any], task: Task) -> tuple[xgboost.Booster, list[float]]:
     training, *held_out = matrices
-    share = min(1, max(_COLUMNS_PER_TREE, _FEWEST_COLUMNS / len(stage.columns)))
+    share = min(1, max(stage.columns_per_tree, _FEWEST_COLUMNS / len(stage.columns)))
     particulars: dict[str, Any] = {
         "max_leaves": MOST_LEAVES // (2 if len(task.training.classes) < _SMALL_TABLE else 1),
         "colsample_bytree": share,
@@ -110,7 +111,7 @@ def _boost(stage: Stage, matrices: list[Any], task: Task) -> tuple[xgboost.Boost
         evals_result=history,
         early_stopping_rounds=_PATIENCE if held_out else None,
         verbose_eval=False,
-        callbacks=[_Reporter(task.advance, stage.rounds)],
+        callbacks=[_Reporter(task.progress, stage.rounds)],
     )
     if not held_out:
         return booster, []
@@ -119,10 +120,10 @@ def _boost(stage: Stage, matrices: list[Any], task: Task) -> tuple[xgboost.Boost
 
 
 class _Reporter(xgboost.callback.TrainingCallback):
-    def __init__(self, advance: Callable[[int, int], None], rounds: int) -> None:
-        self._advance = advance
+    def __init__(self, progress: Progress, rounds: int) -> None:
+        self._progress = progress
         self._rounds = rounds
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-        self._advance(epoch + 1, self._rounds)
+        self._progress("trees", epoch + 1, self._rounds)
         return False

@@ -3,7 +3,9 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,15 +18,15 @@ from idsctl.errors import IdsctlError
 from idsctl.flows.encoding import quantile_knots
 from idsctl.models.boosting import mimic
 from idsctl.models.export import to_onnx
+from idsctl.models.history import Curve, History
 from idsctl.models.predictors import Network, Scale
 from idsctl.models.registry import Device, Scaling
-from idsctl.models.runtimes.network import scaled
-from idsctl.models.task import Fitted, Rows, Task
+from idsctl.models.runtimes.network import attack_scores, scaled
+from idsctl.models.task import Fitted, Task
 
 _BATCH_ROWS = 256
 _EPOCH_STEPS = (40, 1000)
 """The least and the most. A small table is passed over several times, a huge one in part."""
-_LEARNING_RATE = 0.01
 _AVERAGING = 0.98
 _STATISTICS_STEPS = 16
 _PATIENCE = 5
@@ -33,32 +35,138 @@ _KNOTS = 256
 _MIMICKED_ROWS = 20_000
 
 
-def fit_network(build: Callable[[], nn.Module], task: Task) -> Fitted:
-    """Train the network that `build` makes, which takes features scaled to [0, 1]."""
-    settings = task.settings
-    device = choose_device(settings.device)
-    scales = [_fit_scale(column, settings.scaling) for column in task.training.features.T]
+class Learner(nn.Module):
+    """A network that gives a logit for each class, unless it has a `loss` of its own."""
 
-    def tensors(rows: Rows) -> tuple[Tensor, Tensor]:
-        features = torch.from_numpy(scaled(rows.features, scales))
-        return features.to(device), torch.from_numpy(rows.classes).long().to(device)
+    def loss(self, inputs: Tensor, classes: Tensor) -> Tensor:
+        return cross_entropy(self(inputs), classes)
 
-    torch.set_num_threads(settings.jobs)
-    torch.manual_seed(settings.seed)
-    torch.backends.cudnn.deterministic = True
-    network = build().to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    best, losses = _train(network, tensors(task.training), tensors(task.held_out), task)
-    graph = to_onnx(best.cpu(), len(scales))
-
-    features = task.training.features
-    sample = features[
-        np.random.default_rng(settings.seed).permutation(len(features))[:_MIMICKED_ROWS]
-    ]
-    scores, _ = Network(scales, graph).scorer(len(scales), task.class_count).judge(sample, 1)
-    return Fitted(Network(scales, graph, mimic(sample, scores, task)), losses)
+    def constrain(self, rate: float) -> None:
+        """Called after each step of training, with its learning rate."""
 
 
-def choose_device(wanted: Device) -> torch.device:
+Trained = TypeVar("Trained", bound=Learner)
+
+
+class Trainer:
+    """Holds one task's rows, and trains networks on them in one stage or several."""
+
+    def __init__(self, task: Task, weights: Array | None = None) -> None:
+        """Given a weight for each class, its training rows are drawn that much more often."""
+        settings, training, held_out = task.settings, task.training, task.held_out
+        torch.set_num_threads(settings.jobs)
+        torch.manual_seed(settings.seed)
+        torch.backends.cudnn.deterministic = True
+        self.device = _choose_device(settings.device)
+        columns = training.features.T[: len(task.features)]
+        self._scales = [_fit_scale(column, settings.scaling) for column in columns]
+
+        inputs = np.vstack([scaled(rows.features, self._scales) for rows in (training, held_out)])
+        classes = np.append(training.classes, held_out.classes)
+        self.inputs = torch.from_numpy(inputs).to(self.device)
+        """The training rows and then the held-out ones: features in [0, 1], and any tokens."""
+        self.training_rows = len(training.classes)
+        self._classes = torch.from_numpy(classes).long().to(self.device)
+        self._chances = None if weights is None else torch.from_numpy(weights[training.classes])
+        self._task = task
+        self._curves: list[Curve] = []
+
+    def train(
+        self,
+        network: Trained,
+        stage: str,
+        rate: float,
+        share: float = 1,
+        inputs: Tensor | None = None,
+        stops_early: bool = True,
+    ) -> Trained:
+        """Train for at most `share` of the epochs, on `inputs` in place of the trainer's own.
+
+        What is judged and returned is a running average of the weights. It is as steady as a
+        network whose learning rate has been wound down, but it is so after every epoch, which is
+        what makes stopping early safe.
+        """
+        inputs, classes = self.inputs if inputs is None else inputs, self._classes
+        network.train().to(device=self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        epochs = math.ceil(share * self._task.settings.epochs)
+        steps = int(np.clip(self.training_rows // _BATCH_ROWS, *_EPOCH_STEPS))
+        optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
+        schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=1)
+        average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(_AVERAGING))
+        averaged: Trained = average.module  # type: ignore[assignment]
+        batches, curve = self._batches(), Curve(stage, [])
+
+        best, best_epoch = averaged, 0
+        for epoch in range(epochs):
+            self._task.progress(stage, epoch, epochs)
+            total = torch.zeros((), device=self.device)
+            for rows in islice(batches, steps):
+                optimiser.zero_grad()
+                loss = network.loss(inputs[rows], classes[rows])
+                loss.backward()
+                optimiser.step()
+                network.constrain(optimiser.param_groups[0]["lr"])
+                average.update_parameters(network)
+                total += loss.detach()
+            # Averaged weights have batch statistics of their own, unlike those of any one step.
+            update_bn((inputs[rows] for rows in islice(batches, _STATISTICS_STEPS)), average)
+
+            lowest = min(curve.held_out, default=math.inf)
+            curve.training.append(total.item() / steps)
+            curve.held_out.append(latest := self._held_out_loss(averaged.eval(), inputs))
+            if not stops_early:
+                continue
+            if latest < lowest:
+                best = copy.deepcopy(averaged)
+            if latest < lowest - _NEGLIGIBLE_GAIN:
+                best_epoch = epoch
+            schedule.step(latest)
+            if epoch - best_epoch >= _PATIENCE:
+                break
+        self._curves.append(curve)
+        return best
+
+    def finish(
+        self,
+        network: nn.Module,
+        history: History | None = None,
+        logits: Callable[[Tensor], Tensor] | None = None,
+    ) -> Fitted:
+        """Store a network that takes `inputs`. `logits` may get those of given rows sooner."""
+        task, random = self._task, np.random.default_rng(self._task.settings.seed)
+        sample = random.permutation(self.training_rows)[:_MIMICKED_ROWS]
+        network.eval()
+        judge = logits or (lambda rows: network(self.inputs[rows]))
+        scores = attack_scores(in_batches(judge, torch.from_numpy(sample)).cpu().numpy())
+        explainer = mimic(task.training.features[sample, : len(self._scales)], scores, task)
+        width = self.inputs.shape[1]
+        graph = to_onnx(network.cpu(), width)
+        stored = Network(self._scales, width - len(self._scales), graph, explainer)
+        return Fitted(stored, replace(history or History(), curves=self._curves))
+
+    def _batches(self) -> Iterator[Tensor]:
+        """Row numbers without end, drawn anew for each pass. No batch is left with a lone row."""
+        rows, ends = self.training_rows, None if self._chances is None else self._chances.cumsum(0)
+        while True:
+            if ends is None:
+                order = torch.randperm(rows)
+            else:
+                order = torch.searchsorted(ends, ends[-1] * torch.rand(rows, dtype=ends.dtype))
+            yield from order.to(self.device).tensor_split(max(1, rows // _BATCH_ROWS))
+
+    def _held_out_loss(self, network: Learner, inputs: Tensor) -> float:
+        def losses(rows: Tensor) -> Tensor:
+            return network.loss(inputs[rows], self._classes[rows]).expand(len(rows))
+
+        return in_batches(losses, torch.arange(self.training_rows, len(inputs))).mean().item()
+
+
+@torch.no_grad()
+def in_batches(work: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    return torch.cat([work(batch) for batch in rows.split(_BATCH_ROWS)])
+
+
+def _choose_device(wanted: Device) -> torch.device:
     if wanted != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     if wanted == "cuda":
@@ -70,53 +178,3 @@ def _fit_scale(values: Array, scaling: Scaling) -> Scale:
     points, places = quantile_knots(values, _KNOTS)
     kept = [0, -1] if scaling == "min-max" else np.arange(len(points))  # Equation 5 is the ends.
     return Scale(points[kept].tolist(), places[kept].tolist())
-
-
-def _train(
-    network: nn.Module, training: tuple[Tensor, Tensor], held_out: tuple[Tensor, Tensor], task: Task
-) -> tuple[nn.Module, list[float]]:
-    """What is judged and kept is a running average of the weights.
-
-    It is as steady as a network whose learning rate has been wound down, but it is so after every
-    epoch, which is what makes stopping early safe.
-    """
-    features, classes = training
-    steps = int(np.clip(len(classes) // _BATCH_ROWS, *_EPOCH_STEPS))
-    optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, fused=True)
-    schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=1)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(_AVERAGING))
-    batches = _batches(len(classes), classes.device)
-
-    best, best_epoch, losses = average.module, 0, list[float]()
-    for epoch in range(task.settings.epochs):
-        for rows in islice(batches, steps):
-            optimiser.zero_grad()
-            cross_entropy(network(features[rows]), classes[rows]).backward()
-            optimiser.step()
-            average.update_parameters(network)
-        # Averaged weights have batch statistics of their own, unlike those of any one step.
-        update_bn((features[rows] for rows in islice(batches, _STATISTICS_STEPS)), average)
-        loss = _loss(average.module.eval(), *held_out)
-        lowest = min(losses, default=math.inf)
-        if loss < lowest:
-            best = copy.deepcopy(average.module)
-        if loss < lowest - _NEGLIGIBLE_GAIN:
-            best_epoch = epoch
-        losses.append(loss)
-        schedule.step(loss)
-        task.advance(epoch + 1, task.settings.epochs)
-        if epoch - best_epoch >= _PATIENCE:
-            break
-    return best, losses
-
-
-def _batches(rows: int, device: torch.device) -> Iterator[Tensor]:
-    """Row numbers without end, reshuffled for each pass. No batch is left with a lone row."""
-    while True:
-        yield from torch.randperm(rows).to(device).tensor_split(max(1, rows // _BATCH_ROWS))
-
-
-@torch.no_grad()
-def _loss(network: nn.Module, features: Tensor, classes: Tensor) -> float:
-    logits = torch.cat([network(batch) for batch in features.split(4 * _BATCH_ROWS)])
-    return cross_entropy(logits, classes).item()

@@ -10,8 +10,10 @@ from idsctl.artifacts.tables import find_artifact
 from idsctl.evaluation.scorecard import Evaluation
 from idsctl.flows.encoding import Encoding
 from idsctl.flows.origin import Origin
+from idsctl.flows.sequences import Sequence
 from idsctl.models.calibration import Calibration
-from idsctl.models.predictors import Predictor
+from idsctl.models.history import History, Tuning
+from idsctl.models.predictors import Network, Predictor
 from idsctl.models.usual import Usual
 from idsctl.network.partition import Partition
 
@@ -25,7 +27,7 @@ class Member:
     predictor: Predictor
     threshold: float
     calibration: Calibration
-    losses: list[float]
+    history: History
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Model:
     partition: Partition | None
     usual: list[Usual]
     """For each feature."""
+    sequence: Sequence | None = None
+    tuning: Tuning | None = None
     giveaways: dict[str, float] = field(default_factory=dict)
     """Features that nearly decide the label alone, with the balanced accuracy of each."""
     conflicts: int = 0
@@ -71,6 +75,11 @@ class Model:
             raise ValueError("a threshold is not between 0 and 1")
         if len(self.usual) != len(self.features):
             raise ValueError("the usual values are not one for each feature")
+        tokens = {
+            it.predictor.tokens if isinstance(it.predictor, Network) else 0 for it in self.members
+        }
+        if tokens != {self.sequence.length if self.sequence else 0}:
+            raise ValueError("a member does not fit the sequence")
 
     @property
     def calibrated_on(self) -> int:
@@ -93,7 +102,7 @@ class Model:
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(self.features, self.categories)
+        return Encoding(self.features, self.categories, self.sequence)
 
 
 def read_model(file: InputFile) -> tuple[Header, Model]:

@@ -2,41 +2,52 @@
 
 One branch reads the selected features as a vector, the other reads all features as a small image.
 Each has two stages of convolution and pooling and ends in 20 units. The paper gives no widths or
-kernel sizes: ours are 16 and 32 channels, with kernels of 3 and pools of 2.
+kernel sizes: ours are in `Knobs`, with kernels of 3 and pools of 2.
 """
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from idsctl.models.learning import fit_network
-from idsctl.models.registry import Branch
+from idsctl.models.knobs import knob
+from idsctl.models.layers import Columns, Gauges
+from idsctl.models.learning import Learner, Trainer
+from idsctl.models.registry import Settings
 from idsctl.models.task import Fitted, Task
 
 BINS = 20
 _PIXEL_BITS = 8
 _ASPECT = 1.6
 """Height over width. It gives the paper's 13 x 8 for 41 features and 14 x 9 for 49."""
-_CHANNELS = (16, 32)
 _UNITS = 20
 
 
+@dataclass(frozen=True)
+class Knobs:
+    learning_rate: float = knob(0.01, 0.001, 0.03)
+    first_channels: int = knob(16, 8, 48)
+    second_channels: int = knob(32, 8, 96)
+
+
 def fit(task: Task) -> Fitted:
-    features = task.training.features.shape[1]
-    return fit_network(
-        lambda: Pcnn(features, task.selected, task.class_count, task.settings.branch), task
-    )
+    knobs, trainer = Knobs(**task.tuned), Trainer(task)
+    network = Pcnn(len(task.features), task.selected, task.class_count, task.settings, knobs)
+    return trainer.finish(trainer.train(network, "network", knobs.learning_rate))
 
 
-class Pcnn(nn.Module):
-    def __init__(self, features: int, selected: list[int], classes: int, branch: Branch) -> None:
+class Pcnn(Learner):
+    def __init__(
+        self, features: int, selected: list[int], classes: int, settings: Settings, knobs: Knobs
+    ) -> None:
         super().__init__()
+        channels = knobs.first_channels, knobs.second_channels
         self.branches = nn.ModuleList()
-        if branch != "matrix":
-            self.branches.append(_vector_branch(selected))
-        if branch != "vector":
-            self.branches.append(_matrix_branch(features))
+        if settings.branch != "matrix":
+            self.branches.append(_vector_branch(selected, Gauges(settings.scaling), *channels))
+        if settings.branch != "vector":
+            self.branches.append(_matrix_branch(features, *channels))
         self.classify = nn.Linear(_UNITS * len(self.branches), classes)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -44,7 +55,7 @@ class Pcnn(nn.Module):
         return logits
 
 
-def _vector_branch(selected: list[int]) -> nn.Module:
+def _vector_branch(selected: list[int], gauges: Gauges, first: int, second: int) -> nn.Module:
     """The paper has no batch norm here, and without it the sigmoids learn far more slowly than
     the other branch. After training it is a fixed scale and shift, so the function is the same."""
 
@@ -52,10 +63,10 @@ def _vector_branch(selected: list[int]) -> nn.Module:
         convolution = nn.Conv1d(inputs, outputs, 3, padding=1, bias=False)
         return [convolution, nn.BatchNorm1d(outputs), nn.Sigmoid(), nn.MaxPool1d(2, ceil_mode=True)]
 
-    first, second = _CHANNELS
     return nn.Sequential(
-        _Vector(selected),
-        *stage(1, first),
+        Columns(selected),
+        gauges,
+        *stage(gauges.steps, first),
         *stage(first, second),
         nn.Flatten(),
         nn.Linear(second * _pooled_twice(len(selected)), _UNITS),
@@ -64,12 +75,12 @@ def _vector_branch(selected: list[int]) -> nn.Module:
     )
 
 
-def _matrix_branch(features: int) -> nn.Module:
+def _matrix_branch(features: int, first: int, second: int) -> nn.Module:
     def stage(inputs: int, outputs: int) -> list[nn.Module]:
         convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
         return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True)]
 
-    matrix, (first, second) = Matrix(features), _CHANNELS
+    matrix = Matrix(features)
     return nn.Sequential(
         matrix,
         _Brightness(),
@@ -84,19 +95,6 @@ def _matrix_branch(features: int) -> nn.Module:
 
 def _pooled_twice(length: int) -> int:
     return math.ceil(length / 4)
-
-
-class _Vector(nn.Module):
-    """The selected features, as one channel."""
-
-    selected: Tensor
-
-    def __init__(self, selected: list[int]) -> None:
-        super().__init__()
-        self.register_buffer("selected", torch.tensor(selected))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features.index_select(1, self.selected).unsqueeze(1)
 
 
 class Matrix(nn.Module):

@@ -58,9 +58,10 @@ class Scale(Struct, frozen=True):
 
 class Network(Struct, frozen=True, tag="onnx", tag_field="runtime"):
     scales: list[Scale]
+    tokens: int
     graph: bytes
-    """ONNX with its weights, from the scaled features to a logit for each class."""
-    explainer: Forest | None = None
+    """ONNX with its weights, from the scaled features and tokens to a logit for each class."""
+    explainer: Forest
     """As that of `Trees`. It is learned from the finished network."""
 
     def scorer(self, features: int, classes: int) -> Scorer:

@@ -7,6 +7,8 @@ from typing import Literal
 Branch = Literal["both", "vector", "matrix"]
 Scaling = Literal["quantile", "min-max"]
 Device = Literal["auto", "cpu", "cuda"]
+Search = Literal["fish swarm", "NSGA-II"]
+Subject = Literal["actions", "packets"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,13 @@ class Settings:
     scaling: Scaling = "quantile"
     epochs: int = 40
     device: Device = "auto"
+    dense: bool = False
+    backbone: str = "timm/vgg19.tv_in1k"
+    image_size: int = 32
+    block: int = 2
+    tune: bool = False
+    trials: int = 24
+    minutes: float | None = None
     seed: int = 0
     jobs: int = 1
 
@@ -31,16 +40,29 @@ class ModelKind:
     """Whether the model also takes the features that selection left out."""
     needs_attacks: bool = True
     """If not, it learns from benign and unlabelled flows alone."""
+    reads: Subject | None = None
+    """The sequence that it takes beside the features, where flows have it."""
+    search: Search | None = "fish swarm"
+    """What tunes the `Knobs` of its module."""
 
 
 _NETWORK_OPTIONS = ("scaling", "epochs", "device")
 
 MODELS = {
     "trees": ModelKind("idsctl.models.trees"),
-    "baseline": ModelKind("idsctl.models.baseline", needs_attacks=False),
+    "baseline": ModelKind("idsctl.models.baseline", needs_attacks=False, search=None),
     "pcnn": ModelKind(
         "idsctl.models.pcnn",
         options=("branch", *_NETWORK_OPTIONS),
         reads_unselected=lambda settings: settings.branch != "vector",
+    ),
+    "ocae": ModelKind("idsctl.models.ocae", _NETWORK_OPTIONS),
+    "escnn": ModelKind(
+        "idsctl.models.escnn", ("dense", *_NETWORK_OPTIONS), reads="actions", search="NSGA-II"
+    ),
+    "vgg-lstm": ModelKind(
+        "idsctl.models.vgg_lstm",
+        options=("backbone", "image_size", "block", *_NETWORK_OPTIONS),
+        reads="packets",
     ),
 }

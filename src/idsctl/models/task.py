@@ -1,17 +1,22 @@
 """What a kind of model is given to fit, and what it gives back."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from idsctl.arrays import Array
+from idsctl.flows.sequences import Sequence
+from idsctl.models.history import History
+from idsctl.models.knobs import Values
 from idsctl.models.predictors import Predictor
 from idsctl.models.registry import Settings
+from idsctl.progress import Progress
 
 
 @dataclass(frozen=True)
 class Rows:
     features: Array
-    """Encoded, of shape (rows, features)."""
+    """Encoded, with a row for each flow. Any tokens of a sequence come after the features."""
     classes: Array
     """0 is benign."""
 
@@ -30,15 +35,19 @@ class Task:
     """Each feature's usual value among benign flows."""
     selected: list[int]
     """The columns that feature selection chose; all of them if there was none."""
+    sequence: Sequence | None
     settings: Settings
-    advance: Callable[[int, int], None]
-    """Call with the steps done and the most there can be."""
+    progress: Progress
+    """Call with a stage of training, the steps done and the most there can be."""
+    tuned: Values = field(default_factory=dict)
+    """The knobs that are not to have their defaults."""
+    memo: dict[str, Any] = field(default_factory=dict)
+    """Passes costly work from one fit to the next, where they have the same settings."""
 
 
 @dataclass(frozen=True)
 class Fitted:
     predictor: Predictor
-    losses: list[float]
-    """The loss on the held-out rows after each step."""
+    history: History
     again: Callable[[Rows], Predictor] | None = None
     """Fits the predictor to keep, on all the rows, once the held-out ones have served."""

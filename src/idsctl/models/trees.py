@@ -4,17 +4,18 @@ One forest tells attacks from benign flows and a second names the attacks. So ra
 nothing from the decision that matters most, and only alerts pay for being named.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from idsctl.flows.columns import has_context
-from idsctl.models.boosting import Grown, Stage, grow
+from idsctl.models.boosting import COLUMNS_PER_TREE, Grown, Stage, grow
 from idsctl.models.forests import to_explainer, to_forest
+from idsctl.models.history import Curve, History
+from idsctl.models.knobs import knob
 from idsctl.models.predictors import Trees
 from idsctl.models.task import Fitted, Rows, Task
 
-_DETECTOR = {"objective": "binary:logistic", "eta": 0.12}
 _NAMER = {
     "objective": "multi:softprob",
     "eta": 0.25,
@@ -23,8 +24,19 @@ _NAMER = {
     "min_child_weight": 0.05,
 }
 _DETECTOR_ROUNDS, _BEHAVIOUR_ROUNDS, _NAMER_ROUNDS = 600, 100, 80
+_AFTER_BEHAVIOUR = 50
+"""How much stronger the penalty is on the trees that correct those of host context."""
 _REGROWN_BELOW = 500_000
 """Rows. With more, the tenth that was held out is not worth growing everything again."""
+
+
+@dataclass(frozen=True)
+class Knobs:
+    """Of the forest that detects."""
+
+    learning_rate: float = knob(0.12, 0.03, 0.4)
+    columns_per_tree: float = knob(COLUMNS_PER_TREE, 0.1, 1.0)
+    l2_penalty: float = knob(0.1, 0.01, 10.0)
 
 
 def fit(task: Task) -> Fitted:
@@ -53,7 +65,8 @@ def fit(task: Task) -> Fitted:
         return stored(regrown, namer and grow(namer.stages, naming(rows), None, task))
 
     is_worth_it = len(task.training.classes) < _REGROWN_BELOW
-    return Fitted(stored(detector, namer), detector.losses, again if is_worth_it else None)
+    history = History([Curve("trees", detector.losses)])
+    return Fitted(stored(detector, namer), history, again if is_worth_it else None)
 
 
 def _detecting(task: Task) -> list[Stage]:
@@ -62,7 +75,13 @@ def _detecting(task: Task) -> list[Stage]:
     Ports and sizes would tell the training attacks apart sooner, but the next attack has others.
     Those trees may never find a host less suspect for doing more, or being answered less.
     """
-    whole = Stage(task.selected, _DETECTOR, _DETECTOR_ROUNDS)
+    knobs = Knobs(**task.tuned)
+    goal = {
+        "objective": "binary:logistic",
+        "eta": knobs.learning_rate,
+        "reg_lambda": knobs.l2_penalty,
+    }
+    whole = Stage(task.selected, goal, _DETECTOR_ROUNDS, columns_per_tree=knobs.columns_per_tree)
     names = {column: task.features[column] for column in task.selected}
     context = [column for column, name in names.items() if has_context([name])]
     if not context:
@@ -70,6 +89,8 @@ def _detecting(task: Task) -> list[Stage]:
     rising = frozenset(column for column in context if names[column] != "service_gap")
     behaviour = context + [column for column, name in names.items() if name == "protocol"]
     return [
-        Stage(behaviour, _DETECTOR, _BEHAVIOUR_ROUNDS, rising),
-        replace(whole, goal=_DETECTOR | {"reg_lambda": 5}, rising=rising),
+        replace(whole, columns=behaviour, rounds=_BEHAVIOUR_ROUNDS, rising=rising),
+        replace(
+            whole, goal=goal | {"reg_lambda": _AFTER_BEHAVIOUR * knobs.l2_penalty}, rising=rising
+        ),
     ]

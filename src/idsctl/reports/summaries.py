@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from idsctl.evaluation.scorecard import Evaluation, Scorecard
 from idsctl.flows.origin import Origin
+from idsctl.flows.sequences import Sequence
+from idsctl.models.history import History, Tuning
 from idsctl.models.model import Model, Update
 from idsctl.network.partition import Controllers
 from idsctl.reports.findings import ClassCounts, Pair, Pairs, Period
@@ -50,7 +52,7 @@ class MemberSummary:
     threshold: float
     detection_rate: float | None
     """Of the attacks that it was calibrated on."""
-    losses: list[float]
+    history: History
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class ModelSummary:
     layout: str
     profile: str | None
     training_flows: int
+    sequence: Sequence | None
+    tuning: Tuning | None
     members: dict[str, MemberSummary]
     false_alarms_per_million: int
     """Benign flows that a member can be expected to flag."""
@@ -167,12 +171,14 @@ def summarise_model(model: Model) -> ModelSummary:
         layout=model.origin.layout,
         profile=model.origin.profile,
         training_flows=model.training_flows,
+        sequence=model.sequence,
+        tuning=model.tuning,
         members={
             member.controller: MemberSummary(
                 member.selected,
                 member.threshold,
                 member.calibration.detection_rate(member.threshold),
-                member.losses,
+                member.history,
             )
             for member in model.members
         },

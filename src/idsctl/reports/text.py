@@ -17,6 +17,7 @@ from idsctl.reports.summaries import (
     Summary,
     VerdictsSummary,
 )
+from idsctl.reports.training import describe_training
 from idsctl.reports.typesetting import Block, Table, counted, decimal, percent, typeset
 from idsctl.selection.selection import Selection
 
@@ -127,6 +128,7 @@ def _model(summary: ModelSummary) -> Iterator[Block]:
         f"{counted(len(summary.features), 'feature')} and {len(summary.classes)} classes"
     )
     yield from _set_aside(summary.set_aside)
+    yield from describe_training(summary)
     yield from map(_update, summary.updates)
     is_tested = summary.validation or summary.updates or ANOMALY in summary.classes
     yield from _cautions(summary)

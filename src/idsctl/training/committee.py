@@ -1,7 +1,6 @@
 """Fitting a model: one member, or one for each controller, all on the same split of the rows."""
 
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -20,9 +19,10 @@ from idsctl.models.model import Member, Model
 from idsctl.models.registry import MODELS, ModelKind
 from idsctl.models.task import Fitted, Rows, Task
 from idsctl.models.usual import Usual
-from idsctl.progress import Progress, silent
+from idsctl.progress import Progress, silent, within
 from idsctl.training import cautions
 from idsctl.training.plan import Plan
+from idsctl.training.tuning import tune
 
 HELD_OUT_SHARE = 0.1
 FEWEST_FLOWS = 10
@@ -41,29 +41,39 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
     split = splitting(examples, classes)
     held_sets = _held_out(split, plan)
 
-    features = plan.features(examples)
+    features, sequence = plan.features(examples), plan.sequence(examples)
     flows = examples.flows.select(features)
-    encoding = Encoding.fit(flows.filter(~np.all(held_sets, axis=0)), features)
-    rows = Rows(encoding.matrix(flows), classes)
+    encoding = Encoding.fit(flows.filter(~np.all(held_sets, axis=0)), features, sequence)
+    rows = Rows(encoding.matrix(examples.flows), classes)
     usual = _usual(rows, encoding)
+    task = Task(
+        training=rows,
+        held_out=rows,
+        class_count=len(names),
+        features=features,
+        nominal=encoding.categories,
+        usual=np.array([each.value for each in usual]),
+        selected=[],
+        sequence=sequence,
+        settings=plan.settings,
+        progress=progress,
+    )
 
-    members, trials = [], []
+    members, trials, tuning = [], [], None
     for index, (controller, selected) in enumerate(plan.selected(examples).items()):
-        task = Task(
-            training=rows,
-            held_out=rows,
-            class_count=len(names),
-            features=features,
-            nominal=encoding.categories,
-            usual=np.array([each.value for each in usual]),
-            selected=[features.index(feature) for feature in selected],
+        task = replace(task, selected=[features.index(feature) for feature in selected])
+        if plan.settings.tune and not tuning:  # The other members take what suits the first.
+            tuning = tune(_for_tuning(task, split, held_sets[0], examples.name))
+            task = replace(task, tuned=tuning.trials[tuning.chosen].knobs)
+        own = replace(
+            task,
             settings=replace(plan.settings, seed=plan.settings.seed + index),
-            advance=partial(progress, f"Training {controller}"),
+            progress=within(f"Training {controller}", progress),
         )
-        last, calibration = _try_out(task, held_sets)
+        last, calibration = _try_out(own, held_sets)
         threshold = default_threshold(calibration, plan.kind)
         kept = last.again(rows) if last.again and held_sets[-1].any() else last.predictor
-        members.append(Member(controller, selected, kept, threshold, calibration, last.losses))
+        members.append(Member(controller, selected, kept, threshold, calibration, last.history))
         trials.append(replace(members[-1], predictor=last.predictor))
 
     groups = split if isinstance(split, Groups) else Groups.of(flows, classes)
@@ -78,6 +88,8 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
         members=members,
         partition=plan.partition,
         usual=usual,
+        sequence=sequence,
+        tuning=tuning,
         giveaways=cautions.giveaways(rows, features),
         conflicts=cautions.conflicts(groups, classes),
     )
@@ -113,6 +125,15 @@ def _held_out(split: Groups | Periods, plan: Plan) -> list[Array]:
     return [folds == fold for fold in range(_ANOMALY_FOLDS)]
 
 
+def _for_tuning(task: Task, split: Groups | Periods, held: Array, name: str) -> Task:
+    """Trials are judged on a second tenth, so that the first can still calibrate and validate."""
+    both = split.held_out(2 * HELD_OUT_SHARE, np.random.default_rng(task.settings.seed))
+    rows = task.training
+    if len(np.unique(rows.classes[both & ~held] > 0)) < 2:
+        raise TrainingError(f"{name}: too few distinct flows to judge trials by; leave out --tune")
+    return replace(task, training=rows.only(~both), held_out=rows.only(both & ~held))
+
+
 def _try_out(task: Task, held_sets: list[Array]) -> tuple[Fitted, Calibration]:
     """Return the last fit, and how each fit scored the rows that it was not given."""
     kind, rows = import_module(MODELS[task.settings.model].module), task.training
@@ -132,7 +153,7 @@ def _usual(rows: Rows, encoding: Encoding) -> list[Usual]:
     benign = np.random.default_rng(0).permutation(np.flatnonzero(rows.classes == 0))[:_SAMPLED_ROWS]
     return [
         Usual.of(values[benign], values, name in encoding.categories)
-        for name, values in zip(encoding.features, rows.features.T, strict=True)
+        for name, values in zip(encoding.features, rows.features.T, strict=False)
     ]
 
 

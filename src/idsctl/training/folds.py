@@ -1,7 +1,6 @@
 """Cross-validation: every flow is judged by a model that never saw it."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from idsctl.detection.voting import vote
 from idsctl.evaluation.scorecard import Evaluation, Scorecard
 from idsctl.evaluation.splits import splitting
 from idsctl.flows.examples import Examples
-from idsctl.progress import Progress, silent
+from idsctl.progress import Progress, silent, within
 from idsctl.training.committee import train
 from idsctl.training.plan import Plan
 
@@ -30,7 +29,7 @@ def cross_validate(
         tested = fold_of_row == fold
         title = f"fold {fold + 1} of {folds}"
         others = replace(examples.only(~tested), name=f"{examples.name} without {title}")
-        detector = Detector(train(others, plan, partial(_titled, progress, title)))
+        detector = Detector(train(others, plan, within(title.capitalize(), progress)))
         flows = examples.flows.filter(tested).to_batches(BATCH_ROWS)
         votes = []
         for detections in detector.detect(flows, plan.settings.jobs):
@@ -41,7 +40,3 @@ def cross_validate(
         rows.append(np.repeat(np.flatnonzero(tested), np.concatenate(votes)))
     order = np.argsort(np.concatenate(rows), kind="stable")
     return pa.Table.from_batches(batches).take(order), scorecard.evaluation()
-
-
-def _titled(progress: Progress, title: str, task: str, done: int, total: int | None) -> None:
-    progress(f"{task}, {title}", done, total)

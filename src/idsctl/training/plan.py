@@ -6,9 +6,10 @@ import numpy as np
 
 from idsctl.arrays import Array
 from idsctl.errors import InputError, TrainingError, listing
-from idsctl.flows.columns import name_key
+from idsctl.flows.columns import has_actions, name_key
 from idsctl.flows.examples import Examples
 from idsctl.flows.labels import ANOMALY, ATTACK, BENIGN
+from idsctl.flows.sequences import ACTIONS_KEPT, Sequence
 from idsctl.models.registry import MODELS, ModelKind, Settings
 from idsctl.network.partition import Partition
 from idsctl.selection.selection import Selection
@@ -47,6 +48,13 @@ class Plan:
             return examples.features
         wanted = {feature for features in self.selected(examples).values() for feature in features}
         return [feature for feature in examples.features if feature in wanted]
+
+    def sequence(self, examples: Examples) -> Sequence | None:
+        if self.kind.reads == "actions" and has_actions(examples.flows.schema):
+            return Sequence("actions", ACTIONS_KEPT)
+        if self.kind.reads == "packets" and examples.origin.packets:
+            return Sequence("packets", examples.origin.packets)
+        return None
 
     def classes(self, examples: Examples) -> tuple[list[str], Array]:
         """Return the names of the classes to learn, and each flow's position among them."""

@@ -36,7 +36,7 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
     name, flows = local.name, pa.Table.from_batches(admitted(model, local), local.schema)
     if not len(flows):
         raise TrainingError(f"{name}: holds no flows to recalibrate on")
-    features = model.encoding.matrix(by_name(flows, model.features))
+    features = model.encoding.matrix(by_name(flows, model.encoding.columns))
     scores = Detector(model).scores(features, jobs)
     is_benign = marks_of(pc.equal(flows["label"], BENIGN).combine_chunks())
     is_unlabelled = marks_of(flows["label"].is_null().combine_chunks())
@@ -74,7 +74,7 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
     if normal.any():
         usual = [
             each.blended(values[normal], weight, feature in model.categories)
-            for each, values, feature in zip(usual, features.T, model.features, strict=True)
+            for each, values, feature in zip(usual, features.T, model.features, strict=False)
         ]
     updates = [
         *model.updates,

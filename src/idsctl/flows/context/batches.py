@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.artifacts.spool import Kept, Spool
-from idsctl.flows.columns import with_context
+from idsctl.flows.columns import ACTIONS, with_context
 from idsctl.flows.context.events import events_of
 from idsctl.flows.context.windows import MEASURES
 from idsctl.flows.timing import END_OF_TIME
@@ -30,18 +30,21 @@ class Waiting:
         """The events in order of end, a few at a time, each with the first end among them."""
         self._flows = spool.keep(flows)
         self._spool = spool
-        self._pieces: list[tuple[Kept[Array], Kept[Array]]] = []
+        self._pieces: list[tuple[Kept[Array], ...]] = []
 
-    def receive(self, rows: Array, measures: Array) -> None:
-        self._pieces.append((self._spool.keep(rows), self._spool.keep(measures)))
+    def receive(self, rows: Array, measures: Array, actions: Array) -> None:
+        self._pieces.append(tuple(map(self._spool.keep, (rows, measures, actions))))
         self.unmeasured -= len(rows)
 
     def completed(self) -> pa.RecordBatch:
         flows = self._flows.get()
         measures = np.full((len(MEASURES), len(flows)), np.nan, np.float32)
-        for rows, piece in self._pieces:
-            measures[:, rows.get()] = piece.get().T
-        schema, columns = with_context(flows.schema), dict(zip(MEASURES, measures, strict=True))
+        actions = np.zeros(len(flows), np.uint64)
+        for piece in self._pieces:
+            rows, measured, acted = (each.get() for each in piece)
+            measures[:, rows], actions[rows] = measured.T, acted
+        schema = with_context(flows.schema)
+        columns = dict(zip([*MEASURES, ACTIONS.name], [*measures, actions], strict=True))
         *others, label = flows.columns
         added = [pa.array(columns[n], from_pandas=True) for n in schema.names[len(others) : -1]]
         return pa.RecordBatch.from_arrays([*others, *added, label], schema=schema)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.compiled import kernel, record, step
+from idsctl.flows.sequences import action_tokens
 from idsctl.flows.timing import end_times
 from idsctl.hashing import stirred
 
@@ -18,6 +19,7 @@ EVENT = record(
     dst=np.uint64,
     port=np.uint32,  # With the protocol in its upper half.
     is_unanswered=np.bool_,
+    action=np.uint8,
 )
 
 _SEED = np.uint64(secrets.randbits(64))
@@ -31,15 +33,23 @@ def events_of(flows: pa.RecordBatch) -> Array:
     events["row"] = np.arange(len(flows))
     for side in ("src", "dst"):
         events[side] = _hashed(flows[f"{side}_ip"])
-    port, protocol = (flows[name].fill_null(0).to_numpy() for name in ("dst_port", "protocol"))
+    port, protocol, replies = (_counts(flows, n) for n in ("dst_port", "protocol", "bwd_packets"))
     events["port"] = port | protocol.astype(np.int32) << 16
-    if "bwd_packets" in flows.column_names:
-        events["is_unanswered"] = flows["bwd_packets"].fill_null(0).to_numpy() == 0
+    events["is_unanswered"] = replies == 0
+    packets = np.maximum(_counts(flows, "total_packets"), _counts(flows, "fwd_packets") + replies)
+    events["action"] = action_tokens(protocol, port, packets, replies)
     for needed in (flows[name] for name in ("start", "src_ip", "dst_ip")):
         if needed.null_count:
             is_known = needed.is_valid().to_numpy(zero_copy_only=False)
             events = events[is_known[events["row"]]]
     return in_order(events)
+
+
+def _counts(flows: pa.RecordBatch, name: str) -> Array:
+    if name not in flows.column_names:
+        return np.zeros(len(flows), int)
+    counts: Array = flows[name].fill_null(0).to_numpy()
+    return counts
 
 
 def in_order(events: Array) -> Array:

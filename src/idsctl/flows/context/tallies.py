@@ -22,6 +22,7 @@ _TALLY = record(
     gap_sum=(np.int32, _EACH_WINDOW),
     gap_squares=(np.int64, _EACH_WINDOW),
     last=np.int64,
+    actions=np.uint64,  # For a source: its latest, a byte each.
 )
 _SPACE = record(unused=np.int32, free=np.int32, used=np.int32)
 
@@ -84,6 +85,7 @@ def remove(slot: int, tallies: Tallies) -> None:
     unchain(slot, _bucket_of(tally.key, tallies), tallies.buckets, tallies.slots)
     tally.chained, space.free = space.free, slot
     space.used -= 1
+    tally.actions = 0
 
 
 @step

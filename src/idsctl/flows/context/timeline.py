@@ -39,7 +39,7 @@ class Timeline:
         """Give flows their context, on the promise that none to come ends before `settled`."""
         has_turned_back, self._settled = settled < self._settled - LONGEST_SPAN, settled
         for events in self._events_before(END_OF_TIME if has_turned_back else settled):
-            self._deliver(events, self._windows.measure(events))
+            self._deliver(events, *self._windows.measure(events))
         if has_turned_back:
             self._windows.forget()
 
@@ -71,11 +71,11 @@ class Timeline:
             ready, self._fetched = np.split(events, [np.searchsorted(events["end"], reached)])
             yield ready
 
-    def _deliver(self, events: Array, measures: Array) -> None:
+    def _deliver(self, events: Array, measures: Array, actions: Array) -> None:
         order = np.argsort(events["batch"], kind="stable")
         for own in np.split(order, run_starts(events["batch"][order]))[1:]:
             number = events["batch"][own[0]]
             if batch := self._unfinished.get(number):
-                batch.receive(events["row"][own], measures.take(own, axis=0))
+                batch.receive(events["row"][own], measures.take(own, axis=0), actions[own])
                 if not batch.unmeasured:
                     del self._unfinished[number]

@@ -49,11 +49,12 @@ class Windows:
         """What the long window spanned when it was most crowded."""
         return int(self._state["reach"][0])
 
-    def measure(self, events: Array) -> Array:
-        """Count events that are in order of their end. Returns the shape (events, `MEASURES`)."""
-        measures = np.empty(len(events), _MEASURES)
-        _measure_each(events, self._ring, self._tallies, self._state, measures)
-        return measures.view(np.float32).reshape(len(events), len(MEASURES))
+    def measure(self, events: Array) -> tuple[Array, Array]:
+        """Count events that are in order of their end. Returns the shape (events, `MEASURES`),
+        and the actions of each one's source up to it."""
+        measures, actions = np.empty(len(events), _MEASURES), np.empty(len(events), np.uint64)
+        _measure_each(events, self._ring, self._tallies, self._state, measures, actions)
+        return measures.view(np.float32).reshape(len(events), len(MEASURES)), actions
 
     def forget(self) -> None:
         self._tallies = Tallies.empty(MOST_TALLIES)
@@ -62,7 +63,7 @@ class Windows:
 
 @kernel
 def _measure_each(
-    events: Array, ring: Array, tallies: Tallies, states: Array, measures: Array
+    events: Array, ring: Array, tallies: Tallies, states: Array, measures: Array, actions: Array
 ) -> None:
     state, first = states[0], 0
     while first < len(events):
@@ -70,10 +71,13 @@ def _measure_each(
         after = first  # Flows that ended at the same instant do not see one another.
         while after < len(events) and events[after].end == events[first].end:
             _look_ahead(events, after, tallies)
-            _describe(events[after], state.now, tallies, measures[after])
+            actions[after] = _describe(events[after], state.now, tallies, measures[after])
             after += 1
-        for index in range(first, after):
-            _enter(events[index], ring, tallies, state)
+        if after - first == 1:
+            _enter(events[first], ring, tallies, state)
+        else:  # Their order in a file is chance, and must not show in a source's actions.
+            for index in first + np.argsort(events[first:after]["action"], kind="mergesort"):
+                _enter(events[index], ring, tallies, state)
         first = after
 
 
@@ -97,7 +101,8 @@ def _advance(end: int, ring: Array, tallies: Tallies, state: Record) -> None:
 
 
 @step
-def _describe(event: Record, now: int, tallies: Tallies, into: Record) -> None:
+def _describe(event: Record, now: int, tallies: Tallies, into: Record) -> np.uint64:
+    """Also returns the source's actions, with this one."""
     source = tallies.slots[table.find(_key(_SOURCE, event), tallies)]
     destination = tallies.slots[table.find(_key(_DESTINATION, event), tallies)]
     service = tallies.slots[table.find(_key(_SERVICE, event), tallies)]
@@ -114,6 +119,12 @@ def _describe(event: Record, now: int, tallies: Tallies, into: Record) -> None:
     into.service_regularity_1m = _regularity(service, _SHORT, gap)
     into.service_regularity_15m = _regularity(service, _LONG, gap)
     into.service_gap = gap / MICROSECONDS
+    return _with_action(source, event)
+
+
+@step
+def _with_action(source: Record, event: Record) -> np.uint64:
+    return np.uint64(source.actions << np.uint64(8) | event.action)
 
 
 @step
@@ -151,6 +162,8 @@ def _enter(event: Record, ring: Array, tallies: Tallies, state: Record) -> None:
     service = tallies.slots[flow.slots[_SERVICE]]
     flow.gap = state.now - service.last if service.flows[_LONG] else _NO_GAP
     service.last = state.now
+    source = tallies.slots[flow.slots[_SOURCE]]
+    source.actions = _with_action(source, event)
     for window in range(len(_SPANS)):
         _count(flow, window, 1, tallies)
 

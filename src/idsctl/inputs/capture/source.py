@@ -49,7 +49,7 @@ class CaptureSource:
         """Either one pipe, or any number of files."""
         self.name = listing([file.name for file in files], most=3)
         self._metered = measures.schema(with_early_packets=reading.packets > 0)
-        self._adds_context = reading.context is not False
+        self._adds_context = reading.context is not False or reading.actions
         self.schema = with_context(self._metered) if self._adds_context else self._metered
         self.origin = Origin(CAPTURE, reading.profile or Profile.STANDARD, packets=reading.packets)
         self._files = files

@@ -1,5 +1,8 @@
 """Scoring a stored network with onnxruntime."""
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 import onnxruntime
 
@@ -12,11 +15,18 @@ _ERRORS_ONLY = 3
 
 
 def scaled(features: Array, scales: list[Scale]) -> Array:
-    """Map encoded features onto [0, 1], alike in training and in scoring."""
+    """Map encoded features onto [0, 1], alike in training and scoring. Tokens are left be."""
     result = np.empty(features.shape, np.float32)
+    result[:, len(scales) :] = features[:, len(scales) :]
     for column, scale in enumerate(scales):
         result[:, column] = np.interp(features[:, column], scale.points, scale.places)
     return result
+
+
+def attack_scores(logits: Array) -> Array:
+    odds = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
+    scores: Array = odds[:, 1:].sum(axis=1) / odds.sum(axis=1)
+    return scores.astype(np.float32)
 
 
 class NetworkScorer:
@@ -29,24 +39,25 @@ class NetworkScorer:
             self._session = onnxruntime.InferenceSession(
                 network.graph, options, providers=["CPUExecutionProvider"]
             )
-            trial = self._logits(np.zeros((1, features), np.float32))
+            trial = self._logits(np.zeros((1, features + network.tokens), np.float32))
         except Exception as error:  # onnxruntime's exceptions share no narrower base.
             raise ValueError("the network cannot be run") from error
         if len(network.scales) != features or trial.shape != (1, classes):
             raise ValueError("the network does not fit the features and classes")
 
     def judge(self, features: Array, threshold: float) -> tuple[Array, Array]:
-        logits = self._logits(features).astype(np.float64)
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        scores = (odds[:, 1:].sum(axis=1) / odds.sum(axis=1)).astype(np.float32)
+        logits = self._logits(features)
+        scores = attack_scores(logits)
         return scores, np.where(scores >= threshold, 1 + logits[:, 1:].argmax(axis=1), 0)
 
     def blame(self, features: Array) -> Array:
+        return self._explain(features)
+
+    @cached_property
+    def _explain(self) -> Callable[[Array], Array]:
         from idsctl.models.runtimes.forest import explaining  # numba is slow to import.
 
-        if self._explainer is None:
-            raise ValueError("the network has no reasons to give")
-        return explaining(self._explainer, len(self._scales))(features)
+        return explaining(self._explainer, len(self._scales))
 
     def _logits(self, features: Array) -> Array:
         inputs = scaled(features, self._scales)

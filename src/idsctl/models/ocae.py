@@ -1,0 +1,75 @@
+"""The convolutional autoencoder of the harmony-search paper, with a classifier on its bottleneck.
+
+The decoder makes the bottleneck keep all of a flow, and not just what tells the training classes
+apart. It serves training alone, so the stored network lacks it.
+"""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, mse_loss
+
+from idsctl.models.knobs import knob
+from idsctl.models.layers import Columns, Gauges, dense
+from idsctl.models.learning import Learner, Trainer
+from idsctl.models.task import Fitted, Task
+
+
+@dataclass(frozen=True)
+class Knobs:
+    learning_rate: float = knob(0.01, 0.001, 0.03)
+    channels: int = knob(16, 8, 48)
+    bottleneck: int = knob(64, 16, 128)
+    reconstruction_weight: float = knob(1.0, 0.1, 30.0)
+
+
+def fit(task: Task) -> Fitted:
+    knobs, trainer = Knobs(**task.tuned), Trainer(task)
+    network = Ocae(task, knobs)
+    return trainer.finish(trainer.train(network, "autoencoder", knobs.learning_rate))
+
+
+class Ocae(Learner):
+    def __init__(self, task: Task, knobs: Knobs) -> None:
+        super().__init__()
+        selected, gauges = task.selected, Gauges(task.settings.scaling)
+        narrow, wide, length = knobs.channels, 2 * knobs.channels, math.ceil(len(selected) / 2)
+        self.reconstruction_weight = knobs.reconstruction_weight
+        self.select = Columns(selected)
+        self.encode = nn.Sequential(  # Equation 5.
+            gauges,
+            nn.Conv1d(gauges.steps, narrow, 3, padding=1, bias=False),
+            nn.BatchNorm1d(narrow),
+            nn.ReLU(),
+            nn.Conv1d(narrow, wide, 3, stride=2, padding=1, bias=False),
+            nn.BatchNorm1d(wide),
+            nn.ReLU(),
+            nn.Flatten(),
+            dense(wide * length, knobs.bottleneck),
+        )
+        self.decode = nn.Sequential(  # Equation 6.
+            nn.Linear(knobs.bottleneck, wide * length),
+            nn.ReLU(),
+            nn.Unflatten(1, (wide, length)),
+            nn.ConvTranspose1d(wide, narrow, 3, 2, padding=1, output_padding=1 - len(selected) % 2),
+            nn.ReLU(),
+            nn.ConvTranspose1d(narrow, 1, 3, padding=1),
+            nn.Sigmoid(),
+            nn.Flatten(),
+        )
+        self.classify = nn.Sequential(
+            dense(knobs.bottleneck, knobs.bottleneck), nn.Linear(knobs.bottleneck, task.class_count)
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        logits: Tensor = self.classify(self.encode(self.select(inputs)))
+        return logits
+
+    def loss(self, inputs: Tensor, classes: Tensor) -> Tensor:
+        features = self.select(inputs)
+        code = self.encode(features)
+        loss = cross_entropy(self.classify(code), classes)
+        if self.training:  # Equation 7. On held-out rows only the classes count.
+            loss = loss + self.reconstruction_weight * mse_loss(self.decode(code), features)
+        return loss

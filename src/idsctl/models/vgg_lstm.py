@@ -1,0 +1,178 @@
+"""The frozen VGG-19 with a CNN and three LSTM layers on top.
+
+A flow's image passes through VGG-19 and the CNN. The LSTM then steps over the positions of the
+resulting map or, if flows carry their first packets, over the flow and those packets, each of
+which is an image too.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding
+
+from idsctl.models.backbone import Vgg
+from idsctl.models.history import Backbone, History
+from idsctl.models.images import Painter, flow_painter, packet_images
+from idsctl.models.knobs import knob
+from idsctl.models.layers import dense
+from idsctl.models.learning import Learner, Trainer, in_batches
+from idsctl.models.task import Fitted, Rows, Task
+
+_CHANNELS, _HIDDEN, _LSTM_LAYERS, _DROPOUT = 64, 32, 3, 0.1
+_MOST_SIDE = 4
+_MOST_BYTES = 1 << 31
+"""Of the maps that VGG-19 makes of the flows, which are kept throughout training."""
+_FEWEST_OF_CLASS = 100
+_IMAGES_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Knobs:
+    learning_rate: float = knob(0.005, 0.0005, 0.02)
+    layers: int = knob(1, 1, 3)
+    kernel: int = knob(3, 2, 4)
+
+
+def fit(task: Task) -> Fitted:
+    settings, knobs = task.settings, Knobs(**task.tuned)
+    task.progress("backbone", 0, None)
+    vgg = Vgg(settings.backbone, settings.block)
+    trainer = Trainer(_sampled(task, vgg))
+    features, tokens = trainer.inputs.tensor_split([len(task.features)], dim=1)
+    painter = flow_painter(features[: trainer.training_rows], task)
+    images, image_of_flow = painter.to(trainer.device)(features).unique(dim=0, return_inverse=True)
+    packets = packet_images(painter.size).to(trainer.device) if task.sequence else images[:0]
+    maps = _frozen_maps(vgg.to(trainer.device), torch.cat([packets, images]), task)
+
+    head = Head(_Maps(maps, len(packets)), tokens.shape[1], task.class_count, knobs)
+    inputs = torch.column_stack([image_of_flow + len(packets), tokens.long()])
+    head = trainer.train(head, "CNN and LSTM", knobs.learning_rate, inputs=inputs)
+    backbone = Backbone(
+        settings.backbone, vgg.architecture, vgg.sha256, settings.block, painter.size
+    )
+    whole = VggLstm(painter, vgg, head, len(task.features))
+    return trainer.finish(whole, History(backbone=backbone), lambda rows: head(inputs[rows]))
+
+
+def _sampled(task: Task, vgg: Vgg) -> Task:
+    """Keep as many flows as there is room for, and some of every class."""
+    size, random = task.settings.image_size, np.random.default_rng(0)
+    room = _MOST_BYTES / vgg(torch.zeros(1, size, size)).nbytes
+    share = room / (len(task.training.classes) + len(task.held_out.classes))
+
+    def sample(rows: Rows) -> Rows:
+        shares = np.maximum(share, _FEWEST_OF_CLASS / np.bincount(rows.classes).clip(1))
+        return rows.only(random.random(len(rows.classes)) < shares[rows.classes])
+
+    return replace(task, training=sample(task.training), held_out=sample(task.held_out))
+
+
+def _frozen_maps(vgg: Vgg, images: Tensor, task: Task) -> Tensor:
+    """The members of a committee and the trials of a search mostly have the same images."""
+    if not torch.equal(task.memo.get("images", images[:0]), images):
+        task.memo.clear()
+        _, *shape = vgg(images[:1]).shape
+        kept = torch.empty(
+            len(images), *shape, device=images.device, memory_format=torch.channels_last
+        )
+        for first in range(0, len(images), _IMAGES_AT_ONCE):
+            task.progress("images", first, len(images))
+            kept[first : first + _IMAGES_AT_ONCE] = vgg(images[first : first + _IMAGES_AT_ONCE])
+        task.memo.update(images=images, maps=kept)
+    maps: Tensor = task.memo["maps"]
+    return maps
+
+
+@dataclass(frozen=True)
+class _Maps:
+    """What VGG-19 made of every kind of packet, and then of each distinct flow."""
+
+    maps: Tensor
+    packets: int
+
+    def __getitem__(self, numbers: Tensor) -> Tensor:
+        return self.maps[numbers]
+
+    def __deepcopy__(self, memo: object) -> "_Maps":
+        """Training copies its network after every good epoch."""
+        return self
+
+
+class Head(Learner):
+    def __init__(self, maps: _Maps, length: int, classes: int, knobs: Knobs) -> None:
+        """`length` is that of a flow's sequence of packets, or 0."""
+        super().__init__()
+        _, channels, side, _ = maps.maps.shape
+        patch = math.ceil(side / _MOST_SIDE)
+        positions = math.ceil(side / patch) ** 2
+        self.maps = maps
+        self.cnn = nn.Sequential(
+            nn.ZeroPad2d((0, -side % patch, 0, -side % patch)),
+            *_stage(nn.Conv2d(channels, _CHANNELS, patch, patch, bias=False)),
+        )
+        margins = ((knobs.kernel - 1) // 2, knobs.kernel // 2) * 2
+        for _ in range(knobs.layers):
+            convolution = nn.Conv2d(_CHANNELS, _CHANNELS, knobs.kernel, bias=False)
+            self.cnn.extend([nn.ZeroPad2d(margins), *_stage(convolution)])
+        if length:
+            self.of_flow, self.of_packet = (
+                nn.Sequential(nn.Flatten(), dense(_CHANNELS * positions, _CHANNELS))
+                for _ in range(2)
+            )
+        self.lstm = nn.LSTM(
+            _CHANNELS, _HIDDEN, _LSTM_LAYERS, batch_first=True, dropout=_DROPOUT, bidirectional=True
+        )
+        steps = 1 + length if length else positions
+        self.classify = nn.Sequential(
+            nn.Flatten(),
+            nn.Dropout(_DROPOUT),
+            dense(steps * 2 * _HIDDEN, _CHANNELS),
+            nn.Linear(_CHANNELS, classes),
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Takes the number of each flow's image, and its packets' tokens."""
+        flows = self.maps[inputs[:, 0]]
+        if not self.maps.packets:
+            return self.judge(flows, None)
+        kinds, places = inputs[:, 1:].unique(return_inverse=True)
+        return self.judge(flows, embedding(places, self.packet_steps(kinds)))
+
+    def packet_steps(self, tokens: Tensor) -> Tensor:
+        steps: Tensor = self.of_packet(self.cnn(self.maps[tokens - 1]))
+        return steps * (tokens > 0).unsqueeze(1)
+
+    def judge(self, maps: Tensor, packets: Tensor | None) -> Tensor:
+        maps = self.cnn(maps)
+        if packets is None:
+            steps = maps.flatten(2).mT
+        else:
+            steps = torch.cat([self.of_flow(maps).unsqueeze(1), packets], dim=1)
+        logits: Tensor = self.classify(self.lstm(steps)[0])
+        return logits
+
+
+def _stage(convolution: nn.Conv2d) -> list[nn.Module]:
+    return [convolution, nn.BatchNorm2d(_CHANNELS), nn.ReLU()]
+
+
+class VggLstm(nn.Module):
+    """The network to store. Kinds of packet are few, so it looks their steps up in a table."""
+
+    packet_steps: Tensor | None
+
+    def __init__(self, painter: Painter, vgg: Vgg, head: Head, features: int) -> None:
+        super().__init__()
+        self.painter, self.vgg, self.head, self.features = painter, vgg, head, features
+        tokens = torch.arange(1 + head.maps.packets, device=head.maps.maps.device)
+        steps = in_batches(head.packet_steps, tokens) if head.maps.packets else None
+        self.register_buffer("packet_steps", steps)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        packets = None
+        if self.packet_steps is not None:
+            packets = embedding(inputs[:, self.features :].long(), self.packet_steps)
+        return self.head.judge(self.vgg(self.painter(inputs)), packets)
