@@ -97,6 +97,12 @@ def test_pruned_bases_leave_the_stored_network(toy):
     assert "of dense" in idsctl("report", pruned).stdout
 
 
+def resave(original, flows, name):
+    with pq.ParquetWriter(name, flows.schema) as writer:
+        writer.write_table(flows, row_group_size=7)
+        writer.add_key_value_metadata(original.metadata.metadata)
+
+
 def ordered_log(seed):
     """A flow is an attack if its host's last flow was to port 53, which no feature shows."""
     log = zeek_log(seed, 1500).assign(ts=NOON + np.arange(1500), duration=0)
@@ -117,16 +123,28 @@ def test_escnn_learns_from_a_hosts_actions_in_any_order_and_batching():
     )
     for context in ("--context", "--no-context"):
         idsctl("prepare", saved(log), context, "-o", "whole.parquet")
-        with (
-            pq.ParquetFile("whole.parquet") as whole,
-            pq.ParquetWriter("cut.parquet", whole.schema_arrow) as cut,
-        ):
-            cut.write_table(whole.read(), row_group_size=7)
-            cut.add_key_value_metadata(whole.metadata.metadata)
+        with pq.ParquetFile("whole.parquet") as whole:
+            resave(whole, whole.read(), "cut.parquet")
         idsctl("detect", "cut.parquet", "-m", model)
         np.testing.assert_allclose(
             pd.read_parquet("cut.detections.parquet").score, detections.score, atol=1e-5
         )
+
+
+def test_actions_are_the_same_from_overlapping_logs_raw_or_prepared():
+    model = train("escnn", saved(ordered_log(0)), "m", "--epochs", 1)
+    logs = [saved(ordered_log(seed)[:200], f"{seed}.csv") for seed in (1, 2)]
+    idsctl("detect", *logs, "-m", model, "-o", "raw.parquet")
+    idsctl("prepare", *logs, "-o", "both.parquet")
+    with pq.ParquetFile("both.parquet") as both:
+        flows = both.read()
+        at = flows.schema.get_field_index("src_actions")
+        resave(both, flows.set_column(at, "src_actions", [np.ones(400)]), "edited.parquet")
+    idsctl("detect", "edited.parquet", "-m", model)
+    raw, edited = (
+        pd.read_parquet(name).score for name in ("raw.parquet", "edited.detections.parquet")
+    )
+    np.testing.assert_allclose(edited, raw, atol=1e-5)
 
 
 def test_escnn_without_context_reads_no_actions():
@@ -164,6 +182,17 @@ def test_vgg_lstm_learns_from_the_order_of_packets():
     idsctl("train", "--update", model, "b.pcap", *labelled, "-o", "updated")
     idsctl("prepare", "b.pcap", "--packets", 5)
     assert "--packets 6" in idsctl("detect", "b.flows.parquet", "-m", model, status=1).stderr
+
+
+def test_vgg_lstm_takes_flows_whose_packets_are_all_alike():
+    packets = [
+        Packet(NOON + n, (f"10.0.0.{n % 2}", 1024 + n), ("10.0.0.9", n), flags="S")
+        for n in range(60)
+    ]
+    Path("syns.pcap").write_bytes(pcap(packets))
+    Path("rules.csv").write_text("attacker,class\n10.0.0.1,odd\n")
+    options = ["--labels", "rules.csv", "--packets", 1, "--block", 5, "--epochs", 1]
+    assert reported(train("vgg-lstm", "syns.pcap", "m", *options))["sequence"]["length"] == 1
 
 
 @pytest.mark.parametrize(("blocks", "name"), [(VGG_16, "VGG-16"), (VGG_19, "VGG-19")])
@@ -219,9 +248,10 @@ def test_each_distinct_image_passes_through_the_backbone_once(toy, monkeypatch):
 
 
 def test_vgg_lstm_samples_flows_whose_maps_would_not_fit(toy, monkeypatch):
-    monkeypatch.setattr(vgg_lstm, "_MOST_BYTES", 100 * 256)
+    monkeypatch.setattr(vgg_lstm, "_MOST_BYTES", 100 * 1024)
     toy_table(3000).to_csv("many.csv", index=False)
     assert reported(train("vgg-lstm", "many.csv", "m"))["validation"]["metrics"]["accuracy"] > 0.9
+    assert "room to learn from" in idsctl("report", "m").stdout
 
 
 def test_long_training_tells_of_its_progress_and_ctrl_c_spares_the_old_model(toy):

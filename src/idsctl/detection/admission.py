@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from idsctl.arrays import is_number
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError, listing
-from idsctl.flows.columns import by_name, has_actions, has_context, name_key
+from idsctl.flows.columns import by_name, has_context, name_key
 from idsctl.flows.origin import CAPTURE, Origin, Profile
 from idsctl.flows.sequences import Sequence
 from idsctl.inputs.flows import Flows
@@ -67,13 +67,13 @@ def _check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> No
 
 
 def _check_sequence(sequence: Sequence, schema: pa.Schema, origin: Origin, name: str) -> None:
-    if not sequence.is_of_packets and not has_actions(schema):
+    if not sequence.is_of_packets and not sequence.is_in(schema):
         raise InputError(
             f"{name}: the model reads each host's last flows, which takes times, addresses and "
             "ports; give input that has them, or train with --no-context"
         )
     if sequence.is_of_packets and not (
-        origin.packets >= sequence.length and {*sequence.columns} <= {*schema.names}
+        origin.packets >= sequence.length and sequence.is_in(schema)
     ):
         raise InputError(
             f"{name}: the model reads the first {sequence.length} packets of each flow; "

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from idsctl.arrays import Array
-from idsctl.flows.columns import ACK, ACTIONS, EARLY_PACKETS, FIN, PSH, RST, SYN
+from idsctl.errors import InputError
+from idsctl.flows.columns import ACK, ACTIONS, EARLY_PACKETS, FIN, PSH, RST, SYN, has_actions
 
 ACTIONS_KEPT, ACTION_TOKENS = 8, 256
 """A byte for each, so that a host's history is one 64-bit number with the latest lowest."""
@@ -95,15 +96,20 @@ class Sequence:
     def is_of_packets(self) -> bool:
         return self.subject == "packets"
 
+    def is_in(self, schema: pa.Schema) -> bool:
+        return {*self.columns} <= {*schema.names} if self.is_of_packets else has_actions(schema)
+
     def tokens(self, flows: pa.Table | pa.RecordBatch) -> Array:
         """Of shape (rows, `length`)."""
         if not self.is_of_packets:
             histories = flows[ACTIONS.name].fill_null(0).to_numpy().astype(">u8")
             return np.asarray(histories.view(np.uint8).reshape(len(flows), ACTIONS_KEPT))
         lists = [pc.list_slice(flows[name], 0, self.length) for name in self.columns]
-        counts = pc.list_value_length(lists[0]).fill_null(0).to_numpy()
+        counts, *others = (pc.list_value_length(each).fill_null(0).to_numpy() for each in lists)
+        if (counts != others).any():
+            raise InputError("a flow's packet_ columns differ in length; prepare the capture again")
         tokens = np.zeros((len(flows), self.length), np.int16)
         tokens[np.arange(self.length) < counts[:, None]] = _packet_tokens(
-            *(pc.list_flatten(each).to_numpy() for each in lists)
+            *(pc.list_flatten(each).fill_null(0).to_numpy() for each in lists)
         )
         return tokens

@@ -102,7 +102,10 @@ class Flows:
                 f"--profile {reading.profile} needs the captures"
             )
         if reading.packets not in (0, self.origin.packets):
-            raise InputError(f"{self.name}: holds flows, but --packets needs captures")
+            raise InputError(
+                f"{self.name}: holds flows with {self.origin.packets} packets each, "
+                f"and --packets {reading.packets} needs the captures"
+            )
         if reading.context and not has_context(self.schema.names):
             raise InputError(
                 f"{self.name}: --context needs times, addresses and ports, in a known layout"
@@ -165,7 +168,8 @@ def _offered(source: Source, reading: Reading) -> list[pa.Field]:
     if source.awaits_context:
         schema = with_context(schema)
     elif _awaits_actions(source, reading):
-        schema = schema.insert(len(schema) - 1, pa.field(ACTIONS.name, ACTIONS.type))
+        *others, label = (field for field in schema if field.name != ACTIONS.name)
+        schema = pa.schema([*others, (ACTIONS.name, ACTIONS.type), label])
     if reading.context is False:
         unwanted = {column.name for column in (CONTEXT if reading.actions else (*CONTEXT, ACTIONS))}
     return [field for field in schema if field.name not in unwanted]
@@ -178,7 +182,10 @@ def _gathered(notes: list[str], files: list[str]) -> list[str]:
     for note in notes:
         file, _, remark = note.partition(": ")
         subjects[remark if file in known else note] += [file] if file in known else []
-    return [f"{listing(who, 3)}: {note}" if who else note for note, who in subjects.items()]
+    return [
+        f"{listing(dict.fromkeys(who), 3)}: {note}" if who else note
+        for note, who in subjects.items()
+    ]
 
 
 def _common_origin(sources: list[Source]) -> Origin:

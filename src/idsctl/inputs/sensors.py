@@ -6,6 +6,7 @@ is handed on.
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from operator import attrgetter
 
 import numpy as np
@@ -65,9 +66,11 @@ def in_context(
         progress("Reading logs", count, None)
         return Waiting(flows, spool)
 
-    listed = len(totals.flows_by_input)
-    logs = [_Log(source, map(put_by, source.batches(totals))) for source in sources]
-    del totals.flows_by_input[listed:]  # Prepared flows list their own, but are one log here.
+    of_each = [
+        [_Log(source, map(put_by, batches)) for batches in _inputs(source, totals, spool)]
+        for source in sources
+    ]
+    logs = [*chain.from_iterable(of_each)]
     for sensor in _sensors([log for log in logs if log.has_times], totals):
         timeline = Timeline()
         for log in sensor:
@@ -76,7 +79,25 @@ def in_context(
                 timeline.add(batch)
         timeline.measure()
         totals.notes += timeline.notes(sensor[0].name)
-    return (log.hand_on(totals) for log in logs)
+    return (chain.from_iterable(log.hand_on(totals) for log in own) for own in of_each)
+
+
+def _inputs(source: Source, totals: Totals, spool: Spool) -> Iterator[Iterable[pa.RecordBatch]]:
+    """Prepared flows are parted into the inputs that they came from, unless rows have changed."""
+    listed = len(totals.flows_by_input)
+    if source.awaits_context:  # Only a single log or table does.
+        yield source.batches(totals)
+        return
+    kept = [(len(batch), spool.keep(batch)) for batch in source.batches(totals)]
+    firsts = np.cumsum([0, *(size for size, _ in kept)])
+    ends = np.cumsum([0, *(size for _, size in totals.flows_by_input[listed:])])
+    del totals.flows_by_input[listed:]  # Each is listed again as it is handed on.
+    for begin, end in pairwise(ends if ends[-1] == firsts[-1] else [0, firsts[-1]]):
+        yield (
+            batch.get()[max(0, begin - first) : end - first]
+            for first, (size, batch) in zip(firsts, kept, strict=False)
+            if begin < first + size and first < end
+        )
 
 
 def _sensors(logs: list[_Log], totals: Totals) -> list[list[_Log]]:

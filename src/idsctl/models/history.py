@@ -32,6 +32,8 @@ class Backbone:
     sha256: str
     block: int
     image_size: int
+    flows: int | None
+    """Those that were learned from, if they are only a sample."""
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,7 @@ class Trainer:
         optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
         schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=1)
         average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(_AVERAGING))
+        average.to(self.device)  # On a GPU, this packs the weights of a copied LSTM together again.
         averaged: Trained = average.module  # type: ignore[assignment]
         batches, curve = self._batches(), Curve(stage, [])
 
@@ -117,7 +118,7 @@ class Trainer:
             if not stops_early:
                 continue
             if latest < lowest:
-                best = copy.deepcopy(averaged)
+                best = copy.deepcopy(averaged).to(self.device)
             if latest < lowest - _NEGLIGIBLE_GAIN:
                 best_epoch = epoch
             schedule.step(latest)

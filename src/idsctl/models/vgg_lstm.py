@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, pad
 
 from idsctl.models.backbone import Vgg
 from idsctl.models.history import Backbone, History
@@ -24,7 +24,9 @@ from idsctl.models.task import Fitted, Rows, Task
 _CHANNELS, _HIDDEN, _LSTM_LAYERS, _DROPOUT = 64, 32, 3, 0.1
 _MOST_SIDE = 4
 _MOST_BYTES = 1 << 31
-"""Of the maps that VGG-19 makes of the flows, which are kept throughout training."""
+"""Of the flows' images and their maps from VGG-19, which are kept throughout training."""
+_COPIES_OF_IMAGE = 3
+"""While they are painted and compared."""
 _FEWEST_OF_CLASS = 100
 _IMAGES_AT_ONCE = 32
 
@@ -50,8 +52,9 @@ def fit(task: Task) -> Fitted:
     head = Head(_Maps(maps, len(packets)), tokens.shape[1], task.class_count, knobs)
     inputs = torch.column_stack([image_of_flow + len(packets), tokens.long()])
     head = trainer.train(head, "CNN and LSTM", knobs.learning_rate, inputs=inputs)
+    sample = trainer.training_rows if trainer.training_rows < len(task.training.classes) else None
     backbone = Backbone(
-        settings.backbone, vgg.architecture, vgg.sha256, settings.block, painter.size
+        settings.backbone, vgg.architecture, vgg.sha256, settings.block, painter.size, sample
     )
     whole = VggLstm(painter, vgg, head, len(task.features))
     return trainer.finish(whole, History(backbone=backbone), lambda rows: head(inputs[rows]))
@@ -59,8 +62,9 @@ def fit(task: Task) -> Fitted:
 
 def _sampled(task: Task, vgg: Vgg) -> Task:
     """Keep as many flows as there is room for, and some of every class."""
-    size, random = task.settings.image_size, np.random.default_rng(0)
-    room = _MOST_BYTES / vgg(torch.zeros(1, size, size)).nbytes
+    size = flow_painter(torch.from_numpy(task.training.features), task).size
+    image, random = torch.zeros(1, size, size), np.random.default_rng(0)
+    room = _MOST_BYTES / (vgg(image).nbytes + _COPIES_OF_IMAGE * image.nbytes)
     share = room / (len(task.training.classes) + len(task.held_out.classes))
 
     def sample(rows: Rows) -> Rows:
@@ -118,10 +122,8 @@ class Head(Learner):
             convolution = nn.Conv2d(_CHANNELS, _CHANNELS, knobs.kernel, bias=False)
             self.cnn.extend([nn.ZeroPad2d(margins), *_stage(convolution)])
         if length:
-            self.of_flow, self.of_packet = (
-                nn.Sequential(nn.Flatten(), dense(_CHANNELS * positions, _CHANNELS))
-                for _ in range(2)
-            )
+            self.of_flow = dense(_CHANNELS * positions, _CHANNELS)
+            self.of_packet = nn.Linear(_CHANNELS * positions, _CHANNELS)
         self.lstm = nn.LSTM(
             _CHANNELS, _HIDDEN, _LSTM_LAYERS, batch_first=True, dropout=_DROPOUT, bidirectional=True
         )
@@ -135,22 +137,27 @@ class Head(Learner):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Takes the number of each flow's image, and its packets' tokens."""
-        flows = self.maps[inputs[:, 0]]
         if not self.maps.packets:
-            return self.judge(flows, None)
+            return self.judge(self.cnn(self.maps[inputs[:, 0]]), None)
         kinds, places = inputs[:, 1:].unique(return_inverse=True)
-        return self.judge(flows, embedding(places, self.packet_steps(kinds)))
+        # In one batch, so that flows and packets are normalised alike in training and after it.
+        images = torch.cat([inputs[:, 0], (kinds - 1).relu()])
+        flows, packets = self.cnn(self.maps[images]).tensor_split([len(inputs)])
+        steps = self.of_packet(packets.flatten(1)) * (kinds > 0).unsqueeze(1)
+        return self.judge(flows, embedding(places, steps))
 
-    def packet_steps(self, tokens: Tensor) -> Tensor:
-        steps: Tensor = self.of_packet(self.cnn(self.maps[tokens - 1]))
-        return steps * (tokens > 0).unsqueeze(1)
+    def packet_table(self) -> Tensor:
+        """The LSTM's step for every token."""
+        kinds = torch.arange(self.maps.packets)
+        steps = in_batches(lambda some: self.of_packet(self.cnn(self.maps[some]).flatten(1)), kinds)
+        return pad(steps, (0, 0, 1, 0))
 
     def judge(self, maps: Tensor, packets: Tensor | None) -> Tensor:
-        maps = self.cnn(maps)
+        """Takes the CNN's map of each flow, and the steps for its packets."""
         if packets is None:
             steps = maps.flatten(2).mT
         else:
-            steps = torch.cat([self.of_flow(maps).unsqueeze(1), packets], dim=1)
+            steps = torch.cat([self.of_flow(maps.flatten(1)).unsqueeze(1), packets], dim=1)
         logits: Tensor = self.classify(self.lstm(steps)[0])
         return logits
 
@@ -167,12 +174,10 @@ class VggLstm(nn.Module):
     def __init__(self, painter: Painter, vgg: Vgg, head: Head, features: int) -> None:
         super().__init__()
         self.painter, self.vgg, self.head, self.features = painter, vgg, head, features
-        tokens = torch.arange(1 + head.maps.packets, device=head.maps.maps.device)
-        steps = in_batches(head.packet_steps, tokens) if head.maps.packets else None
-        self.register_buffer("packet_steps", steps)
+        self.register_buffer("packet_steps", head.packet_table() if head.maps.packets else None)
 
     def forward(self, inputs: Tensor) -> Tensor:
         packets = None
         if self.packet_steps is not None:
             packets = embedding(inputs[:, self.features :].long(), self.packet_steps)
-        return self.head.judge(self.vgg(self.painter(inputs)), packets)
+        return self.head.judge(self.head.cnn(self.vgg(self.painter(inputs))), packets)

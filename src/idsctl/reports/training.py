@@ -30,6 +30,7 @@ def _backbone(backbone: Backbone) -> str:
         f"Its {backbone.image_size} x {backbone.image_size} images pass through "
         f"{counted(backbone.block, 'block')} of {backbone.name}, which has "
         f"{backbone.architecture} weights."
+        + (f" There was room to learn from {backbone.flows:,} flows." if backbone.flows else "")
     )
 
 
@@ -42,7 +43,7 @@ def _tuning(tuning: Tuning) -> Iterator[Block]:
         f"it has the knobs of trial {tuning.chosen + 1}."
         + (" That is the knee of this Pareto set:" if tuning.pareto else "")
     )
-    cost = ["multiplications"] if tuning.pareto else []
+    cost = ["pruned multiplications"] if tuning.pareto else []
     yield Table(
         ["trial", "error", *cost, *trials[0].knobs],
         [

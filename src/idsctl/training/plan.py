@@ -6,7 +6,7 @@ import numpy as np
 
 from idsctl.arrays import Array
 from idsctl.errors import InputError, TrainingError, listing
-from idsctl.flows.columns import has_actions, name_key
+from idsctl.flows.columns import name_key
 from idsctl.flows.examples import Examples
 from idsctl.flows.labels import ANOMALY, ATTACK, BENIGN
 from idsctl.flows.sequences import ACTIONS_KEPT, Sequence
@@ -50,11 +50,11 @@ class Plan:
         return [feature for feature in examples.features if feature in wanted]
 
     def sequence(self, examples: Examples) -> Sequence | None:
-        if self.kind.reads == "actions" and has_actions(examples.flows.schema):
-            return Sequence("actions", ACTIONS_KEPT)
-        if self.kind.reads == "packets" and examples.origin.packets:
-            return Sequence("packets", examples.origin.packets)
-        return None
+        """Return what the model reads beside the features, if these flows have it."""
+        subject = self.kind.reads
+        length = examples.origin.packets if subject == "packets" else ACTIONS_KEPT
+        sequence = Sequence(subject, length) if subject and length else None
+        return sequence if sequence and sequence.is_in(examples.flows.schema) else None
 
     def classes(self, examples: Examples) -> tuple[list[str], Array]:
         """Return the names of the classes to learn, and each flow's position among them."""

@@ -69,9 +69,8 @@ class _Trials:
         progress = within(f"Trial {len(self.done) + 1}", task.progress)
         fitted: Fitted = self._kind.fit(replace(task, tuned=knobs, progress=progress))
         counts = fitted.history.multiplications
-        self.done.append(
-            Trial(knobs, move, _error(fitted, task), counts.sparse if counts else None)
-        )
+        cost = counts.sparse + counts.elsewhere if counts else None
+        self.done.append(Trial(knobs, move, _error(fitted, task), cost))
         self._repeats, self._longest = 0, max(self._longest, time.monotonic() - began)
         return self.done[-1]
 

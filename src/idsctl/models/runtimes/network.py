@@ -60,6 +60,10 @@ class NetworkScorer:
         return explaining(self._explainer, len(self._scales))
 
     def _logits(self, features: Array) -> Array:
+        """Each distinct row is run once. A flood has few."""
         inputs = scaled(features, self._scales)
-        batches = np.split(inputs, range(_BATCH_ROWS, len(inputs), _BATCH_ROWS))
-        return np.concatenate([self._session.run(None, {"features": each})[0] for each in batches])
+        as_bytes = inputs.view(f"V{inputs.shape[1] * inputs.itemsize}").ravel()
+        _, firsts, twins = np.unique(as_bytes, return_index=True, return_inverse=True)
+        batches = np.split(inputs[firsts], range(_BATCH_ROWS, len(firsts), _BATCH_ROWS))
+        logits = [self._session.run(None, {"features": each})[0] for each in batches]
+        return np.concatenate(logits)[twins]
