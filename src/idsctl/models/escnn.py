@@ -30,8 +30,6 @@ _CHANNELS = (32, 64, 64)
 _UNITS = 64
 _MOST_RUN = 0.2
 """Of the dense network's multiplications."""
-_LEAST_ALLOWED = 0.02
-"""Of the convolutions' own, however many the other layers take."""
 _RATE = 0.01
 
 
@@ -183,7 +181,7 @@ class Classifier(Learner):
         own = self.positions * sum(each.dense_cost for each in self._sparse())
         share = (_MOST_RUN * (own + elsewhere) - elsewhere) / own
         for each in self._sparse():
-            each.prune(max(share, _LEAST_ALLOWED))
+            each.prune(share)
 
     def compact(self, elsewhere: int) -> Multiplications:
         """Take the pruned bases out, and count what is left."""

@@ -5,11 +5,15 @@ A dense kernel becomes a mix of the input channels (P), a few basis kernels for 
 row of S is empty need not be computed.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, normalize, softshrink
 
 SIDE = 3
+_GROUP = 4
+"""onnxruntime has its fast convolutions for channels in multiples of this."""
 _NEGLIGIBLE = 0.03
 """Of the greatest weight in S before the penalties set in."""
 
@@ -51,9 +55,9 @@ class SparseConvolution(nn.Module):
     @torch.no_grad()
     def prune(self, share: float) -> None:
         """Drop the weights that the penalties left negligible, and then the weakest bases until
-        at most `share` of the dense multiplications are run. One basis always stays."""
+        at most `share` of the dense multiplications are run. A few may always stay."""
         inputs, _, outputs = self.matrix.shape
-        most = max(1, int(share * self.dense_cost) // (inputs + SIDE**2 + outputs))
+        most = _GROUP * max(1, int(share * self.dense_cost / (inputs + SIDE**2 + outputs) / _GROUP))
         kept = self.matrix.abs() >= self.matrix.abs().max().clamp(max=self._negligible)
         strength = (self.matrix * kept).norm(dim=2)
         is_strong = torch.zeros_like(strength, dtype=torch.bool)
@@ -64,12 +68,14 @@ class SparseConvolution(nn.Module):
     def compacted(self) -> nn.Sequential:
         """The same function as three small convolutions (equations 3, 5 and 6)."""
         mix, basis, matrix = self._factors()
-        channel, _ = live = self.kept.any(dim=2).nonzero(as_tuple=True)
-        (inputs, _, outputs), count = matrix.shape, len(channel)
+        inputs, bases, outputs = matrix.shape
+        is_live = self.kept.any(dim=2).flatten()
+        count = min(len(is_live), _GROUP * math.ceil(is_live.sum() / _GROUP))
+        live = is_live.int().argsort(descending=True, stable=True)[:count]
         mixing = nn.Conv2d(inputs, count, 1, bias=False)
         filtering = nn.Conv2d(count, count, SIDE, padding=SIDE // 2, groups=count, bias=False)
         combining = nn.Conv2d(count, outputs, 1)
-        weights = mix[channel], basis[live], matrix[live].T
+        weights = mix[live // bases], basis.flatten(0, 1)[live], matrix.flatten(0, 1)[live].T
         for layer, weight in zip((mixing, filtering, combining), weights, strict=True):
             layer.weight = nn.Parameter(weight.reshape_as(layer.weight).contiguous())
         combining.bias = self.bias

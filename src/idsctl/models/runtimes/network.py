@@ -9,7 +9,7 @@ import onnxruntime
 from idsctl.arrays import Array
 from idsctl.models.predictors import Network, Scale
 
-_BATCH_ROWS = 256
+_BATCH_ROWS = 64
 """Small enough for the feature maps to stay in the processor's cache."""
 _ERRORS_ONLY = 3
 
