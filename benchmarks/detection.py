@@ -117,7 +117,7 @@ def iot() -> None:
     def peer(learned: str, tested: str) -> pd.Series:
         run(f"idsctl prepare {learned} -o a.parquet && idsctl prepare {tested} -o b.parquet")
         a, b = (pd.read_parquet(f"{name}.parquet") for name in "ab")
-        columns = a.select_dtypes("number").columns.drop(["flow_id", "src_port"])
+        columns = a.select_dtypes("number").columns.drop(["flow_id", "src_port", "src_actions"])
         return pd.Series(
             PEERS["LightGBM"]().fit(a[columns], a.label != "benign").predict(b[columns])
         )

@@ -12,6 +12,7 @@ from conftest import idsctl, prepared, shell
 from packets import UDP, pcap
 from pandas.testing import assert_frame_equal
 from traffic import NOON, metered, random_traffic, talk
+from training import train
 
 from idsctl.artifacts import spool
 from idsctl.flows.columns import CONTEXT, WINDOWS
@@ -239,3 +240,16 @@ def test_rotated_logs_train_the_model_that_one_file_does():
         idsctl("train", "--model", "baseline", flows, "-o", f"{flows}.joblib")
     whole, rotated = (joblib.load(path)["members"] for path in Path().glob("*.joblib"))
     assert whole == rotated
+
+
+@pytest.mark.parametrize(
+    ("kind", "last", "options"),
+    [("ocae", "late", ["--binary"]), ("escnn", "early", ["--dense"])],
+)
+def test_the_last_attack_is_learned_though_the_split_is_by_time(kind, last, options):
+    log = zeek_log(0, 1000).assign(ts=NOON + np.arange(1000), duration=0, label="benign")
+    log.loc[::2, ["label", "orig_pkts"]] = ["early", 400]
+    log.loc[920::2, ["label", "orig_pkts"]] = [last, 30]
+    idsctl("prepare", saved(log), "--context" if kind == "ocae" else "--no-context", "-o", "f")
+    idsctl("detect", "f", "-m", train(kind, "f", "m", *options), "-o", "d")
+    assert pd.read_parquet("d").attack[920::2].mean() > 0.9

@@ -132,7 +132,7 @@ def test_escnn_learns_from_a_hosts_actions_in_any_order_and_batching():
 
 
 def test_actions_are_the_same_from_overlapping_logs_raw_or_prepared():
-    model = train("escnn", saved(ordered_log(0)), "m", "--epochs", 1)
+    model = train("escnn", saved(ordered_log(0)), "m", "--dense", "--epochs", 1)
     logs = [saved(ordered_log(seed)[:200], f"{seed}.csv") for seed in (1, 2)]
     idsctl("detect", *logs, "-m", model, "-o", "raw.parquet")
     idsctl("prepare", *logs, "-o", "both.parquet")
@@ -148,7 +148,7 @@ def test_actions_are_the_same_from_overlapping_logs_raw_or_prepared():
 
 
 def test_escnn_without_context_reads_no_actions():
-    model = train("escnn", saved(ordered_log(0)), "m", "--no-context", "--epochs", 1)
+    model = train("escnn", saved(ordered_log(0)), "m", "--no-context", "--dense", "--epochs", 1)
     assert joblib.load(model)["sequence"] is None
 
 

@@ -1,7 +1,7 @@
 """Splitting rows for honest evaluation, class by class.
 
-Identical rows are kept together. Flows with host context are split by time instead, since each
-describes its neighbours.
+Identical rows are kept together. Flows with host context or actions are split by time instead,
+since each describes its neighbours.
 """
 
 import warnings
@@ -19,6 +19,8 @@ from idsctl.flows.examples import Examples
 from idsctl.flows.timing import end_times
 
 _COMMON_SHARE = 0.01
+_STRETCH = 200
+"""Flows. Actions reach back only a few, so short periods are enough to keep neighbours together."""
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,15 @@ class Periods:
     """Each flow's place in time among those of its input and class: 1 is the earliest."""
 
     @classmethod
-    def of(cls, examples: Examples, classes: Array) -> Self:
-        strata = examples.inputs.astype(int) * (classes.max() + 1) + classes
+    def of(cls, examples: Examples, stretch: int | None = None) -> Self:
+        """It goes by the labels even for a binary model, which would else never learn the last
+        attack. Given `stretch`, each run of that many flows has places of its own."""
         latest_first = np.argsort(end_times(examples.flows), kind="stable")[::-1]
-        return cls(_places(np.unique(strata, return_inverse=True)[1], latest_first))
+        strata = _crossed(examples.inputs, examples.classes()[1])
+        if stretch:
+            earlier = np.rint((1 - _places(strata, latest_first)) * np.bincount(strata)[strata])
+            strata = _crossed(strata, earlier // stretch)
+        return cls(_places(strata, latest_first))
 
     def held_out(self, share: float, random: np.random.Generator) -> Array:
         return self.places <= share
@@ -109,9 +116,16 @@ class Periods:
 
 def splitting(examples: Examples, classes: Array) -> Groups | Periods:
     schema = examples.flows.schema
-    if (has_context(examples.features) or has_actions(schema)) and allows_context(schema):
-        return Periods.of(examples, classes)
+    if allows_context(schema) and has_context(examples.features):
+        return Periods.of(examples)
+    if allows_context(schema) and has_actions(schema):
+        return Periods.of(examples, _STRETCH)
     return Groups.of(examples.flows.select(examples.features), classes)
+
+
+def _crossed(one: Array, other: Array) -> Array:
+    """Number the pairs that occur."""
+    return np.unique(one.astype(int) * (other.max() + 1) + other, return_inverse=True)[1]
 
 
 def _places(strata: Array, order: Array) -> Array:
