@@ -122,8 +122,9 @@ def _subnets(summary: SubnetsSummary) -> Iterator[Block]:
 
 
 def _model(summary: ModelSummary) -> Iterator[Block]:
+    article = "an" if summary.model.startswith(tuple("aeiou")) else "a"
     yield (
-        f"a {summary.model} model of {counted(len(summary.members), 'member')}, from "
+        f"{article} {summary.model} model of {counted(len(summary.members), 'member')}, from "
         f"{counted(summary.training_flows, 'flow')} ({summary.layout}) with "
         f"{counted(len(summary.features), 'feature')} and {len(summary.classes)} classes"
     )

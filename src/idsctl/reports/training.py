@@ -49,7 +49,7 @@ def _tuning(tuning: Tuning) -> Iterator[Block]:
         [
             [
                 f"{number + 1} ({trials[number].move})",
-                f"{trials[number].error:.5f}",
+                f"{trials[number].error:.3g}",
                 *(trials[number].multiplications or 0 for _ in cost),
                 *(f"{value:g}" for value in trials[number].knobs.values()),
             ]
