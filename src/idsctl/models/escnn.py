@@ -178,21 +178,24 @@ class Classifier(Learner):
 
     def prune(self, elsewhere: int) -> None:
         self.penalties = None
-        own = self.positions * sum(each.dense_cost for each in self._sparse())
+        own = self._dense_multiplications()
         share = (_MOST_RUN * (own + elsewhere) - elsewhere) / own
         for each in self._sparse():
             each.prune(share)
 
     def compact(self, elsewhere: int) -> Multiplications:
         """Take the pruned bases out, and count what is left."""
-        sparse = self._sparse()
+        sparse, before = self._sparse(), self._dense_multiplications()
         self.convolutions = nn.ModuleList(each.compacted() for each in sparse)
         return Multiplications(
-            dense=self.positions * sum(each.dense_cost for each in sparse),
+            dense=before,
             sparse=self.positions * sum(each.sparse_cost for each in sparse),
             run=self.positions * _weights_in(self.convolutions),
             elsewhere=elsewhere,
         )
+
+    def _dense_multiplications(self) -> int:
+        return self.positions * sum(each.dense_cost for each in self._sparse())
 
     def _sparse(self) -> list[SparseConvolution]:
         return [each for each in self.convolutions if isinstance(each, SparseConvolution)]

@@ -36,7 +36,7 @@ class SparseConvolution(nn.Module):
         self.register_buffer("kept", torch.ones_like(self.matrix, dtype=torch.bool))
 
     def forward(self, maps: Tensor) -> Tensor:
-        """Equations 2 and 4. Until most bases are gone, one dense kernel is quickest to train."""
+        """Equations 2 and 4. Training multiplies the factors out into one dense kernel."""
         kernel = torch.einsum("ik,iqs,iqj->jks", *self._factors())
         return conv2d(maps, kernel.unflatten(2, (SIDE, SIDE)), self.bias, padding="same")
 

@@ -40,8 +40,7 @@ class Knobs:
 
 def fit(task: Task) -> Fitted:
     settings, knobs = task.settings, Knobs(**task.tuned)
-    task.progress("backbone", 0, None)
-    vgg = Vgg(settings.backbone, settings.block)
+    vgg = _backbone(task)
     trainer = Trainer(_sampled(task, vgg))
     features, tokens = trainer.inputs.tensor_split([len(task.features)], dim=1)
     painter = flow_painter(features[: trainer.training_rows], task)
@@ -58,6 +57,15 @@ def fit(task: Task) -> Fitted:
     )
     whole = VggLstm(painter, vgg, head, len(task.features))
     return trainer.finish(whole, History(backbone=backbone), lambda rows: head(inputs[rows]))
+
+
+def _backbone(task: Task) -> Vgg:
+    """Fetched, read and hashed once for all members and trials."""
+    if "vgg" not in task.memo:
+        task.progress("backbone", 0, None)
+        task.memo["vgg"] = Vgg(task.settings.backbone, task.settings.block)
+    vgg: Vgg = task.memo["vgg"]
+    return vgg
 
 
 def _sampled(task: Task, vgg: Vgg) -> Task:
@@ -77,7 +85,7 @@ def _sampled(task: Task, vgg: Vgg) -> Task:
 def _frozen_maps(vgg: Vgg, images: Tensor, task: Task) -> Tensor:
     """The members of a committee and the trials of a search mostly have the same images."""
     if not torch.equal(task.memo.get("images", images[:0]), images):
-        task.memo.clear()
+        task.memo.update(images=images[:0], maps=None)  # There may be no room for both.
         _, *shape = vgg(images[:1]).shape
         kept = torch.empty(
             len(images), *shape, device=images.device, memory_format=torch.channels_last
