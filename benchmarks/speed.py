@@ -39,7 +39,6 @@ def main() -> None:
     xgboost = f"{peers} train {small} peer.ubj"
     compare("`train` `trees --binary`", f"train {small} --binary", "XGBoost", xgboost)
     compare("`train` `pcnn --binary`", f"train {small} --binary --model pcnn")
-    compare("`partition`, 100,000 nodes", "partition --simulate --nodes 100000")
 
     for size, name in sizes.items():
         detect = f"detect {size}.flows.parquet"

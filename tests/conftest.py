@@ -54,6 +54,11 @@ def shell(line, status=0):
     return Result(done.stdout, done.stderr)
 
 
+def lack(reason):
+    """CI has all that the tests need, so there a lack is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def prepared(*arguments, status=0):
     """Return the flows that `prepare` makes of its arguments, and its JSON summary."""
     result = idsctl("prepare", *arguments, "-o", "prepared.parquet", "--json", status=status)
@@ -88,8 +93,7 @@ def _in_empty_directory(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():
-        lacking = pytest.fail if os.environ.get("CI") else pytest.skip
-        lacking(f"no real data at {DATA}; set IDSCTL_DATA")
+        lack(f"no real data at {DATA}; set IDSCTL_DATA")
     return DATA
 
 

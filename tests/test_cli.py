@@ -89,6 +89,13 @@ def test_exit_codes_tell_attacks_from_damage_and_attacks_win(toy):
     "line",
     [
         "partition",
+        "partition {toy}/train.csv --simulate",
+        "partition {toy}/train.csv --nodes 5",
+        "partition --simulate --period 5",
+        "partition --simulate --nodes 2000000 --duration 60",
+        "train {toy}/flows.parquet --training own",
+        "train {toy}/flows.parquet --training federated --partition {toy}/subnets.parquet",
+        "vote {toy}/detections.parquet --skew nan",
         "train {toy}/flows.parquet --predictions p.parquet",
         "train {toy}/flows.parquet --folds 2 --predictions same -o same",
         "train {toy}/flows.parquet --branch vector",
@@ -149,8 +156,8 @@ def test_commands_import_only_what_they_need(toy, line, unwanted):
 
 
 def test_imports_point_down_the_layers_only():
-    layers = "cli reports training detection selection models evaluation network inputs flows"
-    layers = [*layers.split(), "artifacts"]
+    layers = "cli reports blocking training detection selection models evaluation network inputs"
+    layers = [*layers.split(), "flows", "artifacts"]
     for depth, layer in enumerate(layers):
         for file in (ROOT / "src/idsctl" / layer).rglob("*.py"):
             imported = set(re.findall(r"from idsctl\.(\w+)", file.read_text()))

@@ -29,7 +29,7 @@ def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[list[Any], Array]:
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
-def marks_of(truths: pa.Array) -> Array:
+def marks_of(truths: pa.Array | pa.ChunkedArray) -> Array:
     """Booleans for numpy, with null as false."""
     marks: Array = truths.fill_null(False).to_numpy(zero_copy_only=False)
     return marks
@@ -42,10 +42,17 @@ def run_starts(values: Array) -> Array:
     return np.flatnonzero(changes)
 
 
+def run_lengths(values: Array) -> Array:
+    return np.diff(run_starts(values), append=len(values))
+
+
 def best_of_each(groups: Array, merit: Array) -> Array:
     """Return the index of the highest merit in each group, in group order. The first wins a tie."""
-    order = np.lexsort((-merit, groups))
-    best: Array = order[run_starts(groups[order])]
+    order = np.argsort(groups, kind="stable")  # Quick if they are in order, as they often are.
+    groups, merit = groups[order], merit[order]
+    highest = np.repeat(np.maximum.reduceat(merit, run_starts(groups)), run_lengths(groups))
+    level = np.flatnonzero(merit == highest)
+    best: Array = order[level[run_starts(groups[level])]]
     return best
 
 

@@ -15,6 +15,10 @@ class InputError(IdsctlError):
     """An input cannot be read, or is not what the command needs."""
 
 
+class DamageError(InputError):
+    """An artifact is damaged or cut short."""
+
+
 class TrainingError(IdsctlError):
     """The flows were read, but nothing can be learned from them."""
 

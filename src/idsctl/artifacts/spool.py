@@ -11,6 +11,10 @@ from idsctl.errors import IdsctlError
 MEMORY_BYTES = 64 << 20
 _FILE_BYTES = 256 << 20
 """A file goes when nothing in it waits any more, so an endless run does not fill the disk."""
+_FOR_CONTEXT = (
+    "flows wait there for their host context, so set TMPDIR to a roomier place, "
+    "or give --no-context"
+)
 
 Item = TypeVar("Item", bound=Any)
 
@@ -23,7 +27,9 @@ class Kept(Generic[Item]):
 
 
 class Spool:
-    def __init__(self) -> None:
+    def __init__(self, way_out: str = _FOR_CONTEXT) -> None:
+        """`way_out` tells the user what waits, should the disk fill."""
+        self._way_out = way_out
         self._in_memory = 0
         self._file: _File | None = None
 
@@ -40,10 +46,8 @@ class Spool:
                 self._file = _File()
             return Kept(self._file.append(item))
         except OSError as error:
-            raise IdsctlError(
-                f"{tempfile.gettempdir()}: {error.strerror}; flows wait there for their host "
-                "context, so set TMPDIR to a roomier place, or give --no-context"
-            ) from error
+            place = tempfile.gettempdir()
+            raise IdsctlError(f"{place}: {error.strerror}; {self._way_out}") from error
 
     def _give_back(self, size: int) -> None:
         self._in_memory -= size

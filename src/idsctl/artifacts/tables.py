@@ -19,7 +19,7 @@ from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Header, Kind, Shape, read_header, restore, wrong_kind
 from idsctl.artifacts.output import Output
 from idsctl.artifacts.totals import Totals
-from idsctl.errors import InputError, listing
+from idsctl.errors import DamageError, InputError, listing
 from idsctl.parallel import ordered_map
 
 PARQUET_MAGIC = b"PAR1"
@@ -92,7 +92,7 @@ def reading(name: str) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, msgspec.DecodeError, UnicodeError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{name}: damaged or cut short: {cause}") from error
+        raise DamageError(f"{name}: damaged or cut short: {cause}") from error
 
 
 def open_parquet(file: InputFile) -> pq.ParquetFile:
@@ -124,6 +124,12 @@ class TableArtifact:
     def is_stream(self) -> bool:
         return self._stream is not None
 
+    @property
+    def rows(self) -> int:
+        """Not for a stream."""
+        with open_parquet(self.file) as parquet:
+            return int(parquet.metadata.num_rows)
+
     def details(self, shape: type[Shape]) -> Shape:
         return self._stored(_DETAILS, shape)
 
@@ -153,7 +159,7 @@ class TableArtifact:
                     return
                 batch.validate(full=True)
                 yield batch
-        raise InputError(f"{self.name}: the stream was cut short; the command before this failed")
+        raise DamageError(f"{self.name}: the stream was cut short; the command before this failed")
 
     def _stored(self, key: bytes, shape: type[Shape]) -> Shape:
         with reading(self.name):

@@ -44,8 +44,8 @@ def detect(
     from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run, named_after
     from idsctl.detection.admission import admitted, reading_for
-    from idsctl.detection.scoring import Detector, detection_schema
-    from idsctl.detection.voting import AttackCount
+    from idsctl.detection.scoring import Detector, detection_schema, voters_of
+    from idsctl.detection.voting import Election
     from idsctl.inputs.flows import Flows
     from idsctl.inputs.reading import Reading
     from idsctl.models.model import read_model
@@ -64,12 +64,14 @@ def detect(
         flows = Flows(files, reading, run.progress)
 
         is_live = any(file.is_live for file in files)  # Then nothing may wait in a queue.
-        batches, count = admitted(trained, flows), AttackCount()
+        batches, voters = admitted(trained, flows), voters_of(trained, controller)
+        attacks = 0
 
         def detections() -> Iterator[RecordBatch]:
-            yield from map(
-                count.of_detections, detector.detect(batches, 0 if is_live else run.jobs)
-            )
+            nonlocal attacks
+            for batch in detector.detect(batches, 0 if is_live else run.jobs):
+                attacks += Election(voters).attacks(batch)
+                yield batch
             flows.totals.notes += detector.drift.notes()
             if false_alarm_rate is not None and not trained.can_promise(false_alarm_rate):
                 flows.totals.notes.append(
@@ -80,10 +82,8 @@ def detect(
         given = {"model": model, "controller": controller, "false_alarm_rate": false_alarm_rate}
         header = Header(Kind.DETECTIONS, Provenance(flows.names, reading.settings() | given))
         schema = detection_schema(flows.schema)
-        write_table(target, header, schema, detections(), totals=flows.totals)
+        write_table(target, header, schema, detections(), details=voters, totals=flows.totals)
 
-        run.say(*text.account(flows.totals), text.found(count.attacks, flows.totals.flows))
-        run.finish(
-            target, {"attacks": count.attacks, "drift": detector.drift.features()}, flows.totals
-        )
-        run.fail_on_attacks(count.attacks if fail_on_attack else 0)
+        run.say(*text.account(flows.totals), text.found(attacks, flows.totals.flows))
+        run.finish(target, {"attacks": attacks, "drift": detector.drift.features()}, flows.totals)
+        run.fail_on_attacks(attacks if fail_on_attack else 0)

@@ -1,11 +1,13 @@
 """The arguments and options that several subcommands share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from idsctl.errors import UsageError
 from idsctl.flows.origin import Profile
 
 _READING, _RUNNING = "Labels", "Running"
@@ -31,6 +33,38 @@ def share(text: str | float) -> float:
     if not 0 <= value < 1:
         raise typer.BadParameter(f"{written} is not a share below 1, such as 0.01 or 1%")
     return value
+
+
+def seconds(text: str | float) -> float:
+    value = float(str(text).removesuffix("s"))
+    if not 0 <= value <= 86_400:
+        raise typer.BadParameter(f"{text} is not a number of seconds from 0 to 86,400")
+    return value
+
+
+def blocks(help: str, **more: Any) -> Any:
+    """An option for addresses and CIDR blocks, which `networks` then reads."""
+
+    def check(text: str) -> str:
+        try:
+            networks([text])
+        except ValueError as error:
+            raise typer.BadParameter(f"'{text}' is neither an address nor a CIDR block") from error
+        return text
+
+    return typer.Option(parser=check, metavar="CIDR", help=f"{help} Repeatable.", **more)
+
+
+def networks(texts: list[str] | None) -> list[IPv4Network | IPv6Network]:
+    """Each text may list several, with commas between them."""
+    return [ip_network(each.strip(), strict=False) for t in texts or [] for each in t.split(",")]
+
+
+def refuse(unfit: Mapping[str, object], reason: str) -> None:
+    """Fail if any of these options was given."""
+    for name, value in unfit.items():
+        if value is not None:
+            raise UsageError(f"--{name.replace('_', '-')} {reason}")
 
 
 def output(default: str) -> Any:

@@ -1,48 +1,123 @@
 """idsctl partition"""
 
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, BadParameter, Option
 
 from idsctl.cli import options
 from idsctl.errors import UsageError
 
-EXAMPLE = "idsctl partition --simulate --controllers 5 -o subnets.parquet"
+EXAMPLE = "idsctl partition inventory.csv -o subnets.parquet"
+_NODES, _CONTROLLERS, _PERIOD = 400, 3, 60
+_MOST_NODE_SECONDS = 100_000_000
+
+
+def _simulation(*flags: str, help: str, **more: Any) -> Any:
+    return Option(*flags, help=help, rich_help_panel="Simulation", **more)
+
+
+def _moment(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    if moment.tzinfo is None:
+        raise BadParameter(f"{text} has no zone; write it as in 2026-03-02T09:00:00Z")
+    return moment.timestamp()
 
 
 def partition(
+    inputs: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[SITE]",
+            help="An inventory, a table of CIDR blocks, or flows and captures from the site.",
+        ),
+    ] = None,
     output: Annotated[str, options.output("subnets.parquet")] = "subnets.parquet",
+    controllers: Annotated[
+        int | None,
+        Option(min=1, max=100, metavar="N", help="For traffic or a simulation. Default: 3."),
+    ] = None,
+    gateway: Annotated[
+        str | None, Option(metavar="NAME", help="The controller by which outside addresses enter.")
+    ] = None,
+    inside: Annotated[
+        list[str] | None,
+        options.blocks("For traffic: the site's own addresses. Default: the private ones."),
+    ] = None,
+    timezone: options.Timezone = None,
     simulate: Annotated[
-        bool, Option("--simulate", help="Partition a simulated field of IoT nodes.")
+        bool, _simulation("--simulate", help="Partition a simulated field of IoT nodes.")
     ] = False,
     nodes: Annotated[
-        int, Option(min=1, max=2_000_000, metavar="N", help="Nodes in the field.")
-    ] = 400,
-    controllers: Annotated[
-        int, Option(min=1, max=100, metavar="N", help="Controllers in the field.")
-    ] = 3,
+        int | None,
+        _simulation(help="In the field. Default: 400.", min=1, max=2_000_000, metavar="N"),
+    ] = None,
+    duration: Annotated[
+        int | None, _simulation(help="Let nodes move for so long.", min=0, max=86_400, metavar="S")
+    ] = None,
+    period: Annotated[
+        int | None,
+        _simulation(help="Form all subnets again this often. Default: 60.", min=1, metavar="S"),
+    ] = None,
+    start: Annotated[
+        float | None,
+        _simulation(help="When it begins, by the flows' clock.", parser=_moment, metavar="TIME"),
+    ] = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     quiet: options.Quiet = False,
     json: options.Json = False,
 ) -> None:
-    """Form subnets, and give each a controller."""
+    """Form a site's subnets, and give each a controller."""
+    from idsctl.artifacts.files import open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import BATCH_ROWS, write_table
     from idsctl.cli.run import Run
-    from idsctl.network.subnets import simulate_subnets
+    from idsctl.network import simulation
+    from idsctl.network.subnets import Clock
     from idsctl.reports import text
     from idsctl.reports.summaries import summarise_subnets
 
     with Run(quiet, json, jobs) as run:
-        if not simulate:
-            raise UsageError("nothing to partition; give --simulate")
-        target = run.output(output, [])
-        table, details = simulate_subnets(nodes, controllers, seed)
+        if bool(inputs) == simulate:
+            raise UsageError("give either a site to partition or --simulate")
+        of_motion = {"period": period, "start": start}
+        of_field = {"nodes": nodes, "duration": duration} | of_motion
+        of_traffic = {"inside": inside, "timezone": timezone}
+        files, totals = open_inputs(inputs or []), None
+        target = run.output(output, files)
 
-        given = {"simulate": True, "nodes": nodes, "controllers": controllers, "seed": seed}
-        header = Header(Kind.SUBNETS, Provenance([], given))
-        write_table(target, header, table.schema, table.to_batches(BATCH_ROWS), details=details)
-        summary = summarise_subnets(table, details)
-        run.say(*text.describe(summary))
-        run.finish(target, summary)
+        if simulate:
+            options.refuse(of_traffic | {"gateway": gateway}, "does not apply to --simulate")
+            options.refuse({} if duration else of_motion, "needs --duration")
+            if (nodes or _NODES) * (duration or 0) > _MOST_NODE_SECONDS:
+                raise UsageError(f"--nodes times --duration can be {_MOST_NODE_SECONDS:,} at most")
+            clock = Clock(start or 0, duration) if duration else None
+            field = nodes or _NODES, controllers or _CONTROLLERS
+            subnets = simulation.simulate(*field, clock, period or _PERIOD, seed, run.progress)
+        else:
+            from idsctl.inputs.flows import Flows  # Polars is slow to import.
+            from idsctl.inputs.reading import Reading
+            from idsctl.network.sites import conversations, opening
+
+            options.refuse(of_field, "needs --simulate")
+            if (sheet := opening.find_sheet(files)) is not None:
+                unfit = of_traffic | {"controllers": controllers}
+                options.refuse(
+                    unfit, f"does not apply to {sheet.name}, which names the controllers"
+                )
+                subnets = opening.from_sheet(sheet, gateway, seed)
+            else:
+                reading = Reading(jobs=run.jobs, timezone=timezone, context=False)
+                flows, own = Flows(files, reading, run.progress), options.networks(inside)
+                count, totals = controllers or _CONTROLLERS, flows.totals
+                subnets = conversations.partition(flows, count, own, gateway, seed)
+
+        given = of_field | of_traffic | {"controllers": controllers, "gateway": gateway}
+        settings = {name: value for name, value in given.items() if value} | {"seed": seed}
+        header = Header(Kind.SUBNETS, Provenance([file.name for file in files], settings))
+        rows = subnets.rows
+        write_table(target, header, rows.schema, rows.to_batches(BATCH_ROWS), details=subnets.site)
+        summary = summarise_subnets(subnets)
+        run.say(*(text.account(totals) if totals else ()), *text.describe(summary))
+        run.finish(target, summary, totals)

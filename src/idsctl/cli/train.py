@@ -7,7 +7,7 @@ from typer import Option
 
 from idsctl.cli import options
 from idsctl.errors import UsageError
-from idsctl.models.registry import MODELS, Branch, Device, Scaling, Settings
+from idsctl.models.registry import MODELS, Branch, Device, Scaling, Settings, Training
 
 EXAMPLE = "idsctl train --model pcnn flows.parquet --partition subnets.parquet -o site.joblib"
 _DEFAULT = Settings()
@@ -36,6 +36,10 @@ def train(
         str | None, Option(metavar="FILE", help="Use this artifact's selected features.")
     ] = None,
     partition: options.Subnets = None,
+    training: Annotated[
+        Training,
+        Option(help="What each controller learns from: all flows, its own, or others' weights."),
+    ] = _DEFAULT.training,
     folds: Annotated[
         int | None, Option(min=2, max=100, metavar="K", help="Also cross-validate in K folds.")
     ] = None,
@@ -94,6 +98,7 @@ def train(
     from idsctl.artifacts.tables import BATCH_ROWS, open_artifact, write_table
     from idsctl.cli.run import Run, named_after
     from idsctl.detection.admission import reading_for
+    from idsctl.detection.scoring import voters_of
     from idsctl.detection.voting import whole_flows
     from idsctl.inputs.flows import Flows
     from idsctl.inputs.reading import Reading
@@ -110,6 +115,7 @@ def train(
         settings = Settings(
             model=model,
             binary=binary,
+            training=training,
             branch=branch,
             scaling=scaling,
             epochs=epochs,
@@ -128,6 +134,7 @@ def train(
         metering = {"profile": profile, "packets": packets or None, "context": context}
         _check_update(update, momentum, settings, given | metering)
         _check_options(settings, folds, predictions, packets)
+        _check_training(settings, partition)
         old = read_model(InputFile(update))[1] if update else None
         reading = Reading(
             labels,
@@ -161,7 +168,7 @@ def train(
             has_labels = examples.flows["label"].null_count < len(examples.flows)
             if folds and not (has_labels or predictions):
                 raise UsageError("--folds has nothing to measure without labels; add --predictions")
-            trained = committee.train(examples, plan, run.progress)
+            trained = committee.train(examples, plan, run.progress).model
         if folds:
             detections, evaluation = cross_validate(examples, plan, folds, run.progress)
             trained = replace(trained, cross_validation=evaluation)
@@ -173,7 +180,8 @@ def train(
             if folds_target:
                 header = Header(Kind.DETECTIONS, provenance)
                 rows = whole_flows(detections.to_batches(BATCH_ROWS))
-                write_table(folds_target, header, detections.schema, rows, totals=flows.totals)
+                voters, schema = voters_of(trained), detections.schema
+                write_table(folds_target, header, schema, rows, details=voters, totals=flows.totals)
 
         summary = summarise_model(trained)
         run.say(*text.account(flows.totals), *text.describe(summary))
@@ -214,6 +222,14 @@ def _check_options(
     unfit = [name for name in changed if name in foreign]
     if unfit := unfit + (["packets"] if packets and kind.reads != "packets" else []):
         raise UsageError(f"{_flag(unfit[0])} does not apply to --model {settings.model}")
+
+
+def _check_training(settings: Settings, partition: str | None) -> None:
+    if settings.training != _DEFAULT.training and not partition:
+        raise UsageError(f"--training {settings.training} needs --partition")
+    if settings.training == "federated" and not MODELS[settings.model].is_network:
+        networks = ", ".join(name for name, kind in MODELS.items() if kind.is_network)
+        raise UsageError(f"--training federated averages weights, so it needs one of {networks}")
 
 
 def _changed(settings: Settings) -> list[str]:

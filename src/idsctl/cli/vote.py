@@ -1,12 +1,15 @@
 """idsctl vote"""
 
+from dataclasses import asdict
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from idsctl.cli import options
+from idsctl.detection.procedure import Procedure, Rule
 
-EXAMPLE = "idsctl vote monday.detections.parquet --fail-on-attack"
+EXAMPLE = "idsctl vote edge.detections.parquet core.detections.parquet lab.detections.parquet"
+_DEFAULT = Procedure()
 
 
 def vote(
@@ -15,30 +18,38 @@ def vote(
         Argument(metavar="DETECTIONS", help="Detections, directories of them, or - for stdin."),
     ],
     output: Annotated[str | None, options.output("INPUT.verdicts.parquet; - streams it")] = None,
+    rule: Annotated[
+        Rule, Option(help="Convict by most voters, by their validation skill, or by any one.")
+    ] = _DEFAULT.rule,
+    quorum: Annotated[
+        int, Option(min=1, metavar="N", help="Leave a flow with fewer votes undecided.")
+    ] = _DEFAULT.quorum,
+    skew: Annotated[
+        float,
+        Option(parser=options.seconds, metavar="S", help="How far sensors' clocks may differ."),
+    ] = _DEFAULT.skew,
     fail_on_attack: options.FailOnAttack = False,
     jobs: options.Jobs = None,
     quiet: options.Quiet = False,
     json: options.Json = False,
 ) -> None:
-    """Decide each flow by the majority of the controllers that judged it."""
+    """Decide each flow by a vote of the controllers that judged it."""
     from idsctl.artifacts.files import open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
-    from idsctl.artifacts.tables import open_artifact, write_table
+    from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run, named_after
     from idsctl.detection.poll import Poll
-    from idsctl.detection.voting import AttackCount
     from idsctl.reports import text
 
     with Run(quiet, json, jobs) as run:
-        files = open_inputs(inputs)
+        files, procedure = open_inputs(inputs), Procedure(rule, quorum, skew)
         target = run.output(output or named_after(inputs[0], "verdicts.parquet"), files)
-        poll = Poll([open_artifact(file, Kind.DETECTIONS) for file in files], run.jobs)
+        poll = Poll.of(files, procedure, run.jobs, run.progress)
 
-        count = AttackCount()
-        header = Header(Kind.VERDICTS, Provenance([file.name for file in files]))
-        verdicts = map(count.of_verdicts, poll.verdicts())
-        write_table(target, header, poll.schema, verdicts, totals=poll.totals)
+        header = Header(Kind.VERDICTS, Provenance([file.name for file in files], asdict(procedure)))
+        verdicts = poll.verdicts()
+        write_table(target, header, poll.schema, verdicts, details=poll.voters, totals=poll.totals)
 
-        run.say(text.found(count.attacks, poll.totals.flows))
-        run.finish(target, {"attacks": count.attacks}, poll.totals)
-        run.fail_on_attacks(count.attacks if fail_on_attack else 0)
+        run.say(text.found(poll.attacks, poll.totals.flows, poll.undecided))
+        run.finish(target, {"attacks": poll.attacks, "undecided": poll.undecided}, poll.totals)
+        run.fail_on_attacks(poll.attacks if fail_on_attack else 0)

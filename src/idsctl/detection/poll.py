@@ -2,79 +2,118 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from idsctl.arrays import run_starts
-from idsctl.artifacts.tables import BATCH_ROWS, TableArtifact, parquet_batches
+from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.header import Kind
+from idsctl.artifacts.tables import TableArtifact, open_artifact, parquet_batches
 from idsctl.artifacts.totals import Totals
+from idsctl.detection.procedure import Procedure, Voters
 from idsctl.detection.scoring import JUDGEMENT
-from idsctl.detection.voting import verdict_schema, vote, whole_flows
-from idsctl.errors import InputError, listing
+from idsctl.detection.voting import Election, verdict_schema, whole_flows
+from idsctl.errors import DamageError, InputError, listing
 from idsctl.parallel import ordered_map
+from idsctl.progress import Progress, silent
+
+_ROWS_OF_A_STREAM = 5_000_000
+"""A guess, since it cannot be known before the end."""
 
 
 class Poll:
-    def __init__(self, artifacts: list[TableArtifact], jobs: int = 1) -> None:
+    def __init__(
+        self,
+        artifacts: list[TableArtifact],
+        procedure: Procedure,
+        jobs: int,
+        progress: Progress = silent,
+    ) -> None:
         self.totals = Totals()
-        """Complete once the verdicts are used up."""
-        self._artifacts = artifacts
-        self._jobs = jobs
-        self._name = listing(artifact.name for artifact in artifacts)
+        """Complete once the verdicts are used up, as are the next two."""
+        self.attacks = self.undecided = 0
+        self.name = listing(artifact.name for artifact in artifacts)
+        self.voters = Voters.together(artifact.details(Voters) for artifact in artifacts)
+        self._artifacts = sorted(artifacts, key=_precedence)
+        self._procedure, self._jobs, self._progress = procedure, jobs, progress
+        self._inputs: set[int] = set()
         for artifact in artifacts:
             artifact.require(["flow_id", *JUDGEMENT.names])
         try:
-            schemas = [artifact.schema for artifact in artifacts]
-            detections = pa.unify_schemas(schemas, promote_options="permissive")
+            schemas = [artifact.schema for artifact in self._artifacts]
+            self._detections = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
-            raise InputError(f"{self._name}: these cannot be voted together: {error}") from error
-        self.schema = verdict_schema(detections)
+            raise InputError(f"{self.name}: these cannot be voted together: {error}") from error
+        self.schema = verdict_schema(self._detections)
+
+    @classmethod
+    def of(
+        cls, files: list[InputFile], procedure: Procedure, jobs: int, progress: Progress
+    ) -> "Poll":
+        """One sensor's broken file does not stop the others from voting."""
+        artifacts, damage = [], []
+        for file in files:
+            try:
+                artifacts.append(open_artifact(file, Kind.DETECTIONS))
+            except DamageError as error:
+                damage.append(error)
+        if not artifacts:
+            raise damage[0]
+        poll = cls(artifacts, procedure, jobs, progress)
+        poll.totals.damage += (f"{error}; it was passed over" for error in damage)
+        return poll
 
     def verdicts(self) -> Iterator[pa.RecordBatch]:
-        """One artifact as `detect` wrote it is streamed. Anything else is joined in memory."""
-        first, *others = self._artifacts
-        if first.is_stream and not others:  # Its batches end with whole flows, and must not wait.
-            verdicts: Iterator[pa.RecordBatch] = map(vote, self._streamed(first))
-        else:
-            together = not others and _is_as_written(first)
-            batches = self._streamed(first) if together else self._joined()
-            verdicts = ordered_map(vote, whole_flows(batches), self._jobs - 1)
-
         flows = 0
-        for batch in verdicts:
-            flows += len(batch)
-            yield batch
+        for verdicts in self._voted():
+            flows += len(verdicts)
+            self.attacks += verdicts["attack"].true_count
+            self.undecided += verdicts["decided"].false_count
+            yield verdicts
         self.totals.flows = flows
+        if self.undecided == flows > 0:
+            raise InputError(
+                f"{self.name}: no flow has the quorum of {self._procedure.quorum} votes; "
+                "check that all sensors ran, and that their clocks agree within --skew"
+            )
 
-    def _streamed(self, artifact: TableArtifact) -> Iterator[pa.RecordBatch]:
-        yield from artifact.batches()
-        self.totals.inherit(artifact.totals)
+    def _voted(self) -> Iterator[pa.RecordBatch]:
+        """One artifact as `detect` wrote it is streamed. Anything else has to be joined."""
+        (first, *others), vote = self._artifacts, Election(self.voters, self._procedure).vote
+        if first.is_stream and not others:  # Its batches end with whole flows, and must not wait.
+            return map(vote, self._read(first))
+        if not others and _is_as_written(first):
+            return ordered_map(vote, whole_flows(self._read(first)), self._jobs - 1)
+        from idsctl.detection.joining import Ballots, Join  # Polars is slow to import.
 
-    def _joined(self) -> Iterator[pa.RecordBatch]:
-        tables = [artifact.read() for artifact in self._artifacts]
+        join = Join(self._detections, self.voters, self._procedure, self._jobs, self._progress)
+        return join.verdicts(
+            [
+                Ballots(
+                    each.name, _ROWS_OF_A_STREAM if each.is_stream else each.rows, self._read(each)
+                )
+                for each in self._artifacts
+            ]
+        )
+
+    def _read(self, artifact: TableArtifact) -> Iterator[pa.RecordBatch]:
+        first_flow = None
+        try:
+            for batch in artifact.batches():
+                first_flow = first_flow or batch["flow_id"][0].as_py()
+                yield batch
+        except DamageError as error:
+            if len(self._artifacts) == 1:
+                raise
+            self.totals.damage.append(f"{error}; the rest of it was passed over")
         # Detections that begin with the same flow are of the same input, which counts once.
-        firsts = (tuple(table["flow_id"][:1].to_pylist()) for table in tables)
-        for artifact in dict(zip(firsts, self._artifacts, strict=True)).values():
+        if first_flow is None or first_flow not in self._inputs:
+            self._inputs.add(first_flow or 0)
             self.totals.inherit(artifact.totals)
 
-        rows = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
-        if not len(rows):
-            return
-        # Flows stay in order of first appearance. Voters are sorted, so no sum depends on order.
-        flow = rows["flow_id"].chunk(0).dictionary_encode().indices.to_numpy()
-        voter = pc.rank(rows["controller"], tiebreaker="dense").to_numpy()
-        order = np.lexsort((rows["label"].is_null().to_numpy(), voter, flow))
 
-        repeats = (np.diff(flow[order]) == 0) & (np.diff(voter[order]) == 0)
-        differs = np.abs(np.diff(rows["score"].to_numpy()[order])) > 1e-6
-        if (repeats & differs).any():
-            name = rows["controller"][order[(repeats & differs).argmax()]]
-            raise InputError(
-                f"{self._name}: two different voters are both called {name}; "
-                "give each its own name with `idsctl detect --controller`"
-            )
-        yield from rows.take(order[np.append(True, ~repeats)]).to_batches(BATCH_ROWS)
+def _precedence(artifact: TableArtifact) -> tuple[object, ...]:
+    """An order of the files that does not depend on how they were given."""
+    return [*artifact.details(Voters).skills], artifact.header.provenance.inputs, artifact.name
 
 
 def _is_as_written(artifact: TableArtifact) -> bool:

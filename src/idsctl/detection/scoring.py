@@ -7,12 +7,13 @@ import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.detection.drift import Drift
+from idsctl.detection.procedure import Voters
 from idsctl.detection.reasons import Reasons
 from idsctl.errors import InputError, UsageError, listing
 from idsctl.flows.columns import IDENTITY, by_name
 from idsctl.models.model import Model
 from idsctl.models.predictors import Scorer
-from idsctl.network.partition import Router
+from idsctl.network.router import Router
 from idsctl.parallel import ordered_map
 
 JUDGEMENT = pa.schema(
@@ -42,6 +43,21 @@ def identity_fields(schema: pa.Schema) -> list[pa.Field]:
 
 def detection_schema(flows: pa.Schema) -> pa.Schema:
     return pa.schema([*identity_fields(flows), *JUDGEMENT])
+
+
+def voters_of(model: Model, controller: str | None = None) -> Voters:
+    """A member that is run alone expects the others' ballots from their own sensors."""
+    members = {member.controller: member for member in model.members}
+    if controller and len(members) == 1:
+        members = {controller: model.members[0]}
+    present = [controller] if controller else [*members]
+    known = model.partition.controllers.addresses if model.partition else []
+    return Voters(
+        {name: members[name].calibration.skill(members[name].threshold) for name in present},
+        [] if len(present) > 1 else [*members],
+        sorted({*known, *members}),
+        model.origin.profile,
+    )
 
 
 def scores_of(scorer: Scorer, features: Array, workers: int) -> Array:

@@ -1,15 +1,17 @@
-"""Verdicts: the majority of a flow's detections."""
+"""Verdicts: what a flow's detections come to."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from idsctl.arrays import Array, best_of_each, distinct, run_starts
+from idsctl.arrays import Array, best_of_each, distinct, marks_of, run_starts
+from idsctl.detection.procedure import Procedure, Voters
 from idsctl.detection.scoring import JUDGEMENT, identity_fields, identity_of
-from idsctl.flows.labels import BENIGN
+from idsctl.flows.labels import ANOMALY, BENIGN
 
-_BALLOT = pa.struct([JUDGEMENT.field(name) for name in ("controller", "score", "attack")])
+BALLOT = pa.struct([field for field in JUDGEMENT if field.name not in ("reasons", "label")])
 VERDICT = pa.schema(
     {
         "votes": pa.int32(),
@@ -19,7 +21,9 @@ VERDICT = pa.schema(
         "predicted": pa.string(),
         "reasons": pa.string(),
         "label": pa.string(),
-        "ballots": pa.list_(_BALLOT),
+        "decided": pa.bool_(),
+        "ballots": pa.list_(BALLOT),
+        "absent": pa.list_(pa.string()),
     }
 )
 """The columns that follow a flow's identity."""
@@ -29,34 +33,65 @@ def verdict_schema(detections: pa.Schema) -> pa.Schema:
     return pa.schema([*identity_fields(detections), *VERDICT])
 
 
-def vote(detections: pa.RecordBatch) -> pa.RecordBatch:
-    """Decide each flow. Its detections must be next to each other, and all in this batch."""
-    count = _Count(detections)
-    starts, attack = count.starts, count.attack
+def sureness(ballots: pa.RecordBatch) -> Array:
+    """The scores, with each voter's scale stretched so that its threshold lies at one half."""
+    scores, thresholds = (ballots[name].to_numpy() for name in ("score", "threshold"))
+    room = np.where(scores < thresholds, thresholds, 1 - thresholds)
+    relative = 0.5 + 0.5 * (scores - thresholds) / np.maximum(room, np.finfo(float).tiny)
+    bounded: Array = np.fmin(np.fmax(relative, 0), 1)  # No voter can buy more than its share.
+    return bounded
 
-    flow_of_row = np.repeat(np.arange(len(starts)), count.votes)
-    accusers = np.flatnonzero(count.flagged & attack[flow_of_row])
-    speaker = np.zeros(len(starts), int)
-    speaker[attack] = _speakers(detections["predicted"], accusers, flow_of_row, count.sureness)
-    speakers = pa.array(speaker, mask=~attack)
 
-    # Of a flow's detections from several runs, perhaps only some were given labels.
-    has_label = detections["label"].is_valid().to_numpy(zero_copy_only=False)
-    labelled = np.maximum.reduceat(np.where(has_label, np.arange(len(detections)), -1), starts)
+class Election:
+    def __init__(self, voters: Voters, procedure: Procedure | None = None) -> None:
+        self._voters = voters
+        self._procedure = procedure or Procedure()
 
-    ballots = pa.StructArray.from_arrays([detections[f.name] for f in _BALLOT], fields=_BALLOT)
-    columns = [
-        *identity_of(detections).take(starts).columns,
-        count.votes,
-        count.attack_votes,
-        count.score,
-        attack,
-        detections["predicted"].take(speakers).fill_null(BENIGN),
-        detections["reasons"].take(speakers),
-        detections["label"].take(np.maximum(labelled, starts)),
-        pa.ListArray.from_arrays(np.append(starts, len(detections)).astype(np.int32), ballots),
-    ]
-    return pa.RecordBatch.from_arrays(columns, schema=verdict_schema(detections.schema))
+    def vote(self, detections: pa.RecordBatch) -> pa.RecordBatch:
+        """Decide each flow. Its detections must be next to each other, and all in this batch."""
+        starts = run_starts(detections["flow_id"].to_numpy())
+        flows = identity_of(detections)
+        flows = flows if len(starts) == len(flows) else flows.take(starts)
+        return self.decide(flows, detections, starts)
+
+    def decide(
+        self, flows: pa.RecordBatch, ballots: pa.RecordBatch, starts: Array
+    ) -> pa.RecordBatch:
+        """`starts` gives the first of each flow's run of ballots."""
+        count = _Count(ballots, starts, self._voters, self._procedure)
+        flow_of_row = np.repeat(np.arange(len(starts)), count.votes)
+        speakers = _speakers(ballots["predicted"], flow_of_row, count)
+        rows = pa.StructArray.from_arrays([ballots[each.name] for each in BALLOT], fields=BALLOT)
+
+        # Of a flow's detections from several runs, perhaps only some were given labels.
+        has_label = marks_of(ballots["label"].is_valid())
+        labelled = np.maximum.reduceat(np.where(has_label, np.arange(len(ballots)), -1), starts)
+        columns = [
+            *flows.columns,
+            count.votes,
+            count.attack_votes,
+            count.score,
+            count.attack,
+            ballots["predicted"].take(speakers).fill_null(BENIGN),
+            ballots["reasons"].take(speakers),
+            ballots["label"].take(np.maximum(labelled, starts)),
+            count.decided,
+            _lists(count.votes, rows),
+            self._absent(ballots["controller"], flow_of_row),
+        ]
+        return pa.RecordBatch.from_arrays(columns, schema=verdict_schema(flows.schema))
+
+    def attacks(self, detections: pa.RecordBatch) -> int:
+        """How many flows `vote` would convict."""
+        starts = run_starts(detections["flow_id"].to_numpy())
+        return int(_Count(detections, starts, self._voters, self._procedure).attack.sum())
+
+    def _absent(self, cast_by: pa.Array, flow_of_row: Array) -> pa.Array:
+        expected = pa.array(self._voters.expected, pa.string())
+        is_absent = np.ones((flow_of_row[-1] + 1, len(expected) + 1), bool)
+        is_absent[flow_of_row, pc.index_in(cast_by, expected).fill_null(-1).to_numpy()] = False
+        flows, absent = np.nonzero(is_absent[:, :-1])
+        return _lists(np.bincount(flows, minlength=len(is_absent)), expected.take(absent))
 
 
 def whole_flows(detections: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -73,48 +108,46 @@ def whole_flows(detections: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch
         yield held
 
 
-class AttackCount:
-    """Counts the flows that are voted attacks, as batches pass through on their way elsewhere."""
-
-    def __init__(self) -> None:
-        self.attacks = 0
-
-    def of_detections(self, detections: pa.RecordBatch) -> pa.RecordBatch:
-        self.attacks += int(_Count(detections).attack.sum())
-        return detections
-
-    def of_verdicts(self, verdicts: pa.RecordBatch) -> pa.RecordBatch:
-        self.attacks += verdicts["attack"].true_count
-        return verdicts
-
-
 class _Count:
-    """The majority rule. A tie goes to the mean score, taken relative to each threshold."""
+    def __init__(
+        self, ballots: pa.RecordBatch, starts: Array, voters: Voters, procedure: Procedure
+    ) -> None:
+        # For each ballot:
+        self.flagged, self.sureness = marks_of(ballots["attack"]), sureness(ballots)
+        weights = np.ones(len(ballots))
+        if procedure.rule == "weighted":
+            names, cast_by = distinct(ballots["controller"])
+            weights = np.array([*map(voters.weight, names)])[cast_by]
 
-    def __init__(self, detections: pa.RecordBatch) -> None:
-        # For each detection:
-        self.flagged = detections["attack"].to_numpy(zero_copy_only=False)
-        self.sureness = _relative(*(detections[name].to_numpy() for name in ("score", "threshold")))
         # For each flow:
-        self.starts = run_starts(detections["flow_id"].to_numpy())
-        self.votes = np.diff(self.starts, append=len(detections))
-        self.attack_votes = np.add.reduceat(self.flagged.astype(int), self.starts)
-        self.score = np.add.reduceat(self.sureness, self.starts) / self.votes
-        lead = 2 * self.attack_votes - self.votes
-        self.attack = np.where(lead == 0, self.score >= 0.5, lead > 0)
+        self.votes = np.diff(starts, append=len(ballots))
+        self.attack_votes = np.add.reduceat(self.flagged.astype(int), starts)
+        if procedure.rule == "any":
+            self.score, carried = np.maximum.reduceat(self.sureness, starts), self.attack_votes > 0
+        else:
+            weight = np.add.reduceat(weights, starts)
+            self.score = np.add.reduceat(weights * self.sureness, starts) / weight
+            lead = 2 * np.add.reduceat(weights * self.flagged, starts) - weight
+            carried = np.where(np.abs(lead) < 1e-9, self.score >= 0.5, lead > 0)
+        self.decided = self.votes >= procedure.quorum
+        self.attack = carried & self.decided
 
 
-def _relative(scores: Array, thresholds: Array) -> Array:
-    """Stretch each voter's scale so that its threshold lies at one half."""
-    room = np.where(scores < thresholds, thresholds, 1 - thresholds)
-    relative: Array = 0.5 + 0.5 * (scores - thresholds) / np.maximum(room, np.finfo(float).tiny)
-    return relative
+def _speakers(predicted: pa.Array, flow_of_row: Array, count: _Count) -> pa.Array:
+    """For each convicted flow, the surest of the accusers that name the class named most.
 
-
-def _speakers(predicted: pa.Array, accusers: Array, flow_of_row: Array, sureness: Array) -> Array:
-    """For each convicted flow, the surest of the accusers that name the class named most."""
+    Between equally many, those that name an attack come before those that saw an anomaly.
+    """
+    accusers = np.flatnonzero(count.flagged & count.attack[flow_of_row])
     flows = flow_of_row[accusers]
     names, named = distinct(predicted.take(accusers))
+    is_attack = np.array([name != ANOMALY for name in names], bool)[named]
     _, party, sizes = np.unique(flows * len(names) + named, return_inverse=True, return_counts=True)
-    speakers: Array = accusers[best_of_each(flows, sizes[party] + sureness[accusers] / 2)]
-    return speakers
+    merit = 4 * sizes[party] + 2 * is_attack + count.sureness[accusers]
+    speakers = np.zeros(len(count.attack), int)
+    speakers[count.attack] = accusers[best_of_each(flows, merit)]
+    return pa.array(speakers, mask=~count.attack)
+
+
+def _lists(lengths: Array, values: pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), values)

@@ -32,11 +32,13 @@ class Evaluation:
     """Flows by label, then by predicted class."""
     controllers: dict[str, Metrics]
     """Each on the flows that it judged."""
+    pooled: Metrics | None = None
+    """In training: one model that learned from all the flows, in place of the vote."""
 
 
 class Scorecard:
     def __init__(self) -> None:
-        self._vote = Outcomes()
+        self._vote, self._pooled = Outcomes(), Outcomes()
         self._alone: defaultdict[str, Outcomes] = defaultdict(Outcomes)
         self._confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -44,10 +46,7 @@ class Scorecard:
         """Count the verdicts that have a label."""
         if verdicts["label"].null_count == len(verdicts):
             return
-        columns = ["label", "predicted", "attack", "score", "ballots"]
-        verdicts = verdicts.select(columns).filter(pc.is_valid(verdicts["label"]))
-        is_attack = _array(pc.not_equal(verdicts["label"], BENIGN))
-        self._vote.add(is_attack, _array(verdicts["attack"]), _array(verdicts["score"]))
+        verdicts, is_attack = _counted(verdicts, self._vote)
 
         ballots = verdicts["ballots"].flatten()
         truth = is_attack[_array(pc.list_parent_indices(verdicts["ballots"]))]
@@ -62,11 +61,15 @@ class Scorecard:
             label, _, predicted = pair["values"].partition("\n")
             self._confusion[label][predicted] += pair["counts"]
 
+    def add_pooled(self, verdicts: pa.RecordBatch) -> None:
+        _counted(verdicts, self._pooled)
+
     def evaluation(self) -> Evaluation | None:
         """None if no verdict had a label."""
         if not self._confusion:
             return None
         confusion, metrics = self._confusion, self._vote.metrics()
+        pooled = self._pooled.metrics()
         labels = sorted(
             confusion, key=lambda name: (name != BENIGN, -confusion[name].total(), name)
         )
@@ -88,7 +91,17 @@ class Scorecard:
             classes={label: of_class(label) for label in labels},
             confusion={label: dict(confusion[label].most_common()) for label in labels},
             controllers={name: self._alone[name].metrics() for name in sorted(self._alone)},
+            pooled=pooled if pooled.flows else None,
         )
+
+
+def _counted(verdicts: pa.RecordBatch, outcomes: Outcomes) -> tuple[pa.RecordBatch, Array]:
+    """Count the verdicts that have a label. Return them, and which are truly attacks."""
+    columns = ["label", "predicted", "attack", "score", "ballots"]
+    verdicts = verdicts.select(columns).filter(pc.is_valid(verdicts["label"]))
+    is_attack = _array(pc.not_equal(verdicts["label"], BENIGN))
+    outcomes.add(is_attack, _array(verdicts["attack"]), _array(verdicts["score"]))
+    return verdicts, is_attack
 
 
 def _array(column: pa.Array) -> Array:

@@ -1,7 +1,8 @@
 """IP addresses between text and numbers. IPv4 is held as IPv4-mapped IPv6, so one form serves."""
 
 import socket
-from ipaddress import IPv4Network, IPv6Network
+from collections.abc import Sequence
+from ipaddress import IPv4Network, IPv6Network, ip_network
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +10,13 @@ import pyarrow.compute as pc
 
 from idsctl.arrays import Array, distinct
 
+Network = IPv4Network | IPv6Network
+
 IPV4_MAPPED = 0xFFFF << 32
 _IPV4_PREFIX = IPV4_MAPPED.to_bytes(16)[:12]
 _NO_ADDRESS = b"\xff" * 17  # Sorts after every address.
+_NO_HOST = "0.0.0.0/8 127.0.0.0/8 224.0.0.0/3 ::/127 ff00::/8"
+"""Unspecified, loopback, multicast and broadcast."""
 
 
 def to_text(high: Array, low: Array) -> pa.Array:
@@ -45,15 +50,50 @@ def _shortened(text: str) -> str:
 
 
 def to_bytes(column: pa.Array) -> Array:
-    """Parse addresses into byte strings that sort as the addresses do, for `within`."""
+    """Parse addresses into byte strings that sort as the addresses do, for `Blocks`."""
     values, rows = distinct(column.cast(pa.string()))
     packed: Array = np.array([_parse(value or "") for value in values], "S17")[rows]
     return packed
 
 
-def within(addresses: Array, network: IPv4Network | IPv6Network) -> Array:
-    first, last = (_parse(str(network[index])) for index in (0, -1))
-    return (addresses >= first) & (addresses <= last)
+def is_address(packed: Array) -> Array:
+    valid: Array = packed != _NO_ADDRESS
+    return valid
+
+
+def is_ipv4(packed: Array) -> Array:
+    return Blocks([IPv4Network("0.0.0.0/0")]).hold(packed)
+
+
+def is_host(packed: Array) -> Array:
+    """Whether each is an address that can be one machine's on a network."""
+    hosts: Array = is_address(packed) & ~Blocks([*map(ip_network, _NO_HOST.split())]).hold(packed)
+    return hosts
+
+
+class Blocks:
+    """CIDR blocks, which may nest, as disjoint stretches of addresses."""
+
+    def __init__(self, networks: Sequence[Network]) -> None:
+        # No IPv6 block holds IPv4 addresses, although they are mapped into its space.
+        numbered = [(-1, IPv4Network("0.0.0.0/0")), *enumerate(networks)]
+        numbered.sort(key=lambda each: (each[1].version == 4, each[1].prefixlen))
+        spans = np.array(
+            [(_parse(str(each[0])), _parse(str(each[-1])) + b"\1") for _, each in numbered], "S17"
+        )
+        self._edges = np.unique(spans)
+        self._owners = np.full(len(self._edges) + 1, -1)
+        stretches = np.searchsorted(self._edges, spans, "right")
+        for (number, _), (first, end) in zip(numbered, stretches, strict=True):
+            self._owners[first:end] = number
+
+    def find(self, packed: Array) -> Array:
+        """The number of the narrowest block that holds each address, or -1."""
+        owners: Array = self._owners[np.searchsorted(self._edges, packed, "right")]
+        return owners
+
+    def hold(self, packed: Array) -> Array:
+        return self.find(packed) >= 0
 
 
 def _parse(text: str) -> bytes:

@@ -7,6 +7,8 @@ from enum import Enum, auto
 
 import pyarrow as pa
 
+from idsctl.arrays import is_text
+
 
 class Use(Enum):
     """What a model may do with a column."""
@@ -161,6 +163,10 @@ def with_context(schema: pa.Schema) -> pa.Schema:
     added = [(c.name, c.type) for c in CONTEXT if has_replies or "unanswered" not in c.name]
     *others, label = schema
     return pa.schema([*others, *added, (ACTIONS.name, ACTIONS.type), label])
+
+
+def has_addresses(schema: pa.Schema) -> bool:
+    return {"src_ip", "dst_ip"} <= {field.name for field in schema if is_text(field.type)}
 
 
 def has_actions(schema: pa.Schema) -> bool:

@@ -1,6 +1,7 @@
 """IP protocol numbers, and the conventions for ports that every source of flows shares."""
 
-ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
+WITH_PORTS = (TCP, UDP, SCTP)
 
 _SPELLINGS = {
     0: "ip hopopt",
@@ -26,10 +27,11 @@ _SPELLINGS = {
     103: "pim",
     112: "vrrp",
     115: "l2tp",
-    132: "sctp",
+    SCTP: "sctp",
     136: "udplite",
 }
 NUMBERS = {name: number for number, names in _SPELLINGS.items() for name in names.split()}
+NAMES = {number: names.split()[0] for number, names in _SPELLINGS.items()}
 
 ICMP_PAIRS = ((8, 0), (10, 9), (13, 14), (15, 16), (17, 18))
 """Request and reply types of echo, router discovery, timestamp, information and address mask."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,11 @@ import pyarrow as pa
 from idsctl.arrays import Array, is_number
 from idsctl.errors import InputError, listing
 from idsctl.flows import addresses
+from idsctl.flows.addresses import Network
 from idsctl.flows.columns import name_key
 from idsctl.flows.labels import BENIGN, class_name
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import NUMBERS, TCP, UDP
-
-Network = IPv4Network | IPv6Network
 
 _REMARKS = ("comment", "note", "remark", "description")
 _ANYTHING = ("", "*", "any")
@@ -117,7 +116,7 @@ class _Facts:
             found = np.ones(len(attacker), bool)
             for side, network in ((attacker, rule.attacker), (victim, rule.victim)):
                 if network is not None:
-                    found &= addresses.within(side, network)
+                    found &= addresses.Blocks([network]).hold(side)
             return found
 
         matches = between(self._src, self._dst) | between(self._dst, self._src)

@@ -53,6 +53,11 @@ class Calibration:
     def detection_rate(self, threshold: float) -> float | None:
         return ratio(float(self._flagged()[1, _position(threshold)]), float(self.counts[1].sum()))
 
+    def skill(self, threshold: float) -> float:
+        """Balanced accuracy, by the rule of succession: few flows cannot show a flawless voter."""
+        alarms, caught = (self._flagged()[:, _position(threshold)] + 1) / (self.counts.sum(1) + 2)
+        return float(1 - alarms + caught) / 2
+
     def fewest_errors(self) -> float:
         """However many benign flows outweigh them, most attacks that one half catches are kept."""
         alarms, caught = self._flagged()

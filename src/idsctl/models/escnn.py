@@ -18,7 +18,8 @@ from idsctl.flows.sequences import ACTION_TOKENS, ACTIONS_KEPT
 from idsctl.models.history import History, Multiplications
 from idsctl.models.knobs import knob
 from idsctl.models.layers import Columns, Gauges, dense
-from idsctl.models.learning import Learner, Trainer, in_batches
+from idsctl.models.learning import Trainer, in_batches
+from idsctl.models.practice import Learner
 from idsctl.models.sparse import SIDE, SparseConvolution
 from idsctl.models.task import Fitted, Task
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
@@ -10,7 +10,6 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn, update_bn
 
 from idsctl.arrays import Array
@@ -19,12 +18,12 @@ from idsctl.flows.encoding import quantile_knots
 from idsctl.models.boosting import mimic
 from idsctl.models.export import to_onnx
 from idsctl.models.history import Curve, History
+from idsctl.models.practice import BATCH_ROWS, Federation, Learner, Party, Solo
 from idsctl.models.predictors import Network, Scale
 from idsctl.models.registry import Device, Scaling
 from idsctl.models.runtimes.network import attack_scores, scaled
 from idsctl.models.task import Fitted, Task
 
-_BATCH_ROWS = 256
 _EPOCH_STEPS = (40, 1000)
 """The least and the most. A small table is passed over several times, a huge one in part."""
 _AVERAGING = 0.98
@@ -33,16 +32,6 @@ _PATIENCE = 5
 _NEGLIGIBLE_GAIN = 1e-4
 _KNOTS = 256
 _MIMICKED_ROWS = 20_000
-
-
-class Learner(nn.Module):
-    """A network that gives a logit for each class, unless it has a `loss` of its own."""
-
-    def loss(self, inputs: Tensor, classes: Tensor) -> Tensor:
-        return cross_entropy(self(inputs), classes)
-
-    def constrain(self, rate: float) -> None:
-        """Called after each step of training, with its learning rate."""
 
 
 Trained = TypeVar("Trained", bound=Learner)
@@ -89,31 +78,26 @@ class Trainer:
         inputs, classes = self.inputs if inputs is None else inputs, self._classes
         network.train().to(device=self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         epochs = math.ceil(share * self._task.settings.epochs)
-        steps = int(np.clip(self.training_rows // _BATCH_ROWS, *_EPOCH_STEPS))
-        optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
-        schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=1)
-        average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(_AVERAGING))
+        steps = int(np.clip(self.training_rows // BATCH_ROWS, *_EPOCH_STEPS))
+        practice = self._practice(network, rate)
+        rounds, kept = steps // practice.steps_per_round, _AVERAGING**practice.steps_per_round
+        average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(kept))
         average.to(self.device)  # On a GPU, this packs the weights of a copied LSTM together again.
         averaged: Trained = average.module  # type: ignore[assignment]
-        batches, curve = self._batches(), Curve(stage, [])
+        batches, curve = practice.batches, Curve(stage, [])
 
         best, best_epoch = averaged, 0
         for epoch in range(epochs):
             self._task.progress(stage, epoch, epochs)
             total = torch.zeros((), device=self.device)
-            for rows in islice(batches, steps):
-                optimiser.zero_grad()
-                loss = network.loss(inputs[rows], classes[rows])
-                loss.backward()
-                optimiser.step()
-                network.constrain(optimiser.param_groups[0]["lr"])
+            for _ in range(rounds):
+                total += practice.round(inputs, classes)
                 average.update_parameters(network)
-                total += loss.detach()
             # Averaged weights have batch statistics of their own, unlike those of any one step.
             update_bn((inputs[rows] for rows in islice(batches, _STATISTICS_STEPS)), average)
 
             lowest = min(curve.held_out, default=math.inf)
-            curve.training.append(total.item() / steps)
+            curve.training.append(total.item() / rounds)
             curve.held_out.append(latest := self._held_out_loss(averaged.eval(), inputs))
             if not stops_early:
                 continue
@@ -121,7 +105,7 @@ class Trainer:
                 best = copy.deepcopy(averaged).to(self.device)
             if latest < lowest - _NEGLIGIBLE_GAIN:
                 best_epoch = epoch
-            schedule.step(latest)
+            practice.slow_down_unless_better(latest)
             if epoch - best_epoch >= _PATIENCE:
                 break
         self._curves.append(curve)
@@ -145,15 +129,16 @@ class Trainer:
         stored = Network(self._scales, width - len(self._scales), graph, explainer)
         return Fitted(stored, replace(history or History(), curves=self._curves))
 
-    def _batches(self) -> Iterator[Tensor]:
-        """Row numbers without end, drawn anew for each pass. No batch is left with a lone row."""
-        rows, ends = self.training_rows, None if self._chances is None else self._chances.cumsum(0)
-        while True:
-            if ends is None:
-                order = torch.randperm(rows)
-            else:
-                order = torch.searchsorted(ends, ends[-1] * torch.rand(rows, dtype=ends.dtype))
-            yield from order.to(self.device).tensor_split(max(1, rows // _BATCH_ROWS))
+    def _practice(self, network: Learner, rate: float) -> Solo | Federation:
+        def party(rows: Array) -> Party:
+            chances = None if self._chances is None else self._chances[rows]
+            return Party(torch.from_numpy(rows).to(self.device), chances)
+
+        if (ends := self._task.training.ends) is None:
+            return Solo(network, rate, party(np.arange(self.training_rows)))
+        owned = (np.flatnonzero((ends == each).any(axis=1)) for each in np.unique(ends))
+        # Batch norm cannot learn from a lone row.
+        return Federation(network, rate, [party(rows) for rows in owned if len(rows) > 1])
 
     def _held_out_loss(self, network: Learner, inputs: Tensor) -> float:
         def losses(rows: Tensor) -> Tensor:
@@ -164,7 +149,7 @@ class Trainer:
 
 @torch.no_grad()
 def in_batches(work: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-    return torch.cat([work(batch) for batch in rows.split(_BATCH_ROWS)])
+    return torch.cat([work(batch) for batch in rows.split(BATCH_ROWS)])
 
 
 def _choose_device(wanted: Device) -> torch.device:

@@ -14,6 +14,7 @@ from idsctl.flows.sequences import Sequence
 from idsctl.models.calibration import Calibration
 from idsctl.models.history import History, Tuning
 from idsctl.models.predictors import Network, Predictor
+from idsctl.models.registry import Training
 from idsctl.models.usual import Usual
 from idsctl.network.partition import Partition
 
@@ -28,6 +29,8 @@ class Member:
     threshold: float
     calibration: Calibration
     history: History
+    flows: int
+    """Those that it learned from."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Model:
     partition: Partition | None
     usual: list[Usual]
     """For each feature."""
+    training: Training = "all"
     sequence: Sequence | None = None
     tuning: Tuning | None = None
     giveaways: dict[str, float] = field(default_factory=dict)

@@ -12,7 +12,8 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from idsctl.models.knobs import knob
 from idsctl.models.layers import Columns, Gauges, dense
-from idsctl.models.learning import Learner, Trainer
+from idsctl.models.learning import Trainer
+from idsctl.models.practice import Learner
 from idsctl.models.task import Fitted, Task
 
 

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from idsctl.models.knobs import knob
 from idsctl.models.layers import Columns, Gauges
-from idsctl.models.learning import Learner, Trainer
+from idsctl.models.learning import Trainer
+from idsctl.models.practice import Learner
 from idsctl.models.registry import Settings
 from idsctl.models.task import Fitted, Task
 

@@ -8,6 +8,7 @@ Branch = Literal["both", "vector", "matrix"]
 Scaling = Literal["quantile", "min-max"]
 Device = Literal["auto", "cpu", "cuda"]
 Search = Literal["fish swarm", "NSGA-II"]
+Training = Literal["all", "own", "federated"]
 Subject = Literal["actions", "packets"]
 
 
@@ -15,6 +16,7 @@ Subject = Literal["actions", "packets"]
 class Settings:
     model: str = "trees"
     binary: bool = False
+    training: Training = "all"
     branch: Branch = "both"
     scaling: Scaling = "quantile"
     epochs: int = 40
@@ -44,6 +46,10 @@ class ModelKind:
     """The sequence that it takes beside the features, where flows have it."""
     search: Search | None = "fish swarm"
     """What tunes the `Knobs` of its module."""
+
+    @property
+    def is_network(self) -> bool:
+        return "epochs" in self.options
 
 
 _NETWORK_OPTIONS = ("scaling", "epochs", "device")

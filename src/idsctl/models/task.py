@@ -19,9 +19,12 @@ class Rows:
     """Encoded, with a row for each flow. Any tokens of a sequence come after the features."""
     classes: Array
     """0 is benign."""
+    ends: Array | None = None
+    """For a federation: the controllers of each flow's source and destination."""
 
     def only(self, kept: Array) -> "Rows":
-        return Rows(self.features.T.compress(kept, axis=1).T, self.classes[kept])
+        ends = None if self.ends is None else self.ends[kept]
+        return Rows(self.features.T.compress(kept, axis=1).T, self.classes[kept], ends)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from idsctl.models.history import Backbone, History
 from idsctl.models.images import Painter, flow_painter, packet_images
 from idsctl.models.knobs import knob
 from idsctl.models.layers import dense
-from idsctl.models.learning import Learner, Trainer, in_batches
+from idsctl.models.learning import Trainer, in_batches
+from idsctl.models.practice import Learner
 from idsctl.models.task import Fitted, Rows, Task
 
 _CHANNELS, _HIDDEN, _LSTM_LAYERS, _DROPOUT = 64, 32, 3, 0.1

@@ -1,1 +1,1 @@
-"""The simulated field, subnet formation, controllers and routes."""
+"""Sites, real or simulated: their subnets, their controllers, and the routes between those."""

@@ -1,14 +1,13 @@
 """Subnet formation: the paper's HELLO, RVP and SDC exchanges, for all nodes at once."""
 
+from collections import Counter
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from idsctl.arrays import Array, best_of_each
-from idsctl.network.field import Field
-
-_NO_HEAD = -1
+from idsctl.flows.derived import ratio
 
 
 @dataclass(frozen=True)
@@ -18,52 +17,70 @@ class Links:
     senders: Array
     receivers: Array
 
+    @classmethod
+    def between(cls, one: Array, other: Array) -> Self:
+        return cls(np.concatenate([one, other]), np.concatenate([other, one]))
+
 
 @dataclass(frozen=True)
 class Formation:
+    """Each array has an element for each node that took part."""
+
+    nodes: Array
     heads: Array
-    """For each node, the node that heads its subnet."""
     rounds: Array
-    """For each node, the round in which it joined or announced a subnet, from 1."""
+    """That in which the node joined or announced a subnet, from 1."""
     neighbours: Array
+    messages: Counter[str]
+
+    def columns(self, first_subnet: int = 0) -> dict[str, Array]:
+        """What the subnets artifact says of these nodes."""
+        return {
+            "node": self.nodes,
+            "subnet": first_subnet + np.unique(self.heads, return_inverse=True)[1],
+            "head": self.heads,
+            "neighbours": self.neighbours,
+            "round": self.rounds,
+        }
 
 
-def exchange_hellos(field: Field) -> Links:
-    """A HELLO needs its reply, so two nodes are neighbours within the shorter of their ranges."""
-    pairs = KDTree(field.positions).query_pairs(field.ranges.max(), output_type="ndarray")
-    one, other = pairs.T
-    distances = np.linalg.norm(field.positions[one] - field.positions[other], axis=1)
-    one, other = pairs[distances <= np.minimum(field.ranges[one], field.ranges[other])].T
-    return Links(np.concatenate([one, other]), np.concatenate([other, one]))
+def form_subnets(
+    links: Links, energies: Array, random: np.random.Generator, among: Array | None = None
+) -> Formation:
+    """Form subnets of all the nodes, or of those that `among` marks.
 
+    Nodes that hear no announcement repeat the round among themselves, until none is left.
+    """
+    count = len(energies)
+    waiting = np.ones(count, bool) if among is None else among.copy()
+    nodes, senders, receivers = np.flatnonzero(waiting), links.senders, links.receivers
+    neighbours = np.bincount(senders, minlength=count)
+    heads, rounds = np.arange(count), np.zeros(count, int)
+    messages = Counter({"HELLO": len(nodes), "reply": int(neighbours[nodes].sum())})
 
-def form_subnets(links: Links, energies: Array, random: np.random.Generator) -> Formation:
-    """Nodes that hear no announcement repeat the round among themselves, until none is left."""
-    nodes = len(energies)
-    senders, receivers = links.senders, links.receivers
-    neighbours = np.bincount(senders, minlength=nodes)
-    heads, rounds = np.full(nodes, _NO_HEAD), np.zeros(nodes, int)
-
-    while (waiting := heads == _NO_HEAD).any():
+    while waiting.any():
         rounds += waiting
         among_waiting = waiting[senders] & waiting[receivers]
         senders, receivers = senders[among_waiting], receivers[among_waiting]
+        is_heard = np.bincount(senders, minlength=count) > 0
 
         # RVP: a permutation gives each node a random number, with no ties to break.
-        drawn = random.permutation(nodes)
+        drawn = random.permutation(count)
         announces = waiting.copy()
         announces[receivers[drawn[senders] > drawn[receivers]]] = False
-        heads[announces] = np.flatnonzero(announces)
 
         # SDC: every neighbour of an announcer joins the best it hears.
         announcers, hearers = senders[announces[senders]], receivers[announces[senders]]
         score = _share(energies[announcers], hearers) + _share(neighbours[announcers], hearers)
         chosen = best_of_each(hearers, score)  # Equation 1.
         heads[hearers[chosen]] = announcers[chosen]
-    return Formation(heads, rounds, neighbours)
+
+        waiting[announces] = waiting[hearers] = False
+        sent = {"RVP": is_heard, "SDC": announces & is_heard, "report": announces}
+        messages.update({name: int(by.sum()) for name, by in sent.items()}, join=len(chosen))
+    return Formation(nodes, heads[nodes], rounds[nodes], neighbours[nodes], messages)
 
 
 def _share(amounts: Array, hearers: Array) -> Array:
     """Each amount over the sum of all that the same node heard."""
-    share: Array = amounts / np.bincount(hearers, amounts)[hearers]
-    return share
+    return ratio(amounts, np.bincount(hearers, amounts)[hearers])

@@ -1,39 +1,93 @@
-"""The subnets artifact: a simulated field, formed into subnets that report to controllers."""
+"""The subnets artifact: a row for each node, and what holds of the site as a whole."""
 
-import numpy as np
+from dataclasses import dataclass, field
+from typing import Any, Self
+
 import pyarrow as pa
-from scipy.spatial import KDTree
+import pyarrow.compute as pc
 
-from idsctl.flows import addresses
-from idsctl.network.field import FIRST_ADDRESS, simulate_field
-from idsctl.network.formation import exchange_hellos, form_subnets
-from idsctl.network.partition import Controllers
-from idsctl.network.routes import plan_routes
+from idsctl.artifacts.tables import TableArtifact
+
+MOST_NODES, MOST_CONTROLLERS = 2_000_000, 100
+_LEADING = ("node", "address", "subnet", "head", "controller")
 
 
-def simulate_subnets(nodes: int, controllers: int, seed: int) -> tuple[pa.Table, Controllers]:
-    random = np.random.default_rng(seed)
-    field = simulate_field(nodes, controllers, random)
-    formation = form_subnets(exchange_hellos(field), field.energies, random)
+@dataclass(frozen=True)
+class Controllers:
+    names: list[str]
+    routes: list[list[list[int]]]
+    """`routes[a][b]` lists the controllers that judge a flow from a node of `a` to one of `b`."""
+    gateway: int | None = None
+    """The one by which outside addresses enter. A simulated field has no outside."""
+    positions: list[list[float]] = field(default_factory=list)
+    addresses: list[str] = field(default_factory=list)
+    """Those that are known to be controllers' own."""
 
-    names = [f"c{number + 1}" for number in range(controllers)]
-    _, nearest = KDTree(field.controllers).query(field.positions[formation.heads])
-    node = np.arange(nodes)
-    address = (addresses.IPV4_MAPPED + int(FIRST_ADDRESS) + node).astype(np.uint64)
-    table = pa.table(
-        {
-            "node": node,
-            "address": addresses.to_text(np.zeros_like(address), address),
-            "subnet": np.unique(formation.heads, return_inverse=True)[1],
-            "head": formation.heads,
-            "controller": pa.array(names).take(nearest),
-            "x": field.positions[:, 0],
-            "y": field.positions[:, 1],
-            "range": field.ranges,
-            "energy": field.energies,
-            "speed": field.speeds,
-            "neighbours": formation.neighbours,
-            "round": formation.rounds,
+    def __post_init__(self) -> None:
+        known = range(len(self.names))
+        is_square = len(self.routes) == len(known) and all(
+            len(each) == len(known) for each in self.routes
+        )
+        every = [[self.gateway or 0], *(route for row in self.routes for route in row)]
+        if not (is_square and all(route and {*route} <= {*known} for route in every)):
+            raise ValueError("the routes do not fit the controllers")
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A simulation's seconds. It begins at `start`, and again whenever it has run its course."""
+
+    start: float
+    duration: int
+
+
+@dataclass(frozen=True)
+class Motion:
+    clock: Clock
+    period: int
+    periodic: int
+    """The times that all subnets formed again."""
+    lost_links: int
+    repairs: int
+    """The subnets that formed again because a member lost its link to the head."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """The artifact's details."""
+
+    source: str
+    controllers: Controllers
+    messages: dict[str, int] = field(default_factory=dict)
+    """The control messages that formation took, by kind."""
+    motion: Motion | None = None
+
+
+@dataclass(frozen=True)
+class Subnets:
+    rows: pa.Table
+    """One for each node. If nodes move, another follows each time that one's subnet forms again."""
+    site: Site
+
+    @classmethod
+    def of(cls, columns: dict[str, Any], addresses: pa.Array, site: Site) -> Self:
+        """`columns` gives controllers by number, and `addresses` has one for each node."""
+        named = {
+            "address": addresses.take(columns["node"]),
+            "controller": pa.array(site.controllers.names).take(columns["controller"]),
         }
-    )
-    return table, Controllers(names, field.controllers.tolist(), plan_routes(field.controllers))
+        return cls(pa.table(dict.fromkeys(_LEADING) | columns | named), site)
+
+    @classmethod
+    def read(cls, artifact: TableArtifact) -> Self:
+        site = artifact.details(Site)
+        artifact.require([*_LEADING, *["time"] * bool(site.motion)])
+        return cls(artifact.read(), site)
+
+    @property
+    def at_start(self) -> pa.Table:
+        return self.rows.filter(pc.equal(self.rows["time"], 0)) if self.site.motion else self.rows
+
+
+def numbered_controllers(count: int) -> list[str]:
+    return [f"c{number + 1}" for number in range(count)]

@@ -3,15 +3,17 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import is_text
+from idsctl.arrays import Array
+from idsctl.flows.columns import has_addresses
+from idsctl.flows.groups import FlowCounts
 
 _MOST_PAIRS = 20
 _ENDS = ("src_ip", "dst_ip")
-_UNMERGED_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -56,30 +58,23 @@ class Period:
 
 
 class Pairs:
-    """Counts attack flows by class and addresses, if the flows have addresses."""
+    """Counts flows by their addresses, if they have any, and by some other columns."""
 
-    def __init__(self) -> None:
-        self._parts: list[pa.Table] = []
-        self._merge_at = _UNMERGED_ROWS
+    def __init__(self, *keys: str) -> None:
+        self._keys = keys
+        self._counts = FlowCounts([*keys, *_ENDS])
 
-    def add(self, attacks: pa.RecordBatch) -> None:
-        text = {field.name for field in attacks.schema if is_text(field.type)}
-        if not {*_ENDS} <= text or not len(attacks):
-            return
-        keys = {name: attacks[name] for name in ("predicted", *_ENDS)}
-        self._parts.append(pa.table(keys | {"flows": pa.repeat(1, len(attacks))}))
-        if sum(map(len, self._parts)) > self._merge_at:
-            self._parts = [self._merged()]
-            self._merge_at = 2 * len(self._parts[0]) + _UNMERGED_ROWS
+    def add(self, flows: pa.RecordBatch, rows: Array, others: pa.RecordBatch) -> None:
+        """Count those rows of `flows`. `others` has the other columns, for just those."""
+        is_known, unknown = has_addresses(flows.schema), pa.nulls(len(rows))
+        ends = {end: flows[end].take(rows) if is_known else unknown for end in _ENDS}
+        self._counts.add(pa.record_batch({key: others[key] for key in self._keys} | ends))
 
-    def busiest(self) -> list[Pair]:
-        if not self._parts:
+    def busiest(self) -> list[dict[str, Any]]:
+        order = [("flows", "descending"), *((key, "ascending") for key in (*self._keys, *_ENDS))]
+        counts = self._counts.table()
+        if not len(counts):
             return []
-        order = [("flows", "descending"), *((name, "ascending") for name in ("predicted", *_ENDS))]
-        merged = self._merged()
-        top = merged.take(pc.select_k_unstable(merged, _MOST_PAIRS, order))
-        return [Pair(**row) for row in top.to_pylist()]
-
-    def _merged(self) -> pa.Table:
-        groups = pa.concat_tables(self._parts).group_by(["predicted", *_ENDS])
-        return groups.aggregate([("flows", "sum")]).rename_columns({"flows_sum": "flows"})
+        top = pc.select_k_unstable(counts, _MOST_PAIRS, order)
+        rows: list[dict[str, Any]] = counts.take(top).to_pylist()
+        return rows

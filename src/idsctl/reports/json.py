@@ -1,14 +1,18 @@
 """The report as JSON: one object, of the same shape for any number of artifacts."""
 
 import json
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from idsctl.artifacts.header import plain
-from idsctl.reports.report import Report
+from idsctl.reports.audit import Audit, Report
 
 
-def render(reports: list[Report]) -> str:
-    return json.dumps({"artifacts": [_entry(report) for report in reports]}, indent=2) + "\n"
+def render(audit: Audit) -> Iterator[str]:
+    artifacts = {"artifacts": [*map(_entry, audit.reports())]}
+    cuts = asdict(audit.cuts) if audit.cuts else {}
+    yield json.dumps(artifacts | cuts, indent=2, default=str) + "\n"
 
 
 def _entry(report: Report) -> dict[str, Any]:

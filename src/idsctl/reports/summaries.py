@@ -1,18 +1,22 @@
 """One summary for each kind of artifact. Every format is rendered from these."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from idsctl.arrays import marks_of
 from idsctl.evaluation.scorecard import Evaluation, Scorecard
+from idsctl.flows.columns import has_addresses
 from idsctl.flows.origin import Origin
 from idsctl.flows.sequences import Sequence
 from idsctl.models.history import History, Tuning
 from idsctl.models.model import Model, Update
-from idsctl.network.partition import Controllers
+from idsctl.models.registry import Training
+from idsctl.network.subnets import Motion, Subnets
+from idsctl.reports.dissent import Dissent, Overruled, VoterRecord
 from idsctl.reports.findings import ClassCounts, Pair, Pairs, Period
 from idsctl.selection.selection import Selection
 
@@ -37,18 +41,25 @@ class ControllerLoad:
 
 @dataclass(frozen=True)
 class SubnetsSummary:
+    """If nodes move, the subnets are those at the start."""
+
+    source: str
     nodes: int
     subnets: int
     largest_subnet: int
     lone_nodes: int
     """Nodes that are a subnet by themselves."""
     controllers: dict[str, ControllerLoad]
+    gateway: str | None
     longest_route: int
+    messages: dict[str, int]
+    motion: Motion | None
 
 
 @dataclass(frozen=True)
 class MemberSummary:
     selected: list[str]
+    flows: int
     threshold: float
     detection_rate: float | None
     """Of the attacks that it was calibrated on."""
@@ -64,6 +75,7 @@ class ModelSummary:
     layout: str
     profile: str | None
     training_flows: int
+    training: Training
     sequence: Sequence | None
     tuning: Tuning | None
     members: dict[str, MemberSummary]
@@ -81,12 +93,17 @@ class ModelSummary:
 class VerdictsSummary:
     flows: int
     attacks: int
+    undecided: int
+    """For lack of a quorum."""
     predicted: dict[str, int]
     """Attacks by class."""
-    split_votes: int
     first: datetime | None
     last: datetime | None
     pairs: list[Pair]
+    split_votes: int
+    voters: dict[str, VoterRecord]
+    overruled_flows: int
+    overruled: list[Overruled]
     evaluation: Evaluation | None
 
 
@@ -120,44 +137,60 @@ class FlowsTally:
         )
 
 
-def summarise_verdicts(batches: Iterable[pa.RecordBatch]) -> VerdictsSummary:
-    flows = split_votes = 0
-    classes, period, pairs, scorecard = ClassCounts(), Period(), Pairs(), Scorecard()
-    for verdicts in batches:
-        flows += len(verdicts)
-        for_attack, votes = verdicts["attack_votes"].to_numpy(), verdicts["votes"].to_numpy()
-        split_votes += int(((for_attack > 0) & (for_attack < votes)).sum())
-        attacks = verdicts.drop_columns(["ballots"]).filter(verdicts["attack"])
-        classes.add(attacks["predicted"])
-        pairs.add(attacks)
-        period.add(verdicts)
-        scorecard.add(verdicts)
-    predicted = classes.largest_first()
-    return VerdictsSummary(
-        flows=flows,
-        attacks=sum(predicted.values()),
-        predicted=predicted,
-        split_votes=split_votes,
-        first=period.first,
-        last=period.last,
-        pairs=pairs.busiest(),
-        evaluation=scorecard.evaluation(),
-    )
+class VerdictsTally:
+    def __init__(self) -> None:
+        self._flows = self._undecided = 0
+        self._classes, self._period, self._pairs = ClassCounts(), Period(), Pairs("predicted")
+        self._dissent, self._scorecard = Dissent(), Scorecard()
+
+    def add(self, verdicts: pa.RecordBatch) -> None:
+        self._flows += len(verdicts)
+        self._undecided += verdicts["decided"].false_count
+        attacks = np.flatnonzero(marks_of(verdicts["attack"]))
+        predicted = verdicts.select(["predicted"]).take(attacks)
+        self._classes.add(predicted[0])
+        if has_addresses(verdicts.schema):
+            self._pairs.add(verdicts, attacks, predicted)
+        for tally in (self._period, self._dissent, self._scorecard):
+            tally.add(verdicts)
+
+    def summary(self) -> VerdictsSummary:
+        predicted = self._classes.largest_first()
+        return VerdictsSummary(
+            flows=self._flows,
+            attacks=sum(predicted.values()),
+            undecided=self._undecided,
+            predicted=predicted,
+            first=self._period.first,
+            last=self._period.last,
+            pairs=[Pair(**row) for row in self._pairs.busiest()],
+            split_votes=self._dissent.split_votes,
+            voters=self._dissent.records(),
+            overruled_flows=self._dissent.overruled_flows,
+            overruled=self._dissent.overruled(),
+            evaluation=self._scorecard.evaluation(),
+        )
 
 
-def summarise_subnets(nodes: pa.Table, controllers: Controllers) -> SubnetsSummary:
+def summarise_subnets(subnets: Subnets) -> SubnetsSummary:
+    nodes, site, controllers = subnets.at_start, subnets.site, subnets.site.controllers
+
     def load(name: str) -> ControllerLoad:
-        subnets = nodes["subnet"].filter(pc.equal(nodes["controller"], name))
-        return ControllerLoad(len(pc.unique(subnets)), len(subnets))
+        own = nodes["subnet"].filter(pc.equal(nodes["controller"], name))
+        return ControllerLoad(len(pc.unique(own)), len(own))
 
     sizes = pc.value_counts(nodes["subnet"]).field("counts").to_numpy()
     return SubnetsSummary(
+        source=site.source,
         nodes=len(nodes),
         subnets=len(sizes),
         largest_subnet=int(sizes.max(initial=0)),
         lone_nodes=int((sizes == 1).sum()),
         controllers={name: load(name) for name in controllers.names},
+        gateway=None if controllers.gateway is None else controllers.names[controllers.gateway],
         longest_route=max(len(route) for row in controllers.routes for route in row),
+        messages=site.messages,
+        motion=site.motion,
     )
 
 
@@ -171,11 +204,13 @@ def summarise_model(model: Model) -> ModelSummary:
         layout=model.origin.layout,
         profile=model.origin.profile,
         training_flows=model.training_flows,
+        training=model.training,
         sequence=model.sequence,
         tuning=model.tuning,
         members={
             member.controller: MemberSummary(
                 member.selected,
+                member.flows,
                 member.threshold,
                 member.calibration.detection_rate(member.threshold),
                 member.history,

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from idsctl.artifacts.totals import Totals
+from idsctl.blocking.policy import Cuts
 from idsctl.errors import listing
 from idsctl.evaluation.metrics import Metrics
 from idsctl.evaluation.scorecard import Evaluation
 from idsctl.flows.labels import ANOMALY
 from idsctl.models.model import Update
-from idsctl.reports.report import Report
+from idsctl.reports.audit import Audit, Report
 from idsctl.reports.summaries import (
     FlowsSummary,
     ModelSummary,
@@ -19,13 +20,14 @@ from idsctl.reports.summaries import (
 )
 from idsctl.reports.training import describe_training
 from idsctl.reports.typesetting import Block, Table, counted, decimal, percent, typeset
+from idsctl.reports.voters import describe_voters
 from idsctl.selection.selection import Selection
 
 _JUDGES_ABREAST = 6
 
 
-def render(reports: list[Report]) -> str:
-    return "\n".join(typeset(_section(report)) for report in reports)
+def render(audit: Audit) -> Iterator[str]:
+    yield "\n".join(typeset(_section(report)) for report in audit.reports())
 
 
 def _section(report: Report) -> Iterator[Block]:
@@ -62,12 +64,21 @@ def account(totals: Totals) -> Iterator[str]:
         yield f"Read {' and '.join(read)}; skipped {skipped or 'none'}."
 
 
-def found(attacks: int, flows: int) -> str:
+def found(attacks: int, flows: int, undecided: int = 0) -> str:
     if not flows:
         return "no traffic was seen, so nothing was judged"
+    rest = f"; {undecided:,} lacked the quorum and are undecided" if undecided else ""
     if not attacks:
-        return f"no attacks in {counted(flows, 'flow')}"
-    return f"{counted(attacks, 'attack')} in {counted(flows, 'flow')} ({percent(attacks / flows)})"
+        return f"no attacks in {counted(flows, 'flow')}{rest}"
+    share = percent(attacks / flows)
+    return f"{counted(attacks, 'attack')} in {counted(flows, 'flow')} ({share}){rest}"
+
+
+def describe_cuts(cuts: Cuts) -> Iterator[str]:
+    drops, limits = len(cuts.rules) - len(cuts.limits), len(cuts.limits)
+    yield f"{counted(drops, 'rule')} to drop traffic, and {limits:,} to limit a flood."
+    for reason, cases in cuts.withheld.items():
+        yield f"Withheld ({counted(cases.flows, 'flow')}): {reason}."
 
 
 def _flows(summary: FlowsSummary) -> Iterator[Block]:
@@ -109,16 +120,33 @@ def _selection(selection: Selection) -> Iterator[Block]:
 
 
 def _subnets(summary: SubnetsSummary) -> Iterator[Block]:
+    node = {"simulated field": "simulated node", "address plan": "block"}.get(
+        summary.source, "node"
+    )
     yield (
-        f"{counted(summary.nodes, 'simulated node')} in {counted(summary.subnets, 'subnet')} "
+        f"{counted(summary.nodes, node)} in {counted(summary.subnets, 'subnet')} "
         f"under {counted(len(summary.controllers), 'controller')}"
+        + (f", from the site's {summary.source}" if summary.gateway else "")
     )
-    yield (
-        f"The largest subnet has {counted(summary.largest_subnet, 'node')}. "
-        f"The longest route has {counted(summary.longest_route, 'controller')}."
-    )
+    if summary.gateway:
+        yield f"Outside addresses enter by {summary.gateway}."
+    if summary.messages:  # In an address plan, a block stands for all its hosts.
+        yield f"The largest subnet has {counted(summary.largest_subnet, 'node')}."
+    yield f"The longest route has {counted(summary.longest_route, 'controller')}."
+    if motion := summary.motion:
+        yield (
+            f"In {motion.clock.duration:,} s all subnets formed again "
+            f"{counted(motion.periodic, 'time')}, and {counted(motion.lost_links, 'lost link')} "
+            f"made {counted(motion.repairs, 'subnet')} form again."
+        )
+    if messages := summary.messages:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in messages.items())
+        yield f"It took {counted(sum(messages.values()), 'control message')}: {kinds}."
     loads = summary.controllers.items()
-    yield Table(["controller", "subnets", "nodes"], [[n, it.subnets, it.nodes] for n, it in loads])
+    yield Table(
+        ["controller", "subnets", f"{node.split()[-1]}s"],
+        [[n, it.subnets, it.nodes] for n, it in loads],
+    )
 
 
 def _model(summary: ModelSummary) -> Iterator[Block]:
@@ -185,15 +213,14 @@ def _false_alarms(summary: ModelSummary) -> str:
 
 
 def _verdicts(summary: VerdictsSummary) -> Iterator[Block]:
-    yield found(summary.attacks, summary.flows)
+    yield found(summary.attacks, summary.flows, summary.undecided)
     yield from _period(summary.first, summary.last)
-    if summary.split_votes:
-        yield f"The controllers disagreed on {counted(summary.split_votes, 'flow')}."
     if summary.predicted:
         yield _shares("predicted", summary.predicted, summary.flows)
     if summary.pairs:
         rows = [(p.predicted, p.src_ip or "?", p.dst_ip or "?", p.flows) for p in summary.pairs]
         yield Table(["busiest attacks", "source", "destination", "flows"], rows, text_columns=3)
+    yield from describe_voters(summary)
     if summary.evaluation:
         yield from _evaluation("Against the labels", summary.evaluation)
 
@@ -219,7 +246,8 @@ def _evaluation(title: str, evaluation: Evaluation) -> Iterator[Block]:
 
     judges = evaluation.controllers
     if len(judges) > 1:
-        judges = {"vote": metrics} | {f"{name} alone": own for name, own in judges.items()}
+        pooled = {"one pooled model": evaluation.pooled} if evaluation.pooled else {}
+        judges = {"vote": metrics} | pooled | {f"{name} alone": it for name, it in judges.items()}
     columns = {judge: _measures(own) for judge, own in judges.items()}
     for first in range(0, len(columns), _JUDGES_ABREAST):
         some = [*columns][first : first + _JUDGES_ABREAST]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from idsctl.errors import listing
 from idsctl.models.history import Backbone, Multiplications, Tuning
 from idsctl.reports.summaries import ModelSummary
 from idsctl.reports.typesetting import Block, Table, counted, percent
@@ -11,6 +12,11 @@ _BEST_TRIALS = 5
 
 def describe_training(summary: ModelSummary) -> Iterator[Block]:
     histories = {name: member.history for name, member in summary.members.items()}
+    if summary.training == "own":
+        flows = listing(f"{name} from {it.flows:,}" for name, it in summary.members.items())
+        yield f"Each controller learned from its own flows alone: {flows}."
+    if summary.training == "federated":
+        yield "The controllers share one network, which they learned by averaging weights."
     if sequence := summary.sequence:
         yield (
             f"It also reads the first {counted(sequence.length, 'packet')} of each flow."

@@ -1,48 +1,65 @@
 """Fitting a model: one member, or one for each controller, all on the same split of the rows."""
 
-from dataclasses import replace
-from importlib import import_module
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.artifacts.tables import BATCH_ROWS
-from idsctl.detection.scoring import Detector, scores_of
-from idsctl.detection.voting import vote
+from idsctl.detection.procedure import Voters
+from idsctl.detection.scoring import Detector, identity_of
+from idsctl.detection.voting import Election
 from idsctl.errors import TrainingError
-from idsctl.evaluation.scorecard import Evaluation, Scorecard
+from idsctl.evaluation.scorecard import Scorecard
 from idsctl.evaluation.splits import Groups, Periods, splitting
 from idsctl.flows.encoding import Encoding
 from idsctl.flows.examples import Examples
-from idsctl.models.calibration import Calibration, histogram
 from idsctl.models.model import Member, Model
-from idsctl.models.registry import MODELS, ModelKind
-from idsctl.models.task import Fitted, Rows, Task
+from idsctl.models.task import Rows, Task
 from idsctl.models.usual import Usual
-from idsctl.progress import Progress, silent, within
+from idsctl.network.router import Router
+from idsctl.progress import Progress, silent
 from idsctl.training import cautions
+from idsctl.training.members import fit_members, shortfall
 from idsctl.training.plan import Plan
 from idsctl.training.tuning import tune
 
 HELD_OUT_SHARE = 0.1
-FEWEST_FLOWS = 10
-ANOMALY_BUDGET = 0.001
-"""The false-alarm rate of a model that has no attacks to weigh its errors against."""
 _ANOMALY_FOLDS = 4
 _SAMPLED_ROWS = 100_000
 
 
-def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
-    """Fit members without some rows, calibrate and validate on those, and fit again if it pays."""
+@dataclass(frozen=True)
+class Committee:
+    model: Model
+    pooled: Member
+    """One that learned from all the flows, to set beside the vote. It is not stored."""
+
+    def examine(self, flows: pa.Table, scorecard: Scorecard, jobs: int) -> Iterator[pa.RecordBatch]:
+        """Yield detections and count their verdicts, through the stored form and the runtime."""
+        batches, vote = flows.to_batches(BATCH_ROWS), Election(Voters()).vote
+        if len(self.model.members) > 1:
+            alone = replace(self.model, members=[self.pooled], partition=None)
+            for detections in Detector(alone).detect(batches, jobs):
+                scorecard.add_pooled(vote(detections))
+        for detections in Detector(self.model).detect(batches, jobs):
+            scorecard.add(vote(detections))
+            yield detections
+
+
+def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Committee:
     if not plan.kind.needs_attacks:
         examples = examples.only(examples.classes()[1] == 0)
     names, classes = plan.classes(examples)
-    _check_enough(examples, plan, classes)
+    if needed := shortfall(classes, plan.kind):
+        raise TrainingError(f"{examples.name}: too few flows to learn from; {needed}")
     split = splitting(examples, classes)
     held_sets = _held_out(split, plan)
 
     features, sequence = plan.features(examples), plan.sequence(examples)
-    flows = examples.flows.select(features)
+    flows, selected = examples.flows.select(features), plan.selected(examples)
     encoding = Encoding.fit(flows.filter(~np.all(held_sets, axis=0)), features, sequence)
     rows = Rows(encoding.matrix(examples.flows), classes)
     usual = _usual(rows, encoding)
@@ -53,28 +70,16 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
         features=features,
         nominal=encoding.categories,
         usual=np.array([each.value for each in usual]),
-        selected=[],
+        selected=[features.index(feature) for feature in next(iter(selected.values()))],
         sequence=sequence,
         settings=plan.settings,
         progress=progress,
     )
-
-    members, trials, tuning = [], [], None
-    for index, (controller, selected) in enumerate(plan.selected(examples).items()):
-        task = replace(task, selected=[features.index(feature) for feature in selected])
-        if plan.settings.tune and not tuning:  # The other members take what suits the first.
-            tuning = tune(_for_tuning(task, split, held_sets[0], examples.name))
-            task = replace(task, tuned=tuning.trials[tuning.chosen].knobs)
-        own = replace(
-            task,
-            settings=replace(plan.settings, seed=plan.settings.seed + index),
-            progress=within(f"Training {controller}", progress),
-        )
-        last, calibration = _try_out(own, held_sets)
-        threshold = default_threshold(calibration, plan.kind)
-        kept = last.again(rows) if last.again and held_sets[-1].any() else last.predictor
-        members.append(Member(controller, selected, kept, threshold, calibration, last.history))
-        trials.append(replace(members[-1], predictor=last.predictor))
+    tuning = None
+    if plan.settings.tune:  # The other members take what suits the first.
+        tuning = tune(_for_tuning(task, split, held_sets[0], examples.name))
+        task = replace(task, tuned=tuning.trials[tuning.chosen].knobs)
+    members, pooled = fit_members(task, selected, held_sets, _ends(examples, plan))
 
     groups = split if isinstance(split, Groups) else Groups.of(flows, classes)
     model = Model(
@@ -84,36 +89,29 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Model:
         classes=names,
         origin=examples.origin,
         set_aside=examples.set_aside,
-        training_flows=len(classes) - (0 if last.again else int(held_sets[-1].sum())),
-        members=members,
+        training_flows=pooled.kept.flows,
+        members=[member.kept for member in members],
         partition=plan.partition,
         usual=usual,
+        training=plan.settings.training,
         sequence=sequence,
         tuning=tuning,
         giveaways=cautions.giveaways(rows, features),
         conflicts=cautions.conflicts(groups, classes),
     )
-    if not plan.kind.needs_attacks:  # Its false alarms are its budget, and it has no misses.
-        return model
-    trial = replace(model, members=trials)
-    return replace(model, validation=_validate(trial, examples.only(held_sets[0]), plan))
+    if plan.kind.needs_attacks:  # Otherwise its false alarms are its budget, and it has no misses.
+        tried = Committee(replace(model, members=[each.tried for each in members]), pooled.tried)
+        scorecard = Scorecard()
+        for _ in tried.examine(examples.flows.filter(held_sets[0]), scorecard, plan.settings.jobs):
+            pass
+        model = replace(model, validation=scorecard.evaluation())
+    return Committee(model, pooled.kept)
 
 
-def default_threshold(calibration: Calibration, kind: ModelKind) -> float:
-    return calibration.fewest_errors() if kind.needs_attacks else calibration.within(ANOMALY_BUDGET)
-
-
-def _check_enough(examples: Examples, plan: Plan, classes: Array) -> None:
-    needs_attacks = plan.kind.needs_attacks
-    if len(classes) < FEWEST_FLOWS or len(np.unique(classes > 0)) < 1 + needs_attacks:
-        which = (
-            "with both benign flows and attacks among them"
-            if needs_attacks
-            else "benign or unlabelled"
-        )
-        raise TrainingError(
-            f"{examples.name}: too few flows to learn from; it takes {FEWEST_FLOWS}, {which}"
-        )
+def _ends(examples: Examples, plan: Plan) -> Array | None:
+    if plan.partition is None or plan.settings.training == "all":
+        return None
+    return Router(plan.partition).ends(identity_of(examples.flows))
 
 
 def _held_out(split: Groups | Periods, plan: Plan) -> list[Array]:
@@ -134,32 +132,9 @@ def _for_tuning(task: Task, split: Groups | Periods, held: Array, name: str) -> 
     return replace(task, training=rows.only(~both), held_out=rows.only(both & ~held))
 
 
-def _try_out(task: Task, held_sets: list[Array]) -> tuple[Fitted, Calibration]:
-    """Return the last fit, and how each fit scored the rows that it was not given."""
-    kind, rows = import_module(MODELS[task.settings.model].module), task.training
-    benign, attacks = histogram(np.zeros(0)), histogram(np.zeros(0))
-    for held in held_sets:
-        # Where no benign flow can be spared, the training rows have to stand in.
-        held_out = rows.only(held) if (rows.classes[held] == 0).any() else rows
-        fitted: Fitted = kind.fit(replace(task, training=rows.only(~held), held_out=held_out))
-        scorer = fitted.predictor.scorer(len(task.features), task.class_count)
-        scores = scores_of(scorer, held_out.features, task.settings.jobs)
-        benign += histogram(scores[held_out.classes == 0])
-        attacks += histogram(scores[held_out.classes > 0])
-    return fitted, Calibration.of(benign, attacks)
-
-
 def _usual(rows: Rows, encoding: Encoding) -> list[Usual]:
     benign = np.random.default_rng(0).permutation(np.flatnonzero(rows.classes == 0))[:_SAMPLED_ROWS]
     return [
         Usual.of(values[benign], values, name in encoding.categories)
         for name, values in zip(encoding.features, rows.features.T, strict=False)
     ]
-
-
-def _validate(model: Model, held_out: Examples, plan: Plan) -> Evaluation | None:
-    """Through the stored form and the runtime, as `detect` and `vote` would."""
-    scorecard, batches = Scorecard(), held_out.flows.to_batches(BATCH_ROWS)
-    for detections in Detector(model).detect(batches, plan.settings.jobs):
-        scorecard.add(vote(detections))
-    return scorecard.evaluation()

@@ -5,10 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from idsctl.arrays import Array
-from idsctl.artifacts.tables import BATCH_ROWS
-from idsctl.detection.scoring import Detector
-from idsctl.detection.voting import vote
+from idsctl.arrays import Array, run_lengths
 from idsctl.evaluation.scorecard import Evaluation, Scorecard
 from idsctl.evaluation.splits import splitting
 from idsctl.flows.examples import Examples
@@ -29,14 +26,10 @@ def cross_validate(
         tested = fold_of_row == fold
         title = f"fold {fold + 1} of {folds}"
         others = replace(examples.only(~tested), name=f"{examples.name} without {title}")
-        detector = Detector(train(others, plan, within(title.capitalize(), progress)))
-        flows = examples.flows.filter(tested).to_batches(BATCH_ROWS)
-        votes = []
-        for detections in detector.detect(flows, plan.settings.jobs):
-            verdicts = vote(detections)
-            scorecard.add(verdicts)
-            batches.append(detections)
-            votes.append(verdicts["votes"].to_numpy())
+        committee = train(others, plan, within(title.capitalize(), progress))
+        own = [*committee.examine(examples.flows.filter(tested), scorecard, plan.settings.jobs)]
+        votes = [run_lengths(detections["flow_id"].to_numpy()) for detections in own]
+        batches += own
         rows.append(np.repeat(np.flatnonzero(tested), np.concatenate(votes)))
     order = np.argsort(np.concatenate(rows), kind="stable")
     return pa.Table.from_batches(batches).take(order), scorecard.evaluation()

@@ -20,7 +20,7 @@ from idsctl.inputs.flows import Flows
 from idsctl.models.calibration import THRESHOLDS, Calibration, histogram
 from idsctl.models.model import Member, Model, Update
 from idsctl.models.registry import MODELS, ModelKind
-from idsctl.training.committee import default_threshold
+from idsctl.training.members import default_threshold
 
 _TELLING_FLOWS = 100
 """With this many, new flows have half of the weight that the momentum leaves them."""

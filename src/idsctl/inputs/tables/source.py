@@ -38,7 +38,7 @@ class TableSource:
         self.name = file.name
         self._file = file
         self._jobs = reading.jobs
-        self._cells = _open_cells(file)
+        self._cells = open_cells(file)
         head = self._first_rows()
 
         self._labelling = find_label(self._cells.names, head.columns, reading, self.name)
@@ -107,11 +107,12 @@ class TableSource:
         raise NoFlowsError(f"{self.name}: the table has no rows")
 
 
-def _open_cells(file: InputFile) -> Cells:
+def open_cells(file: InputFile, remarks: str | None = None) -> Cells:
+    """`remarks` is a pattern for lines of text that are no rows."""
     if file.head.startswith(PARQUET_MAGIC):
         return ParquetCells(file)
     head = lines.head(file)
-    return JsonCells(file, head) if is_json(head) else DelimitedCells(file, head)
+    return JsonCells(file, head) if is_json(head) else DelimitedCells(file, head, remarks)
 
 
 def _paired(records: Iterator[Columns]) -> Iterator[Columns]:

@@ -6,6 +6,7 @@ which rows it stumbles on. Any other is read as text by Arrow, so that a bad cel
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,10 @@ _LAST_LINES = 1 << 13
 class DelimitedCells:
     place_name = "line"
 
-    def __init__(self, file: InputFile, head: str) -> None:
+    def __init__(self, file: InputFile, head: str, remarks: str | None = None) -> None:
         self._file = file
-        self._header = find_header(head, file.name)
+        header = find_header(head, file.name)
+        self._header = replace(header, remarks=header.remarks or remarks)
         self.names = self._header.names
         separator = re.escape(self._header.separator)
         # Looking out for them slows the parser.

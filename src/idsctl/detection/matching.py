@@ -1,0 +1,154 @@
+"""Which detections are of the same flow, when each sensor has cut and timed flows in its own way.
+
+Detections with the same endpoints whose times touch form a chain. Nearly always a chain has one
+from each voter, and is one flow. In a tangled one, some voter has several: ports were used again,
+or a connection was cut in pieces. There the middle voter's cut is taken, and the others fit to it.
+
+A place in time among one key's detections is written as a complex number, since numpy orders those
+by the real part and then by the imaginary.
+"""
+
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from idsctl.arrays import Array, best_of_each, run_lengths, run_starts
+
+_NONE = -1
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """Detections, as much of them as matching needs. Times are in microseconds."""
+
+    row: Array
+    key: Array
+    """Equal for the same endpoints. After `chained`, the number of the chain."""
+    start: Array
+    end: Array
+    flow_id: Array
+    voter: Array
+    packets: Array
+    suspicion: Array
+    """Of a voter's several detections for one flow, the highest is its ballot."""
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, chosen: Array) -> Self:
+        return type(self)(*(getattr(self, each.name)[chosen] for each in fields(self)))
+
+
+class Matches(NamedTuple):
+    flows: Array
+    """For each ballot, the row that stands for its flow. Equal ones are next to each other."""
+    ballots: Array
+    """Rows, in the order of their voters within each flow."""
+
+
+def chains(keys: Array, starts: Array, ends: Array, skew: int) -> Array:
+    """Return the number of each detection's chain."""
+    groups = pa.array(keys).dictionary_encode().indices.to_numpy().astype(np.int64)
+    by_time = np.argsort(starts)
+    order = by_time[np.sort(groups[by_time] << 32 | np.arange(len(keys))) & 0xFFFFFFFF]
+    groups = groups[order]
+    reached = np.maximum.accumulate(groups + 1j * ends[order])
+    numbers = np.zeros(len(keys), int)
+    numbers[order[1:]] = np.cumsum(groups[1:] + 1j * (starts[order[1:]] - skew) > reached[:-1])
+    return numbers
+
+
+def separate(seen: Sightings) -> tuple[Sightings, Sightings]:
+    """Return the plain chains, by voter, and the tangled ones, by voter and then by time."""
+    seats = seen.key << 32 | seen.voter
+    order = np.argsort(seats)
+    is_tangled = np.zeros(seen.key.max(initial=0) + 1, bool)
+    is_tangled[seen.key[order[1:][np.diff(seats[order]) == 0]]] = True
+    tangled = seen[np.flatnonzero(is_tangled[seen.key])]
+    by_time = np.lexsort((tangled.flow_id, tangled.start, tangled.voter, tangled.key))
+    return seen[order[~is_tangled[seen.key[order]]]], tangled[by_time]
+
+
+def match_plain(seen: Sightings) -> Matches:
+    """The sensor that saw the most packets stands for the flow, since it saw best who began it."""
+    leads = best_of_each(seen.key, seen.packets)
+    return Matches(np.repeat(seen.row[leads], run_lengths(seen.key)), seen.row)
+
+
+def match_tangled(seen: Sightings, skew: int) -> Matches:
+    """Every detection goes to the flow that it overlaps most, or becomes a flow if there is none.
+    A long one also votes on the other flows that it covers."""
+    turns = _turns(seen)
+    voices = [np.flatnonzero(turns == turn) for turn in range(turns.max(initial=0) + 1)]
+    homes = np.arange(len(seen))
+    flows = voices[0]
+    for own in voices[1:]:
+        found = _nearest(seen, flows, own, skew)
+        for surer in (_in_step(seen, voices[0], own, skew), _with_same_id(seen, flows, own)):
+            found = np.where(surer == _NONE, found, surer)
+        homes[own] = np.where(found == _NONE, own, found)
+        flows = np.append(flows, own[found == _NONE])
+        flows = flows[np.lexsort((seen.start[flows], seen.key[flows]))]
+
+    pairs = [np.array([homes, np.arange(len(seen))])]
+    for own in voices:
+        unheard = flows[~np.isin(flows, homes[own])]
+        lent = _nearest(seen, own, unheard, skew)
+        pairs.append(np.array([unheard, lent])[:, lent != _NONE])
+    flow, ballot = np.hstack(pairs)
+    cast = best_of_each(flow << 32 | seen.voter[ballot], seen.suspicion[ballot])
+    return Matches(seen.row[flow[cast]], seen.row[ballot[cast]])
+
+
+def _turns(seen: Sightings) -> Array:
+    """Number each chain's voters from 0, which is the one with the median count of flows."""
+    seats = seen.key << 32 | seen.voter
+    sizes, chain = run_lengths(seats), seen.key[run_starts(seats)]
+    voters = np.repeat(run_lengths(chain), run_lengths(chain))
+    turns = np.empty(len(sizes), int)
+    turns[np.lexsort((sizes, chain))] = (_places_in_runs(chain) - (voters - 1) // 2) % voters
+    return np.repeat(turns, sizes)
+
+
+def _nearest(seen: Sightings, among: Array, own: Array, skew: int) -> Array:
+    """For each of `own`, whichever of the two around its middle overlaps it more."""
+    if not len(among):
+        return np.full(len(own), _NONE)
+    middles = seen.key[own] + 0.5j * (seen.start[own] + seen.end[own])
+    after = np.searchsorted(seen.key[among] + 1j * seen.start[among], middles, "right")
+    around = among[np.clip([after - 1, after], 0, len(among) - 1)]
+    overlaps = _overlap(seen, around, own)
+    nearest = np.where(overlaps[1] > overlaps[0], around[1], around[0])
+    return np.where(overlaps.max(axis=0) >= -skew, nearest, _NONE)
+
+
+def _in_step(seen: Sightings, leading: Array, own: Array, skew: int) -> Array:
+    """Where two voters have equally many flows, the nth is the nth, even if a skewed clock puts
+    another nearer."""
+    first, end = (
+        np.searchsorted(seen.key[leading], seen.key[own], side) for side in ("left", "right")
+    )
+    nth = leading[np.minimum(first + _places_in_runs(seen.key[own]), end - 1)]
+    counts = run_lengths(seen.key[own])
+    fits = (end - first == np.repeat(counts, counts)) & (_overlap(seen, nth, own) >= -skew)
+    return np.where(np.isin(seen.key[own], seen.key[own[~fits]]), _NONE, nth)
+
+
+def _with_same_id(seen: Sightings, among: Array, own: Array) -> Array:
+    by_id = among[np.argsort(seen.flow_id[among], kind="stable")]
+    found = by_id[np.searchsorted(seen.flow_id[by_id], seen.flow_id[own]) % len(by_id)]
+    return np.where(seen.flow_id[found] == seen.flow_id[own], found, _NONE)
+
+
+def _overlap(seen: Sightings, one: Array, other: Array) -> Array:
+    """The time that two share. If negative, it is the gap between them."""
+    end, start = np.minimum(seen.end[one], seen.end[other]), seen.start[one]
+    shared = end - np.maximum(start, seen.start[other])
+    return np.where(seen.key[one] == seen.key[other], shared, -np.inf)
+
+
+def _places_in_runs(values: Array) -> Array:
+    places: Array = np.arange(len(values)) - np.repeat(run_starts(values), run_lengths(values))
+    return places

@@ -1,0 +1,1 @@
+"""The forms in which an operator can describe a real site, each made into subnets."""

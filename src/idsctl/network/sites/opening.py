@@ -1,0 +1,29 @@
+"""Telling which form a description of a site has."""
+
+from contextlib import suppress
+
+from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.tables import STREAM_MAGIC, find_artifact
+from idsctl.errors import InputError
+from idsctl.inputs.capture.magic import is_capture
+from idsctl.inputs.tables.sheet import Sheet
+from idsctl.network.sites import address_plan, inventory
+from idsctl.network.subnets import MOST_NODES, Subnets
+
+
+def find_sheet(files: list[InputFile]) -> Sheet | None:
+    """Open the input if it is an inventory or an address plan, rather than traffic."""
+    file, *others = files
+    if others or is_capture(file.head) or file.head.startswith(STREAM_MAGIC) or find_artifact(file):
+        return None
+    with suppress(InputError):  # Reading it as flows will say what is wrong with it.
+        sheet = Sheet(file)
+        return sheet if sheet.has(address_plan.BLOCK) and not sheet.has(["src_ip"]) else None
+    return None
+
+
+def from_sheet(sheet: Sheet, gateway: str | None, seed: int) -> Subnets:
+    sheet.load(MOST_NODES)
+    if inventory.is_inventory(sheet):
+        return inventory.partition(sheet, gateway, seed)
+    return address_plan.partition(sheet, gateway)

@@ -1,0 +1,32 @@
+"""The comments in a file of rules, which both nft and ovs-ofctl pass over."""
+
+from collections.abc import Iterator
+
+from idsctl.blocking.policy import Cuts, Policy, Rule
+from idsctl.flows.protocols import NAMES, WITH_PORTS
+from idsctl.reports.typesetting import counted
+
+
+def preamble(cuts: Cuts, policy: Policy, apply: str, undo: str) -> Iterator[str]:
+    yield f"# {counted(len(cuts.rules), 'rule')} from idsctl, in force for {policy.expire:,} s."
+    yield f"# Apply: {apply}"
+    yield f"# Undo:  {undo}"
+
+
+def withheld(cuts: Cuts) -> Iterator[str]:
+    for reason, cases in cuts.withheld.items():
+        yield f"\n# Withheld ({counted(cases.flows, 'flow')}): {reason}"
+        yield from (f"#   {describe(rule)}" for rule in cases.largest)
+        if cases.largest and (rest := cases.cases - len(cases.largest)):
+            yield f"#   and {rest:,} more"
+
+
+def describe(rule: Rule) -> str:
+    service = "everything"
+    if rule.protocol is not None:
+        service = NAMES.get(rule.protocol, f"protocol {rule.protocol}")
+    if rule.port is not None:
+        service += f" {'port' if rule.protocol in WITH_PORTS else 'type'} {rule.port}"
+    if rule.source_port is not None:
+        service += f" from port {rule.source_port}"
+    return f"{rule.attacker or 'anyone'} to {rule.victim}, {service}: {counted(rule.flows, 'flow')}"

@@ -1,0 +1,171 @@
+"""Which verdicts make rules, and which are withheld."""
+
+import random
+import re
+from pathlib import Path
+
+import pytest
+from ballots import ATTACKER, LONE_SYN, VICTIM, cast, reversed_row, verdicts_of
+from conftest import idsctl
+
+from idsctl.blocking.policy import Reason
+from idsctl.flows.origin import Profile
+
+
+def repeated(count=5, **row):
+    return [{"src_port": 40000 + number, "start": number} | row for number in range(count)]
+
+
+def chosen(*arguments, format="nft"):
+    """Return the rules as tuples, and the flows that were withheld for each reason."""
+    cuts = idsctl("report", *arguments, "--format", format, "-o", "rules", "--json").json
+    keys = "attacker", "victim", "protocol", "port", "source_port"
+    rules = [tuple(rule[key] for key in keys) for rule in cuts["rules"]]
+    assert all(reason in Path("rules").read_text() for reason in cuts["withheld"])
+    return rules, {Reason(reason).name: it["flows"] for reason, it in cuts["withheld"].items()}
+
+
+SSH = (ATTACKER, VICTIM, 6, 22, None)
+FLOOD = (None, VICTIM, 6, 22, None)
+SWEEP = [LONE_SYN | {"dst_port": port, "start": port / 5000} for port in range(1, 2001)]
+FORGED = [LONE_SYN | {"src_ip": f"198.51.100.{n % 50 + 1}", "src_port": n} for n in range(500)]
+REFLECTED = [
+    {"src_ip": f"198.51.100.{n + 1}", "protocol": 17, "src_port": 123, "dst_port": 2000 + n}
+    for n in range(40)
+]
+
+
+@pytest.mark.parametrize(
+    ("rows", "rules", "withheld"),
+    [
+        pytest.param([], [], {}, id="nothing"),
+        pytest.param(repeated(3), [SSH], {}, id="repeated"),
+        pytest.param(repeated(2), [], {"EVIDENCE": 2}, id="too few"),
+        pytest.param(repeated(predicted="anomaly"), [], {"ANOMALY": 5}, id="anomaly"),
+        pytest.param(repeated() + repeated(99, score=0), [], {"ACQUITTED": 5}, id="busy service"),
+        pytest.param(repeated() + repeated(99, score=0, dst_port=80), [SSH], {}, id="busy host"),
+        pytest.param(SWEEP, [(ATTACKER, VICTIM, None, None, None)], {}, id="sweep"),
+        pytest.param(FORGED, [FLOOD], {"FORGED": 500}, id="many sources"),
+        pytest.param(FORGED + repeated(), [FLOOD, SSH], {"FORGED": 500}, id="and a real one"),
+        pytest.param(
+            repeated(predicted="SYN flood", **LONE_SYN), [FLOOD], {"FORGED": 5}, id="named"
+        ),
+        pytest.param(repeated(predicted="HTTP flood"), [SSH], {}, id="with handshakes"),
+        pytest.param(repeated(2000, start=0, **LONE_SYN), [FLOOD], {"FORGED": 2000}, id="heavy"),
+        pytest.param(REFLECTED, [(None, VICTIM, 17, None, 123)], {"FORGED": 40}, id="reflected"),
+        pytest.param(repeated(protocol=47), [(ATTACKER, VICTIM, 47, None, None)], {}, id="GRE"),
+        pytest.param(
+            repeated(protocol=1, src_port=8), [(ATTACKER, VICTIM, 1, 8, None)], {}, id="ping"
+        ),
+        pytest.param(repeated(protocol=1, src_port=3), [], {"UPKEEP": 5}, id="unreachable"),
+        pytest.param(repeated(dst_port=None), [], {"NO_SERVICE": 5}, id="no port"),
+        pytest.param(repeated(dst_port=70_000), [], {"NO_SERVICE": 5}, id="wild port"),
+        *(
+            pytest.param(repeated(src_ip=source), [], {"NO_HOSTS": 5}, id=repr(source))
+            for source in (None, "", "0.0.0.0", "127.0.0.1", "fd00::1", "10.0.0.0/8", VICTIM)
+        ),
+    ],
+)
+def test_what_makes_a_rule(rows, rules, withheld):
+    assert chosen(cast("a", rows)) == (rules, withheld)
+
+
+def test_the_cap_keeps_the_best_evidence():
+    rows = [row for port in range(3, 9) for row in repeated(port, dst_port=port)]
+    rules, withheld = chosen(cast("a", rows), "--max-rules", 2, "--evidence", 4)
+    assert [port for *_, port, _ in rules] == [8, 7]
+    assert withheld == {"EVIDENCE": 3, "CAP": 4 + 5 + 6}
+    assert f"#   {ATTACKER} to {VICTIM}, tcp port 6: 6 flows" in Path("rules").read_text()
+
+
+def test_controllers_and_spared_blocks_are_never_blocked():
+    file = cast("a", repeated())
+    assert chosen(file, "--never-block", "::/0,10.0.0.0/8")[0] == [SSH]
+    assert chosen(file, "--never-block", "203.0.113.0/24") == ([], {"NEVER_BLOCK": 5})
+    assert chosen(cast(ATTACKER, repeated())) == ([], {"CONTROLLER": 5})
+    Path("site.csv").write_text(f"cidr,controller,address\n10.0.0.0/8,edge,{ATTACKER}\n")
+    idsctl("partition", "site.csv")
+    assert chosen(file, "subnets.parquet") == ([], {"CONTROLLER": 5})
+
+
+def test_a_controllers_address_travels_from_the_site_to_the_rules(site):
+    idsctl("detect", site / "tuesday.pcap", "-m", site / "model.joblib")
+    attackers = [rule[0] for rule in chosen("tuesday.detections.parquet")[0] if rule[0]]
+    Path("site.csv").write_text(f"cidr,controller,address\n10.0.0.0/8,edge,{attackers[0]}\n")
+    idsctl("partition", "site.csv")
+    idsctl(
+        "train",
+        site / "monday.pcap",
+        "--labels",
+        site / "monday.csv",
+        "--partition",
+        "subnets.parquet",
+    )
+    idsctl("detect", site / "tuesday.pcap", "-m", "monday.trees.joblib")
+    verdicts_of("tuesday.detections.parquet")
+    assert [rule[0] for rule in chosen("verdicts.parquet")[0] if rule[0]] == attackers[1:]
+
+
+def test_evidence_counts_once_and_only_after_the_vote():
+    alone = cast("a", repeated(2))
+    verdicts_of(alone)
+    assert chosen("verdicts.parquet", "verdicts.parquet")[0] == []
+    others = (cast(name, repeated(score=0)) for name in "bc")
+    assert chosen(cast("a", repeated()), *others) == ([], {})
+    idsctl("report", alone, "verdicts.parquet", "--format", "nft", status=2)
+
+
+@pytest.mark.parametrize(
+    ("rows", "withheld"),
+    [
+        ([*map(reversed_row, repeated(20))], {}),
+        ([*repeated(3), *map(reversed_row, repeated(20))], {}),
+        (
+            [*repeated(20), *map(reversed_row, repeated(5, src_port=5000, dst_port=8080))],
+            {"VICTIM": 5},
+        ),
+    ],
+)
+def test_a_legacy_row_that_names_the_server_as_its_source_does_not_block_it(rows, withheld):
+    assert chosen(cast("a", rows, profile=Profile.CIC_LEGACY)) == ([SSH], withheld)
+
+
+def test_the_victim_of_cic_ddos2019_is_limited_and_never_blocked(data):
+    flows = [data / f"flows/cic-ddos2019/{name}.csv.gz" for name in ("DrDOS_NTP", "DrDOS_DNS")]
+    idsctl("train", *flows, "-o", "model")
+    idsctl("detect", *flows, "-m", "model", "-o", "detections")
+    rules, _ = chosen("detections")
+    assert {victim for _, victim, *_ in rules} == {"192.168.50.1"}
+    assert {attacker for attacker, *_ in rules} == {None, "172.16.0.5"}
+
+
+@pytest.mark.parametrize("format", ["nft", "ovs"])
+def test_no_text_of_the_input_reaches_the_rules(format):
+    draw, text = random.Random(0), "EVIL }\nflush ruleset"
+    odd = [f"{ATTACKER} {text}", f"fe80::1%{text}", "fe80::1%EVIL", "::ffff:10.9.9.9", ATTACKER]
+    rows = [
+        {"src_ip": draw.choice(odd), "dst_ip": draw.choice([VICTIM, *odd]), "predicted": text}
+        for _ in range(200)
+    ]
+    rules, _ = chosen(cast("fe80::2%EVIL", rows + FORGED, "EVIL"), format=format)
+    assert ("10.9.9.9", *SSH[1:]) in rules
+    assert not re.search("EVIL|ruleset", Path("rules").read_text())
+
+
+def test_openflow_limits_a_flood_only_through_a_meter():
+    file = cast("a", FORGED)
+    assert chosen(file, format="ovs") == ([], {"FORGED": 500, "NO_METER": 500})
+    assert chosen(file, "--meter", 7, format="ovs")[0] == [FLOOD]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--format ovs --expire 65536",
+        "--format nft --expire 0",
+        "--never-block 10.0.0.1",
+        "--format nft --never-block office",
+    ],
+)
+def test_options_that_cannot_hold_are_refused(options):
+    assert not idsctl("report", cast("a", repeated()), *options.split(), status=2).stdout

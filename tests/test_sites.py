@@ -1,0 +1,226 @@
+"""Real sites, from an inventory, an address plan or traffic, and what their controllers learn."""
+
+import random
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from conftest import idsctl, reported, toy_table
+from packets import UDP, Packet, pcap
+from protocol import assert_formed_by_the_protocol, in_radio_range, subnets_and_site
+from traffic import NOON
+from training import train
+
+from idsctl.artifacts.files import InputFile
+from idsctl.flows import addresses
+from idsctl.models.practice import Solo
+from idsctl.network.partition import Partition
+from idsctl.network.router import Router
+
+INVENTORY = """address,x,y,range,energy,controller
+10.0.0.1,0,0,,,yes
+10.0.0.2,10.5,0,20,0.5,
+FD00::0:3,100,0,20,,no
+10.0.0.4,105,0,20,1,east
+"""
+PLAN = """cidr,controller
+10.0.0.0/8,campus
+# A comment, with a comma.
+10.1.0.0/16,lab
+10.1.2.3,campus
+2001:db8::/32,lab
+0.0.0.0/0,edge
+"""
+
+
+def partitioned(text, *options):
+    Path("site.csv").write_text(text)
+    return subnets_and_site("site.csv", *options)
+
+
+def controllers_of(*sources):
+    partition = Partition.read(InputFile("subnets.parquet"))
+    flows = pa.record_batch({"flow_id": range(len(sources)), "src_ip": [*sources]})
+    return [partition.controllers.names[number] for number in Router(partition).ends(flows)[:, 0]]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_inventory_is_run_through_the_protocol(seed):
+    draw = np.random.default_rng(seed)
+    inventory = pd.DataFrame(
+        {
+            "address": [f"10.0.0.{n}" if n % 2 else f"fd00::{n}" for n in range(1, 251)],
+            "x": draw.integers(0, 40, 250) * 10,
+            "y": draw.integers(0, 40, 250) * 10,
+            "range": draw.choice([0, 10, 30, 50, 80, 5000], 250),
+            "energy": draw.random(250),
+            "controller": np.arange(250) < 4,
+        }
+    )
+    nodes, site = partitioned(inventory.to_csv(index=False), "--seed", seed)
+    assert nodes.address.tolist() == inventory.address.tolist()
+    assert site["controllers"]["addresses"] == inventory.address[:4].tolist()
+    assert_formed_by_the_protocol(nodes, in_radio_range(nodes), site)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffOur nodes\r\n"
+        + INVENTORY.replace(",", ";")
+        .replace(".5", ",5")
+        .replace("range", "Range (m)")
+        .replace("\n", "\r\n"),
+        'IP Address,position,range,battery,role,name\n10.0.0.1,"(0, 0)",20,1,gateway,\n'
+        "10.0.0.2,10.5 0,20,0.5,camera,door\nfd00::3,100;0,20,1,,\n"
+        "10.0.0.4,105 0,20,1,Controller,east",
+    ],
+)
+def test_an_inventory_reads_alike_however_it_is_kept(text):
+    clean, site = partitioned(INVENTORY)
+    assert clean.controller.tolist() == ["10.0.0.1", "10.0.0.1", "east", "east"]
+    assert controllers_of("fd00::3", "192.0.2.1") == ["east", "10.0.0.1"]
+    nodes, other = partitioned(text)
+    assert nodes.equals(clean)
+    assert other == site
+
+
+def test_degrees_become_metres():
+    nodes, _ = partitioned(
+        "ip,lat,lon,range,controller\n::2,60,179.9995,50,x\n::3,60.001,-179.9995,50,"
+    )
+    assert [nodes.x[1], nodes.y[1]] == pytest.approx([55.6, 111.2], abs=0.1)
+
+
+def test_in_an_address_plan_the_narrowest_block_wins_and_the_rest_enters_by_the_gateway():
+    partitioned(PLAN)
+    hosts = "10.9.9.9", "10.1.0.0", "10.1.2.3", "2001:db8::1", "192.0.2.1", "fd00::1", "printer"
+    assert controllers_of(*hosts) == ["campus", "lab", "campus", "lab", "edge", "edge", "edge"]
+    partitioned(PLAN.replace("0.0.0.0/0", "172.16.0.0/12"), "--gateway", "lab")
+    assert controllers_of("192.0.2.1") == ["lab"]
+
+
+def test_blocks_agree_with_the_standard_library():
+    draw = random.Random(0)
+    hosts = [ip_address(draw.getrandbits(5) << draw.choice([0, 27, 123])) for _ in range(300)]
+    blocks = [*{ip_network((it, draw.randint(0, it.max_prefixlen)), False) for it in hosts[:60]}]
+    found = addresses.Blocks(blocks).find(addresses.to_bytes(pa.array(map(str, hosts))))
+    for host, number in zip(hosts, found, strict=True):
+        narrowest = max(
+            (it for it in blocks if host in it), key=lambda it: it.prefixlen, default=None
+        )
+        assert [*blocks, None][number] == narrowest
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (INVENTORY.replace("10.0.0.2", "10.0.0.256"), "line 3: '10.0.0.256' is not an IPv4"),
+        (INVENTORY.replace("10.0.0.4", "fd00::3"), "line 5: fd00::3 is listed twice"),
+        (INVENTORY.replace("10.5", "near"), "line 3: x is 'near'"),
+        (INVENTORY.replace("10.5", ""), "line 3: the node has no position"),
+        (INVENTORY.replace("20,0.5", ",0.5"), "line 3: the node has no range"),
+        (INVENTORY.replace("0.5,\n", "-1,\n"), "line 3: neither range nor energy"),
+        (INVENTORY.replace("0.5,\n", "0.5\n"), "line 3: 5 fields"),
+        (INVENTORY.replace("range", "reach"), "lacks the column range"),
+        (INVENTORY.replace("yes", "").replace("east", ""), "no node is a controller"),
+        (INVENTORY.replace("yes", "east"), "line 5: a second controller called east"),
+        (PLAN + "10.1.0.1/16,edge", "line 8: 10.1.0.0/16 is listed twice"),
+        (PLAN + "10.2.0.0/33,edge", "line 8: '10.2.0.0/33' is neither"),
+        (PLAN + "10.2.0.0/16,", "line 8: the block has no controller"),
+        ("cidr,controller\n" + "".join(f"10.{n}.0.0/16,c{n}\n" for n in range(101)), "100 is the"),
+        ("cidr,controller\n", "no rows"),
+        ("size,label\n1,a\n", "describes no site"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_doubtful_site_is_an_error(text, cause):
+    Path("site.csv").write_text(text)
+    assert cause in idsctl("partition", "site.csv", status=1).stderr
+
+
+def test_in_traffic_those_who_talk_are_neighbours():
+    draw = random.Random(0)
+    groups = [[f"{prefix}{n}" for n in range(1, 21)] for prefix in ("10.0.0.", "10.0.1.", "fd00::")]
+    pairs = [
+        (host, draw.choice(group[:n] or group[1:]))
+        for group in groups
+        for n, host in enumerate(group)
+    ]
+    pairs += [("10.0.1.5", "192.0.2.1"), ("10.0.0.1", "224.0.0.251"), ("10.0.1.6", "192.0.2.1")]
+    Path("c").write_bytes(pcap(Packet(NOON, (a, 40000), (b, 53), UDP) for a, b in pairs))
+    nodes, site = subnets_and_site("c")
+    assert nodes.address.tolist() == [host for group in groups for host in group]
+    hears = np.array([[(a, b) in pairs for a in nodes.address] for b in nodes.address])
+    assert_formed_by_the_protocol(nodes.assign(energy=1.0), hears | hears.T, site)
+    assert sorted(nodes.groupby("controller").address.agg(list)) == groups
+    assert controllers_of("192.0.2.1") == controllers_of("10.0.1.5")
+    assert subnets_and_site("c", "--inside", "192.0.2.0/24")[0].address.tolist() == ["192.0.2.1"]
+
+
+def test_every_flow_of_a_real_capture_is_judged_by_its_own_sites_controllers(data):
+    capture = data / "captures/traffic/desktop_mixed_protocols.pcap"
+    idsctl("partition", capture, "--controllers", 4)
+    idsctl("train", capture, "--model", "baseline", "--partition", "subnets.parquet", "-o", "m")
+    flows = idsctl("detect", capture, "-m", "m", "-o", "d", "--json").json["flows"]
+    assert pd.read_parquet("d").groupby("flow_id").size().tolist() == [3] * flows
+
+
+@pytest.fixture
+def two_halves():
+    """A site where floods reach only the west, and probes only the east."""
+    table = toy_table(900)
+    is_west = (table.label == "flood") | (table.label == "normal") & (table.noise > 0)
+    hosts = np.where(is_west, "10.1.0.1", "10.2.0.1")
+    table.assign(src_ip=hosts, dst_ip=hosts).to_csv("flows.csv", index=False)
+    partitioned("cidr,controller\n10.1.0.0/16,west\n10.2.0.0/16,east\n")
+    return is_west
+
+
+def test_a_controller_that_learns_from_its_own_traffic_misses_the_others_attacks(two_halves):
+    train(
+        "trees",
+        "flows.csv",
+        "m",
+        "--partition",
+        "subnets.parquet",
+        "--training",
+        "own",
+        "--folds",
+        2,
+    )
+    report = reported("m")
+    assert report["members"]["west"]["flows"] == two_halves.sum()
+    for evaluation in (report["validation"], report["cross_validation"]):
+        assert evaluation["pooled"]["recall"] > 0.97
+        assert all(0.2 < alone["recall"] < 0.8 for alone in evaluation["controllers"].values())
+    lines = map(str.split, idsctl("report", "m").stdout.splitlines())
+    assert "vote one pooled model east alone west alone".split() in lines
+
+    partitioned("cidr,controller\n10.0.0.0/8,all\n10.3.0.0/16,idle\n")
+    refused = idsctl(
+        "train", "flows.csv", "--partition", "subnets.parquet", "--training", "own", status=1
+    )
+    assert "idle has 0 flows of its own" in refused.stderr
+
+
+def test_a_federation_learns_every_attack_although_no_copy_sees_anothers_rows(
+    two_halves, monkeypatch
+):
+    met, learn = {}, Solo.round
+
+    def watched(self, inputs, classes):
+        rows = next(self.batches)
+        met.setdefault(self, set()).update(classes[rows].tolist())
+        return learn(self, inputs, classes)
+
+    monkeypatch.setattr(Solo, "round", watched)
+    train("ocae", "flows.csv", "m", "--partition", "subnets.parquet", "--training", "federated")
+    assert [*met.values()] == [{0, 1}, {0, 2}, {0, 1, 2}]  # The last is the pooled model.
+    model = joblib.load("m")
+    assert model["members"][0]["predictor"] == model["members"][1]["predictor"]
+    assert model["validation"]["class_accuracy"] > 0.95
