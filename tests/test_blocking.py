@@ -44,6 +44,9 @@ REFLECTED = [
         pytest.param(repeated(predicted="anomaly"), [], {"ANOMALY": 5}, id="anomaly"),
         pytest.param(repeated() + repeated(99, score=0), [], {"ACQUITTED": 5}, id="busy service"),
         pytest.param(repeated() + repeated(99, score=0, dst_port=80), [SSH], {}, id="busy host"),
+        pytest.param(
+            [*repeated(30), *map(reversed_row, repeated(12))], [SSH], {"VICTIM": 12}, id="answers"
+        ),
         pytest.param(SWEEP, [(ATTACKER, VICTIM, None, None, None)], {}, id="sweep"),
         pytest.param(FORGED, [FLOOD], {"FORGED": 500}, id="many sources"),
         pytest.param(FORGED + repeated(), [FLOOD, SSH], {"FORGED": 500}, id="and a real one"),

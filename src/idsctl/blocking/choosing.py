@@ -70,9 +70,9 @@ def _screened(flows: pl.DataFrame, protected: list[Network], spared: list[Networ
 
 
 def _is_answer() -> pl.Expr:
-    """Where direction is a guess and two hosts accuse each other, the lesser charge is an echo."""
+    """Where two hosts accuse each other and direction is in doubt, the lesser charge goes."""
     hosts = pl.min_horizontal(PAIR), pl.max_horizontal(PAIR)
-    return ~col("is_directed") & (2 * pl.len().over(PAIR) <= pl.len().over(hosts))
+    return col("may_be_answer") & (2 * pl.len().over(PAIR) <= pl.len().over(hosts))
 
 
 def _with_floods(flows: pl.DataFrame) -> pl.DataFrame:

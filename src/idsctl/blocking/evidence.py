@@ -80,7 +80,8 @@ def _as_attacks(flows: pl.DataFrame, is_directed: bool) -> pl.DataFrame:
     UDP is left as it is, since a reflected flood truly comes from a server's port.
     """
     is_tcp = col("protocol").eq_missing(TCP)
-    is_reversed = is_tcp & (_tier("src_port") < _tier("dst_port")) & (not is_directed)
+    is_from_server = _tier("src_port") < _tier("dst_port")
+    is_reversed = is_tcp & is_from_server & (not is_directed)
 
     def either(usual: str, other: str) -> pl.Expr:
         return pl.when(is_reversed).then(other).otherwise(usual)
@@ -100,7 +101,7 @@ def _as_attacks(flows: pl.DataFrame, is_directed: bool) -> pl.DataFrame:
         needs_port=(has_ports | is_icmp).fill_null(True),
         source_port=pl.when(has_ports & (col("src_port") < 1 << 16)).then("src_port"),
         packets=col("fwd_packets").fill_null(1),
-        is_directed=pl.lit(is_directed),
+        may_be_answer=is_from_server | (not is_directed),
         is_proven=is_tcp & _shows_handshake().fill_null(False),
         is_anomaly=col("predicted") == ANOMALY,
         is_called_flood=col("predicted").str.contains(_FLOOD_NAMES),
