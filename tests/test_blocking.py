@@ -47,6 +47,22 @@ REFLECTED = [
         pytest.param(
             [*repeated(30), *map(reversed_row, repeated(12))], [SSH], {"VICTIM": 12}, id="answers"
         ),
+        pytest.param([*map(reversed_row, repeated(12))], [], {"EVIDENCE": 12}, id="only answers"),
+        pytest.param(
+            repeated(predicted="SYN flood", fwd_packets=3, bwd_packets=3, bwd_bytes=180),
+            [FLOOD],
+            {"FORGED": 5},
+            id="SYNs with data",
+        ),
+        pytest.param(
+            repeated(3, predicted="DoS", **LONE_SYN) + repeated(9, score=0, src_ip="10.0.0.7"),
+            [],
+            {"FORGED": 3, "ACQUITTED": 3},
+            id="false floods",
+        ),
+        pytest.param(
+            FORGED + repeated(999, score=0), [FLOOD], {"FORGED": 500}, id="busy and flooded"
+        ),
         pytest.param(SWEEP, [(ATTACKER, VICTIM, None, None, None)], {}, id="sweep"),
         pytest.param(FORGED, [FLOOD], {"FORGED": 500}, id="many sources"),
         pytest.param(FORGED + repeated(), [FLOOD, SSH], {"FORGED": 500}, id="and a real one"),
@@ -115,6 +131,8 @@ def test_evidence_counts_once_and_only_after_the_vote():
     assert chosen("verdicts.parquet", "verdicts.parquet")[0] == []
     others = (cast(name, repeated(score=0)) for name in "bc")
     assert chosen(cast("a", repeated()), *others) == ([], {})
+    early = cast("a", [row | {"start": -60} for row in repeated()])
+    assert chosen(early, "b.parquet", "c.parquet") == ([], {"ACQUITTED": 5})
     idsctl("report", alone, "verdicts.parquet", "--format", "nft", status=2)
 
 
@@ -131,6 +149,18 @@ def test_evidence_counts_once_and_only_after_the_vote():
 )
 def test_a_legacy_row_that_names_the_server_as_its_source_does_not_block_it(rows, withheld):
     assert chosen(cast("a", rows, profile=Profile.CIC_LEGACY)) == ([SSH], withheld)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "port", "client_ports", "as_recorded"),
+    [(17, 53, 50_000, reversed_row), (6, 8080, 5000, reversed_row), (6, 49152, 2000, dict)],
+)
+def test_a_server_with_many_clients_is_no_sweeper(protocol, port, client_ports, as_recorded):
+    rows = [
+        {"protocol": protocol, "src_port": client_ports + n, "dst_port": port} for n in range(20)
+    ]
+    legacy = cast("a", [*map(as_recorded, rows)], profile=Profile.CIC_LEGACY)
+    assert chosen(legacy) == ([], {"EVIDENCE": 20})
 
 
 def test_the_victim_of_cic_ddos2019_is_limited_and_never_blocked(data):

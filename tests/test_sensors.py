@@ -55,6 +55,11 @@ def test_the_example_joins_every_flow_that_three_skewed_sensors_share():
             ["0-50! 50-99 99-150", "0-70! 70-150", "0-30! 30-150"], "3/3 0/3", id="all do"
         ),
         pytest.param(["0-1 9-10! 19-20", "0-1 9-10!", "0-20"], "0/3 2/3 0/2", id="one misses"),
+        pytest.param(
+            ["0-1 99-99! 200-200", "0-201! 201-201 202-202", "0-1 99-99! 200-200"],
+            "1/3 3/3 0/3",
+            id="one blurs them",
+        ),
     ],
 )
 def test_flows_are_joined_by_their_times(scripts, expected):
@@ -69,6 +74,31 @@ def test_direction_does_not_matter_and_the_fullest_view_stands_for_the_flow():
     verdicts = verdicts_of(cast("a", [late, *others]), cast("b", [{}, *others[2:]]))
     assert verdicts.votes.tolist() == [2] + [1] * 6
     assert verdicts.dst_port[0] == 22
+
+
+def test_one_sensor_in_three_cannot_turn_a_flow_round():
+    liar = cast("a", [reversed_row({"fwd_packets": 99, "score": 0})])
+    (verdict,) = verdicts_of(liar, cast("b", [{}]), cast("c", [{}])).itertuples()
+    assert (verdict.src_ip, verdict.dst_port, verdict.fwd_packets) == ("203.0.113.9", 22, 99)
+
+
+def test_a_clock_that_is_too_far_off_is_named():
+    files = [
+        cast(name, [{"src_port": port, "start": ahead} for port in range(9)])
+        for name, ahead in (("a", 0), ("b", 1), ("c", 3601))
+    ]
+    (note,) = idsctl("vote", *files, "--json").json["notes"]
+    assert "clock of c seems 3,600.0 s ahead of that of b" in note
+
+
+def test_a_capture_and_three_sensors_logs_of_it_are_joined(data):
+    capture = data / "captures/traffic/desktop_mixed_protocols.pcap"
+    for number, source in enumerate([capture, *data.glob("logs/*desktop_mixed_protocols.csv")]):
+        idsctl("train", source, "--model", "baseline", "--no-context", "-o", "model")
+        idsctl("detect", source, "-m", "model", "--controller", number, "-o", f"d{number}")
+    verdicts = verdicts_of(".")
+    assert len(verdicts) == len(pd.read_parquet("d0"))
+    assert (verdicts.votes == 4).all()
 
 
 def test_a_legacy_meter_joins_in_although_it_numbers_no_icmp():
@@ -155,7 +185,8 @@ def test_a_member_whose_file_is_missing_or_broken_is_absent(toy):
             "detect", toy / "test.csv", "-m", toy / "model.joblib", "--controller", name, "-o", name
         )
     Path("c3").write_bytes(Path("c2").read_bytes()[:-100])
-    for third, status in (([], 0), (["c3"], 4)):
+    Path("empty").touch()
+    for third, status in (([], 0), (["c3"], 4), (["empty"], 4)):
         verdicts = verdicts_of("c1", "c2", *third, status=status)
         assert {tuple(each) for each in verdicts.absent} == {("c3",)}
     assert "c3 cast no vote at all" in idsctl("report", "verdicts.parquet").stdout

@@ -104,6 +104,20 @@ def test_in_an_address_plan_the_narrowest_block_wins_and_the_rest_enters_by_the_
     assert controllers_of("192.0.2.1") == ["lab"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "network,netmask,controller\n10.0.1.0,255.255.255.0,a # The office.\n10.0.2.0,/24,a",
+        "network,subnet,controller\noffice,10.0.1.0/24,a\nlab,10.0.2.0/24,a",
+        "subnet,prefix,range,controller\n10.0.1.0,24,10-99,a\n10.0.2.0,24,,a",
+    ],
+)
+def test_an_address_plan_reads_alike_however_it_is_kept(text):
+    nodes, site = partitioned(text)
+    assert nodes.address.tolist() == ["10.0.1.0/24", "10.0.2.0/24"]
+    assert site["controllers"]["names"] == ["a"]
+
+
 def test_blocks_agree_with_the_standard_library():
     draw = random.Random(0)
     hosts = [ip_address(draw.getrandbits(5) << draw.choice([0, 27, 123])) for _ in range(300)]
@@ -129,7 +143,12 @@ def test_blocks_agree_with_the_standard_library():
         (INVENTORY.replace("range", "reach"), "lacks the column range"),
         (INVENTORY.replace("yes", "").replace("east", ""), "no node is a controller"),
         (INVENTORY.replace("yes", "east"), "line 5: a second controller called east"),
-        (PLAN + "10.1.0.1/16,edge", "line 8: 10.1.0.0/16 is listed twice"),
+        (PLAN + "10.1.0.0/255.255.0.0,edge", "line 8: 10.1.0.0/16 is listed twice"),
+        (PLAN + "10.2.0.0/2,edge", "line 8: '10.2.0.0/2' is neither"),
+        (PLAN + "10.2.0.0/16,Edge", "line 8: Edge is written otherwise"),
+        (INVENTORY.replace("range", "range (km)"), "lacks the column range"),
+        (INVENTORY.replace("10.5", "1e200"), "line 3: the position is not in metres"),
+        ("ip,x,y,range,controller\n::2,10.75,59.91,20,x\n::3,10.8,59.99,20,", "degrees"),
         (PLAN + "10.2.0.0/33,edge", "line 8: '10.2.0.0/33' is neither"),
         (PLAN + "10.2.0.0/16,", "line 8: the block has no controller"),
         ("cidr,controller\n" + "".join(f"10.{n}.0.0/16,c{n}\n" for n in range(101)), "100 is the"),
@@ -211,14 +230,14 @@ def test_a_controller_that_learns_from_its_own_traffic_misses_the_others_attacks
 def test_a_federation_learns_every_attack_although_no_copy_sees_anothers_rows(
     two_halves, monkeypatch
 ):
-    met, learn = {}, Solo.round
+    met, learn = {}, Solo.step
 
     def watched(self, inputs, classes):
-        rows = next(self.batches)
+        rows = next(self._batches)
         met.setdefault(self, set()).update(classes[rows].tolist())
         return learn(self, inputs, classes)
 
-    monkeypatch.setattr(Solo, "round", watched)
+    monkeypatch.setattr(Solo, "step", watched)
     train("ocae", "flows.csv", "m", "--partition", "subnets.parquet", "--training", "federated")
     assert [*met.values()] == [{0, 1}, {0, 2}, {0, 1, 2}]  # The last is the pooled model.
     model = joblib.load("m")

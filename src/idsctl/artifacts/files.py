@@ -35,7 +35,9 @@ _ARCHIVES = {
 class InputFile:
     """One input. A file can be opened any number of times, a pipe once unless it is spooled."""
 
-    def __init__(self, argument: str | Path, is_in_directory: bool = False) -> None:
+    def __init__(
+        self, argument: str | Path, is_in_directory: bool = False, may_fail: bool = False
+    ) -> None:
         self.is_in_directory = is_in_directory
         piped = str(argument) == STDIN
         self.argument = str(argument)
@@ -52,8 +54,8 @@ class InputFile:
             raw.close()
 
         self.fault = self._look_inside()
-        """Why the file cannot be read. Only one from a directory gets this far with a fault."""
-        if self.fault and not is_in_directory:
+        """Why the file cannot be read. That is an error at once, unless it is allowed to fail."""
+        if self.fault and not (is_in_directory or may_fail):
             raise InputError(self.fault)
 
     @property
@@ -98,12 +100,14 @@ class InputFile:
         return next((table[magic] for magic in table if self.head.startswith(magic)), None)
 
 
-def open_inputs(arguments: list[str]) -> list[InputFile]:
+def open_inputs(arguments: list[str], may_fail: bool = False) -> list[InputFile]:
     """Open each argument. A directory stands for the files below it, in order of their names."""
     if arguments.count(STDIN) > 1:
         raise UsageError("standard input can be read only once")
     return [
-        InputFile(path, path != argument) for argument in arguments for path in _expand(argument)
+        InputFile(path, path != argument, may_fail)
+        for argument in arguments
+        for path in _expand(argument)
     ]
 
 

@@ -184,6 +184,8 @@ def find_artifact(file: InputFile) -> TableArtifact | None:
 
 
 def open_artifact(file: InputFile, kind: Kind) -> TableArtifact:
+    if file.fault:
+        raise DamageError(file.fault)
     artifact = find_artifact(file)
     if artifact is None:
         raise wrong_kind(file.name, Kind.MODEL if model_file.is_model(file) else None, kind)

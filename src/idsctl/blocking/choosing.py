@@ -8,40 +8,48 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from idsctl.blocking.evidence import PAIR, SERVICE, Evidence, pair_hash
+from idsctl.blocking.evidence import PAIR, SERVICE, Evidence
 from idsctl.blocking.policy import Address, Cuts, Policy, Reason, Rule, Withheld
 from idsctl.flows import addresses
 from idsctl.flows.addresses import Blocks, Network
 from idsctl.flows.protocols import ICMP, ICMPV6, TCP
 
-_SWEEP_SERVICES = 10
-_CROWD, _CROWD_SECONDS = 10, 60
+_SWEEP = 10
+"""Services."""
+_CROWD = 10
+"""Sources in a minute."""
 _HEAVY_PACKETS, _HEAVY_RATE = 1000, 100
-_LEAST_CONVICTED = 0.25
-"""Of the flows that a rule would have stopped. A busy service collects false alarms."""
+_COMMON_PORT = 0.1
+"""The share of a flood that a port must have, not to count as sprayed."""
 _UPKEEP = {ICMP: [3], ICMPV6: [1, 2, 133, 134, 135, 136, 137]}
 """Unreachable, too big, and neighbour discovery."""
 _MOST_LISTED = 1000
 
 _IS_OPEN = col("reason").is_null()
-_CASE = [*SERVICE, "source_port", "flows", "reason"]
+_NO_REASON = pl.lit(None, pl.String).alias("reason")
+_IS_OUTWEIGHED = col("acquitting") > col("votes")
+"""A busy service collects false alarms. Votes are counted, since flows may have failed to join."""
 
 
 def choose(evidence: Evidence, policy: Policy, controllers: Iterable[str], can_limit: bool) -> Cuts:
     """`controllers` are names or addresses."""
     protected = _addresses_among(controllers)
-    flows = _screened(evidence.convicted(), protected, policy.never_block)
-    flows = _with_floods(_withhold(flows, _is_answer(), Reason.VICTIM))
+    flows = _with_floods(_screened(evidence.convicted(), protected, policy.never_block))
 
-    limits = _limits(flows.filter(col("reason") == Reason.FORGED))
-    drops = _drops(flows.filter(_IS_OPEN), evidence.acquitted(flows), policy.evidence)
-    cases = _ranked(pl.concat([limits.select(_CASE), drops.select(_CASE)]))
-    cases = _withhold(cases, col("flows") < policy.evidence, Reason.EVIDENCE)
-    cases = _withhold(cases, col("attacker").is_null() & (not can_limit), Reason.NO_METER)
-    cases = _withhold(cases, _IS_OPEN.cum_sum() > policy.max_rules, Reason.CAP)
+    acquitted = evidence.acquitted(flows)
+    limits = _limits(flows.filter(col("reason") == Reason.FORGED), acquitted)
+    cases = pl.concat([limits, _drops(flows.filter(_IS_OPEN), acquitted)], how="diagonal")
+    doubts = {
+        Reason.EVIDENCE: col("flows") < policy.evidence,
+        Reason.ACQUITTED: _IS_OUTWEIGHED,
+        Reason.NO_METER: col("attacker").is_null() & (not can_limit),
+        Reason.CAP: _IS_OPEN.cum_sum() > policy.max_rules,
+    }
+    cases = _withhold(_ranked(cases).with_columns(_NO_REASON), doubts)
 
-    screened = _by_service(flows.filter(~_IS_OPEN), "reason").select(_CASE)
-    by_reason = _ranked(pl.concat([cases, screened])).partition_by("reason", as_dict=True)
+    screened = _counted(flows.filter(~_IS_OPEN), *SERVICE, "reason")
+    every = _ranked(pl.concat([cases, screened], how="diagonal"))
+    by_reason = every.partition_by("reason", as_dict=True)
     return Cuts(
         _rules(cases.filter(_IS_OPEN)),
         {each: _withheld(by_reason[each,]) for each in Reason if (each,) in by_reason},
@@ -62,11 +70,9 @@ def _screened(flows: pl.DataFrame, protected: list[Network], spared: list[Networ
         Reason.ANOMALY: col("is_anomaly"),
         Reason.NO_SERVICE: col("protocol").is_null() | col("needs_port") & col("port").is_null(),
         Reason.UPKEEP: pl.any_horizontal(is_upkeep),
+        Reason.VICTIM: _is_answer(),
     }
-    flows = flows.with_columns(reason=pl.lit(None, pl.String))
-    for reason, doubt in doubts.items():
-        flows = _withhold(flows, doubt, reason)
-    return flows
+    return _withhold(flows.with_columns(_NO_REASON), doubts)
 
 
 def _is_answer() -> pl.Expr:
@@ -79,7 +85,7 @@ def _with_floods(flows: pl.DataFrame) -> pl.DataFrame:
     """Flows that prove nothing of their source are withheld if called a flood, or like one."""
     is_doubtful, target = _IS_OPEN & ~col("is_proven"), ["victim", "protocol"]
     sources = col("attacker").filter(is_doubtful).n_unique()
-    is_crowd = sources.over(*target, col("start") // _CROWD_SECONDS) >= _CROWD
+    is_crowd = sources.over(*target, "minute") >= _CROWD
 
     packets = col("packets").filter(is_doubtful).sum()
     seconds = col("end").filter(is_doubtful).max() - col("start").filter(is_doubtful).min()
@@ -88,54 +94,67 @@ def _with_floods(flows: pl.DataFrame) -> pl.DataFrame:
     is_heavy = is_heavy.over(*PAIR, "protocol", pl.when(col("protocol") == TCP).then("port"))
 
     flows = flows.with_columns(sign=is_doubtful & (col("is_called_flood") | is_crowd | is_heavy))
-    return _withhold(flows, is_doubtful & col("sign").any().over(*PAIR, "protocol"), Reason.FORGED)
+    is_flood = is_doubtful & col("sign").any().over(*PAIR, "protocol")
+    return _withhold(flows, {Reason.FORGED: is_flood})
 
 
-def _limits(floods: pl.DataFrame) -> pl.DataFrame:
+def _limits(floods: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
     """One for each flooded service. If ports are sprayed, one for the port that the flood comes
     from, as a reflected one does, or else for the whole protocol."""
-    target = ["victim", "protocol"]
+    target = ["target", "protocol"]
 
     def is_common(port: str) -> pl.Expr:
-        return _SWEEP_SERVICES * pl.len().over(*target, port) > pl.len().over(target)
+        return pl.len().over(*target, port) > _COMMON_PORT * pl.len().over(target)
 
     is_aimed = is_common("port")
     # A few strays beside an aimed flood are no reason to limit all of the victim's services.
     is_aimed |= (~is_aimed).sum().over(target) * 2 < pl.len().over(target)
     narrowed = floods.with_columns(
+        attacker=pl.lit(None, pl.String),
         port=pl.when(is_aimed).then("port"),
         source_port=pl.when(~is_aimed & is_common("source_port")).then("source_port"),
     )
-    limits = narrowed.group_by(*target, "port", "source_port").agg(flows=pl.len())
-    return limits.with_columns(attacker=pl.lit(None, pl.String), reason=pl.lit(None, pl.String))
+    keys = [*SERVICE, "source_port", "target"]
+    by_minute = _counted(narrowed, *keys, "minute")
+    aimed, sprayed = by_minute.drop_nulls("port"), by_minute.filter(col("port").is_null())
+    meanwhile = [
+        _beside(aimed, acquitted, *target, "minute", "port"),
+        _beside(sprayed, acquitted, *target, "minute"),
+    ]
+    return pl.concat(meanwhile).group_by(keys).agg(pl.sum("flows", "votes", "acquitting"))
 
 
-def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame, least: int) -> pl.DataFrame:
-    """One for each service, or for the pair of hosts if many were swept."""
-    services = _by_service(flows).with_columns(pair_hash(), reason=pl.lit(None, pl.String))
+def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
+    """One for each service, or for the pair of hosts if many were swept.
 
-    def weighed(cases: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-        cases = cases.join(
-            acquitted.group_by(keys).agg(pl.sum("acquitted")), keys, "left", nulls_equal=True
-        )
-        is_rare = col("flows") < _LEAST_CONVICTED * (col("flows") + col("acquitted").fill_null(0))
-        return _withhold(cases, is_rare & (col("flows") >= least), Reason.ACQUITTED)
-
-    swept = services.filter(pl.len().over(PAIR) >= _SWEEP_SERVICES)
-    pairs = swept.group_by(*PAIR, "pair", "reason").agg(pl.sum("flows"))
-    pairs = weighed(pairs, ["pair"]).filter(_IS_OPEN)
-    rest = weighed(services.join(pairs, PAIR, "anti"), ["pair", "protocol", "port"])
-    return pl.concat([rest, pairs], how="diagonal")
+    Answers to many clients look like a sweep, so only flows that could be probes make one.
+    """
+    hosts = ["origin", "target"]
+    probed = _counted(flows.filter("is_probe"), *SERVICE).filter(pl.len().over(PAIR) >= _SWEEP)
+    pairs = _counted(flows.join(probed, PAIR, "semi"), *PAIR, *hosts)
+    pairs = _beside(pairs, acquitted, *hosts).filter(~_IS_OUTWEIGHED)
+    services = _counted(flows.join(pairs, PAIR, "anti"), *SERVICE, *hosts)
+    services = _beside(services, acquitted, *hosts, "protocol", "port")
+    return pl.concat([services, pairs], how="diagonal")
 
 
-def _by_service(flows: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    counted = flows.group_by(*SERVICE, *keys).agg(flows=pl.len())
-    return counted.with_columns(source_port=pl.lit(None, pl.Int64))
+def _counted(flows: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    return flows.group_by(keys).agg(pl.sum("votes"), flows=pl.len())
 
 
-def _withhold(cases: pl.DataFrame, doubt: pl.Expr, reason: Reason) -> pl.DataFrame:
+def _beside(cases: pl.DataFrame, acquitted: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """Add the votes on acquitted flows that are alike in these."""
+    alike = acquitted.group_by(keys).agg(pl.sum("acquitting"))
+    joined = cases.join(alike, keys, "left", nulls_equal=True)
+    return joined.with_columns(col("acquitting").fill_null(0))
+
+
+def _withhold(cases: pl.DataFrame, doubts: dict[Reason, pl.Expr]) -> pl.DataFrame:
     """The first reason that applies is the one that is given."""
-    return cases.with_columns(col("reason").fill_null(pl.when(doubt).then(pl.lit(reason.value))))
+    for reason, doubt in doubts.items():
+        given = pl.when(doubt).then(pl.lit(reason.value))
+        cases = cases.with_columns(col("reason").fill_null(given))
+    return cases
 
 
 def _ranked(cases: pl.DataFrame) -> pl.DataFrame:
@@ -153,7 +172,9 @@ def _rules(cases: pl.DataFrame) -> list[Rule]:
         return Rule(**case | ends)
 
     rules = []
-    for case in cases.drop("reason").drop_nulls("victim").iter_rows(named=True):
+    for case in (
+        cases.select(*SERVICE, "source_port", "flows").drop_nulls("victim").iter_rows(named=True)
+    ):
         with suppress(ValueError):  # Then it was withheld, and is only counted.
             rules.append(rule(case))
     return rules

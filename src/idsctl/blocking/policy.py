@@ -45,7 +45,7 @@ class Reason(StrEnum):
     NO_SERVICE = "the protocol or the port is not known"
     UPKEEP = "the network needs these ICMP messages"
     VICTIM = "the source seems to be the victim, answering"
-    FORGED = "part of a flood, whose sources may be forged"
+    FORGED = "a flood is not blocked by source, since that may be forged"
     EVIDENCE = "fewer flows than --evidence"
     ACQUITTED = "most such flows were acquitted"
     NO_METER = "OpenFlow needs --meter to limit a rate"

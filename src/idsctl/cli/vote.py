@@ -42,7 +42,7 @@ def vote(
     from idsctl.reports import text
 
     with Run(quiet, json, jobs) as run:
-        files, procedure = open_inputs(inputs), Procedure(rule, quorum, skew)
+        files, procedure = open_inputs(inputs, may_fail=True), Procedure(rule, quorum, skew)
         target = run.output(output or named_after(inputs[0], "verdicts.parquet"), files)
         poll = Poll.of(files, procedure, run.jobs, run.progress)
 

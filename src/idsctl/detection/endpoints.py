@@ -3,14 +3,16 @@
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from idsctl.arrays import Array, is_number, marks_of, mix
 from idsctl.flows.columns import has_addresses
 from idsctl.flows.origin import Profile
-from idsctl.flows.protocols import TCP, UDP
+from idsctl.flows.protocols import TCP, UDP, WITH_PORTS
 from idsctl.flows.timing import end_times
 
 _ENDS = {"src_ip": "src_port", "dst_ip": "dst_port"}
+_OPPOSITES = {"src": "dst", "dst": "src", "fwd": "bwd", "bwd": "fwd"}
 
 
 def numbers_in(flows: pa.RecordBatch, name: str) -> Array:
@@ -41,11 +43,33 @@ def keys(flows: pa.RecordBatch, profile: Profile | None) -> Array:
     if not (has_addresses(flows.schema) and has_times(flows.schema)):
         return mix(ids)
     protocols = numbers_in(flows, "protocol")
-    # The legacy profile has neither numbers nor ports for any but TCP and UDP.
-    is_told = np.isin(protocols, [TCP, UDP]) if profile == Profile.CIC_LEGACY else True
+    # The legacy profile has no number for any but TCP and UDP.
+    if profile == Profile.CIC_LEGACY:
+        protocols = np.where(np.isin(protocols, [TCP, UDP]), protocols, 0)
+    has_ports = np.isin(protocols, [*WITH_PORTS, -1])  # Sensors differ on ICMP's types.
     source, destination = (
-        mix(pl.Series(flows[address]).hash().to_numpy(), numbers_in(flows, port) * is_told)
+        mix(pl.Series(flows[address]).hash().to_numpy(), numbers_in(flows, port) * has_ports)
         for address, port in _ENDS.items()
     )
     is_known = np.all([marks_of(flows[name].is_valid()) for name in ("start", *_ENDS)], axis=0)
-    return mix(np.where(is_known, source + destination, ids), protocols * is_told * is_known)
+    return mix(np.where(is_known, source + destination, ids), protocols * is_known)
+
+
+def ascends(flows: pa.RecordBatch) -> Array:
+    """Tell a flow's two directions apart, by whether its source's address sorts first."""
+    if not has_addresses(flows.schema):
+        return np.zeros(len(flows), bool)
+    return marks_of(pc.less(*(flows[end] for end in _ENDS)))
+
+
+def turned(flows: pa.RecordBatch, marks: Array) -> pa.RecordBatch:
+    """Swap the source and the destination of the marked flows."""
+
+    def column(name: str) -> pa.Array:
+        opposite = _OPPOSITES.get(name[:3], "") + name[3:]
+        is_paired = opposite in flows.column_names
+        return pc.if_else(marks, flows[opposite], flows[name]) if is_paired else flows[name]
+
+    return (
+        pa.record_batch([*map(column, flows.column_names)], flows.schema) if marks.any() else flows
+    )

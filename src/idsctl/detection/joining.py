@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import distinct, marks_of, run_starts
+from idsctl.arrays import distinct, marks_of, run_lengths, run_starts
 from idsctl.artifacts.buckets import MOST_BUCKETS, Buckets, Piece, deal, gather
 from idsctl.artifacts.spool import Spool
 from idsctl.artifacts.tables import BATCH_ROWS
 from idsctl.detection import endpoints, matching
+from idsctl.detection.clocks import clock_notes
 from idsctl.detection.matching import Sightings
-from idsctl.detection.namesakes import Namesakes, Twins
+from idsctl.detection.namesakes import PLACE, Namesakes, Twins
 from idsctl.detection.procedure import Procedure, Voters
 from idsctl.detection.scoring import JUDGEMENT, identity_of
 from idsctl.detection.voting import Election, sureness, verdict_schema
@@ -26,7 +27,7 @@ from idsctl.parallel import ordered_map
 from idsctl.progress import Progress
 
 BUCKET_ROWS = 1 << 18
-_KEY, _PLACE = pa.field("key", pa.int64()), pa.field("place", pa.int64())
+_KEY = pa.field("key", pa.int64())
 
 
 class Ballots(NamedTuple):
@@ -42,6 +43,7 @@ class Join:
     def __init__(
         self, schema: pa.Schema, voters: Voters, procedure: Procedure, jobs: int, progress: Progress
     ) -> None:
+        self.notes: list[str] = []
         self._schema = schema
         self._profile = voters.profile
         self._election = Election(voters, procedure)
@@ -82,7 +84,7 @@ class Join:
             for batch in file.batches:
                 columns = [_column(batch, field) for field in self._schema]
                 places = self._rows + np.arange(len(batch))
-                waiting.append(pa.record_batch([*columns, places], self._schema.append(_PLACE)))
+                waiting.append(pa.record_batch([*columns, places], self._schema.append(PLACE)))
                 self._rows += len(batch)
                 if sum(map(len, waiting)) >= BUCKET_ROWS:
                     yield waiting
@@ -92,8 +94,13 @@ class Join:
             yield waiting
 
     def _vote(self, pieces: list[Piece]) -> tuple[list[Piece], Twins]:
-        detections = gather(pieces, self._schema.append(_PLACE).append(_KEY))
-        plain, tangled = matching.separate(self._sightings(detections))
+        detections = gather(pieces, self._schema.append(PLACE).append(_KEY))
+        seen = self._sightings(detections)
+        if pieces[0].bucket == 0:  # A fair sample.
+            self.notes += clock_notes(
+                seen, detections[_KEY.name].to_numpy(), detections["controller"]
+            )
+        plain, tangled = matching.separate(seen)
         matches = [matching.match_plain(plain)]
         if len(once := self._namesakes.without_copies(tangled, detections)) < len(tangled):
             plain, tangled = matching.separate(once)
@@ -101,14 +108,17 @@ class Join:
         flows, ballots = np.hstack([*matches, matching.match_tangled(tangled, self._skew)])
 
         starts = run_starts(flows)
+        ascends = endpoints.ascends(detections)
+        agreeing = np.add.reduceat((ascends[ballots] == ascends[flows]).astype(int), starts)
+        is_outvoted = 2 * agreeing < run_lengths(flows)
         verdicts = self._election.decide(
-            identity_of(detections).take(flows[starts]),
+            endpoints.turned(identity_of(detections).take(flows[starts]), is_outvoted),
             detections.select(JUDGEMENT.names).take(ballots),
             starts,
         )
-        places = np.minimum.reduceat(detections[_PLACE.name].to_numpy()[ballots], starts)
+        places = np.minimum.reduceat(detections[PLACE.name].to_numpy()[ballots], starts)
         width = max(BUCKET_ROWS, self._rows // MOST_BUCKETS + 1)
-        dealt = deal(verdicts.append_column(_PLACE, pa.array(places)), places // width)
+        dealt = deal(verdicts.append_column(PLACE, pa.array(places)), places // width)
         return dealt, self._namesakes.twins(tangled, detections, self._skew)
 
     def _sightings(self, detections: pa.RecordBatch) -> Sightings:
@@ -117,7 +127,7 @@ class Join:
         fwd, bwd = (endpoints.numbers_in(detections, f"{way}_packets") for way in ("fwd", "bwd"))
         return Sightings(
             row=np.arange(len(detections)),
-            key=matching.chains(detections[_KEY.name].to_numpy(), starts, ends, self._skew),
+            chain=matching.chains(detections[_KEY.name].to_numpy(), starts, ends, self._skew),
             start=starts,
             end=ends,
             flow_id=detections["flow_id"].to_numpy(),
@@ -127,10 +137,10 @@ class Join:
         )
 
     def _in_order(self, pieces: list[Piece]) -> list[pa.RecordBatch]:
-        verdicts = gather(pieces, verdict_schema(self._schema).append(_PLACE))
-        order = np.argsort(verdicts[_PLACE.name].to_numpy(), kind="stable")
+        verdicts = gather(pieces, verdict_schema(self._schema).append(PLACE))
+        order = np.argsort(verdicts[PLACE.name].to_numpy(), kind="stable")
         batches = np.split(order, range(BATCH_ROWS, len(order), BATCH_ROWS))
-        return [*map(verdicts.drop_columns([_PLACE.name]).take, batches)]
+        return [*map(verdicts.drop_columns([PLACE.name]).take, batches)]
 
 
 def _column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:

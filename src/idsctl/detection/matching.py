@@ -4,8 +4,8 @@ Detections with the same endpoints whose times touch form a chain. Nearly always
 from each voter, and is one flow. In a tangled one, some voter has several: ports were used again,
 or a connection was cut in pieces. There the middle voter's cut is taken, and the others fit to it.
 
-A place in time among one key's detections is written as a complex number, since numpy orders those
-by the real part and then by the imaginary.
+A chain and a time in it are written as one complex number, since numpy orders those by the real
+part and then by the imaginary.
 """
 
 from dataclasses import dataclass, fields
@@ -24,8 +24,7 @@ class Sightings:
     """Detections, as much of them as matching needs. Times are in microseconds."""
 
     row: Array
-    key: Array
-    """Equal for the same endpoints. After `chained`, the number of the chain."""
+    chain: Array
     start: Array
     end: Array
     flow_id: Array
@@ -62,19 +61,19 @@ def chains(keys: Array, starts: Array, ends: Array, skew: int) -> Array:
 
 def separate(seen: Sightings) -> tuple[Sightings, Sightings]:
     """Return the plain chains, by voter, and the tangled ones, by voter and then by time."""
-    seats = seen.key << 32 | seen.voter
+    seats = seen.chain << 32 | seen.voter
     order = np.argsort(seats)
-    is_tangled = np.zeros(seen.key.max(initial=0) + 1, bool)
-    is_tangled[seen.key[order[1:][np.diff(seats[order]) == 0]]] = True
-    tangled = seen[np.flatnonzero(is_tangled[seen.key])]
-    by_time = np.lexsort((tangled.flow_id, tangled.start, tangled.voter, tangled.key))
-    return seen[order[~is_tangled[seen.key[order]]]], tangled[by_time]
+    is_tangled = np.zeros(seen.chain.max(initial=0) + 1, bool)
+    is_tangled[seen.chain[order[1:][np.diff(seats[order]) == 0]]] = True
+    tangled = seen[np.flatnonzero(is_tangled[seen.chain])]
+    by_time = np.lexsort((tangled.flow_id, tangled.start, tangled.voter, tangled.chain))
+    return seen[order[~is_tangled[seen.chain[order]]]], tangled[by_time]
 
 
 def match_plain(seen: Sightings) -> Matches:
-    """The sensor that saw the most packets stands for the flow, since it saw best who began it."""
-    leads = best_of_each(seen.key, seen.packets)
-    return Matches(np.repeat(seen.row[leads], run_lengths(seen.key)), seen.row)
+    """The sensor that saw the most packets stands for the flow."""
+    leads = best_of_each(seen.chain, seen.packets)
+    return Matches(np.repeat(seen.row[leads], run_lengths(seen.chain)), seen.row)
 
 
 def match_tangled(seen: Sightings, skew: int) -> Matches:
@@ -90,7 +89,7 @@ def match_tangled(seen: Sightings, skew: int) -> Matches:
             found = np.where(surer == _NONE, found, surer)
         homes[own] = np.where(found == _NONE, own, found)
         flows = np.append(flows, own[found == _NONE])
-        flows = flows[np.lexsort((seen.start[flows], seen.key[flows]))]
+        flows = flows[np.lexsort((seen.start[flows], seen.chain[flows]))]
 
     pairs = [np.array([homes, np.arange(len(seen))])]
     for own in voices:
@@ -103,12 +102,13 @@ def match_tangled(seen: Sightings, skew: int) -> Matches:
 
 
 def _turns(seen: Sightings) -> Array:
-    """Number each chain's voters from 0, which is the one with the median count of flows."""
-    seats = seen.key << 32 | seen.voter
-    sizes, chain = run_lengths(seats), seen.key[run_starts(seats)]
+    """Number each chain's voters from 0, which has the median count of flows, then of time."""
+    seats = seen.chain << 32 | seen.voter
+    sizes, chain = run_lengths(seats), seen.chain[run_starts(seats)]
     voters = np.repeat(run_lengths(chain), run_lengths(chain))
+    times = np.add.reduceat(seen.end - seen.start, run_starts(seats))
     turns = np.empty(len(sizes), int)
-    turns[np.lexsort((sizes, chain))] = (_places_in_runs(chain) - (voters - 1) // 2) % voters
+    turns[np.lexsort((times, sizes, chain))] = (_places_in_runs(chain) - (voters - 1) // 2) % voters
     return np.repeat(turns, sizes)
 
 
@@ -116,8 +116,8 @@ def _nearest(seen: Sightings, among: Array, own: Array, skew: int) -> Array:
     """For each of `own`, whichever of the two around its middle overlaps it more."""
     if not len(among):
         return np.full(len(own), _NONE)
-    middles = seen.key[own] + 0.5j * (seen.start[own] + seen.end[own])
-    after = np.searchsorted(seen.key[among] + 1j * seen.start[among], middles, "right")
+    middles = seen.chain[own] + 0.5j * (seen.start[own] + seen.end[own])
+    after = np.searchsorted(seen.chain[among] + 1j * seen.start[among], middles, "right")
     around = among[np.clip([after - 1, after], 0, len(among) - 1)]
     overlaps = _overlap(seen, around, own)
     nearest = np.where(overlaps[1] > overlaps[0], around[1], around[0])
@@ -128,12 +128,12 @@ def _in_step(seen: Sightings, leading: Array, own: Array, skew: int) -> Array:
     """Where two voters have equally many flows, the nth is the nth, even if a skewed clock puts
     another nearer."""
     first, end = (
-        np.searchsorted(seen.key[leading], seen.key[own], side) for side in ("left", "right")
+        np.searchsorted(seen.chain[leading], seen.chain[own], side) for side in ("left", "right")
     )
-    nth = leading[np.minimum(first + _places_in_runs(seen.key[own]), end - 1)]
-    counts = run_lengths(seen.key[own])
+    nth = leading[np.minimum(first + _places_in_runs(seen.chain[own]), end - 1)]
+    counts = run_lengths(seen.chain[own])
     fits = (end - first == np.repeat(counts, counts)) & (_overlap(seen, nth, own) >= -skew)
-    return np.where(np.isin(seen.key[own], seen.key[own[~fits]]), _NONE, nth)
+    return np.where(np.isin(seen.chain[own], seen.chain[own[~fits]]), _NONE, nth)
 
 
 def _with_same_id(seen: Sightings, among: Array, own: Array) -> Array:
@@ -146,7 +146,7 @@ def _overlap(seen: Sightings, one: Array, other: Array) -> Array:
     """The time that two share. If negative, it is the gap between them."""
     end, start = np.minimum(seen.end[one], seen.end[other]), seen.start[one]
     shared = end - np.maximum(start, seen.start[other])
-    return np.where(seen.key[one] == seen.key[other], shared, -np.inf)
+    return np.where(seen.chain[one] == seen.chain[other], shared, -np.inf)
 
 
 def _places_in_runs(values: Array) -> Array:

@@ -9,6 +9,8 @@ from idsctl.arrays import Array, best_of_each, marks_of
 from idsctl.detection.matching import Sightings
 from idsctl.errors import InputError
 
+PLACE = pa.field("place", pa.int64())
+"""Counts rows through all the files."""
 _TWINS_BY_CHANCE = 0.05
 """The share of a file's flows that another file of the same voter may seem to have seen too."""
 
@@ -24,7 +26,7 @@ class Namesakes:
         self._ends = [0]
 
     def list_file(self, name: str, end: int) -> None:
-        """`end` is the place after its last row. A place counts rows through all the files."""
+        """`end` is the place after its last row."""
         self._names.append(name)
         self._ends.append(end)
 
@@ -44,7 +46,7 @@ class Namesakes:
     def twins(self, seen: Sightings, detections: pa.RecordBatch, skew: int) -> Twins:
         """Count the flows that one name has seen in two files, as two sensors would."""
         files = self._files_of(detections, seen.row)
-        is_alike = (np.diff([seen.key, seen.voter, seen.packets]) == 0).all(axis=0)
+        is_alike = (np.diff([seen.chain, seen.voter, seen.packets]) == 0).all(axis=0)
         twins = np.flatnonzero(is_alike & (np.diff(seen.start) <= skew) & (np.diff(files) != 0))
         pairs = np.sort([files[twins], files[twins + 1]], axis=0).tolist()
         voters = detections["controller"].take(seen.row[twins]).to_pylist()
@@ -57,7 +59,7 @@ class Namesakes:
                 raise self._refusal(one, other, voter)
 
     def _files_of(self, detections: pa.RecordBatch, rows: Array) -> Array:
-        places = detections["place"].to_numpy()[rows]
+        places = detections[PLACE.name].to_numpy()[rows]
         files: Array = np.searchsorted(self._ends, places, "right") - 1
         return files
 

@@ -50,16 +50,20 @@ class Poll:
         cls, files: list[InputFile], procedure: Procedure, jobs: int, progress: Progress
     ) -> "Poll":
         """One sensor's broken file does not stop the others from voting."""
-        artifacts, damage = [], []
+        artifacts, refusals = [], []
         for file in files:
             try:
                 artifacts.append(open_artifact(file, Kind.DETECTIONS))
-            except DamageError as error:
-                damage.append(error)
+            except InputError as error:
+                if not (file.is_in_directory or isinstance(error, DamageError)):
+                    raise
+                refusals.append(error)
         if not artifacts:
-            raise damage[0]
+            raise refusals[0]
         poll = cls(artifacts, procedure, jobs, progress)
-        poll.totals.damage += (f"{error}; it was passed over" for error in damage)
+        for refusal in refusals:
+            account = poll.totals.damage if isinstance(refusal, DamageError) else poll.totals.notes
+            account.append(f"{refusal}; it was passed over")
         return poll
 
     def verdicts(self) -> Iterator[pa.RecordBatch]:
@@ -83,17 +87,18 @@ class Poll:
             return map(vote, self._read(first))
         if not others and _is_as_written(first):
             return ordered_map(vote, whole_flows(self._read(first)), self._jobs - 1)
+        return self._joined()
+
+    def _joined(self) -> Iterator[pa.RecordBatch]:
         from idsctl.detection.joining import Ballots, Join  # Polars is slow to import.
 
+        files = [
+            Ballots(each.name, _ROWS_OF_A_STREAM if each.is_stream else each.rows, self._read(each))
+            for each in self._artifacts
+        ]
         join = Join(self._detections, self.voters, self._procedure, self._jobs, self._progress)
-        return join.verdicts(
-            [
-                Ballots(
-                    each.name, _ROWS_OF_A_STREAM if each.is_stream else each.rows, self._read(each)
-                )
-                for each in self._artifacts
-            ]
-        )
+        yield from join.verdicts(files)
+        self.totals.notes += join.notes
 
     def _read(self, artifact: TableArtifact) -> Iterator[pa.RecordBatch]:
         first_flow = None

@@ -79,25 +79,25 @@ class Trainer:
         network.train().to(device=self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         epochs = math.ceil(share * self._task.settings.epochs)
         steps = int(np.clip(self.training_rows // BATCH_ROWS, *_EPOCH_STEPS))
-        practice = self._practice(network, rate)
-        rounds, kept = steps // practice.steps_per_round, _AVERAGING**practice.steps_per_round
-        average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(kept))
+        batches, parties = self._party(np.arange(self.training_rows)).batches(), self._federation()
+        practice = Federation(network, rate, parties) if parties else Solo(network, rate, batches)
+        average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(_AVERAGING))
         average.to(self.device)  # On a GPU, this packs the weights of a copied LSTM together again.
         averaged: Trained = average.module  # type: ignore[assignment]
-        batches, curve = practice.batches, Curve(stage, [])
+        curve = Curve(stage, [])
 
         best, best_epoch = averaged, 0
         for epoch in range(epochs):
             self._task.progress(stage, epoch, epochs)
             total = torch.zeros((), device=self.device)
-            for _ in range(rounds):
-                total += practice.round(inputs, classes)
+            for _ in range(steps):
+                total += practice.step(inputs, classes)
                 average.update_parameters(network)
             # Averaged weights have batch statistics of their own, unlike those of any one step.
             update_bn((inputs[rows] for rows in islice(batches, _STATISTICS_STEPS)), average)
 
             lowest = min(curve.held_out, default=math.inf)
-            curve.training.append(total.item() / rounds)
+            curve.training.append(total.item() / steps)
             curve.held_out.append(latest := self._held_out_loss(averaged.eval(), inputs))
             if not stops_early:
                 continue
@@ -129,16 +129,16 @@ class Trainer:
         stored = Network(self._scales, width - len(self._scales), graph, explainer)
         return Fitted(stored, replace(history or History(), curves=self._curves))
 
-    def _practice(self, network: Learner, rate: float) -> Solo | Federation:
-        def party(rows: Array) -> Party:
-            chances = None if self._chances is None else self._chances[rows]
-            return Party(torch.from_numpy(rows).to(self.device), chances)
+    def _party(self, rows: Array) -> Party:
+        chances = None if self._chances is None else self._chances[rows]
+        return Party(torch.from_numpy(rows).to(self.device), chances)
 
+    def _federation(self) -> list[Party]:
+        """Each controller's own rows, if there is to be one. Batch norm needs two."""
         if (ends := self._task.training.ends) is None:
-            return Solo(network, rate, party(np.arange(self.training_rows)))
+            return []
         owned = (np.flatnonzero((ends == each).any(axis=1)) for each in np.unique(ends))
-        # Batch norm cannot learn from a lone row.
-        return Federation(network, rate, [party(rows) for rows in owned if len(rows) > 1])
+        return [self._party(rows) for rows in owned if len(rows) > 1]
 
     def _held_out_loss(self, network: Learner, inputs: Tensor) -> float:
         def losses(rows: Tensor) -> Tensor:

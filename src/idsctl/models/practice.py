@@ -9,8 +9,6 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 BATCH_ROWS = 256
-_LOCAL_STEPS = 4
-"""Between two exchanges of weights. With more, copies that see unlike traffic drift apart."""
 
 
 class Learner(nn.Module):
@@ -42,19 +40,17 @@ class Party(NamedTuple):
 
 
 class Solo:
-    steps_per_round = 1
-
-    def __init__(self, network: Learner, rate: float, party: Party) -> None:
+    def __init__(self, network: Learner, rate: float, batches: Iterator[Tensor]) -> None:
         self.network = network
-        self.batches = party.batches()
+        self._batches = batches
         self._optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
         self._schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(
             self._optimiser, factor=0.5, patience=1
         )
 
-    def round(self, inputs: Tensor, classes: Tensor) -> Tensor:
-        """Learn a little, and return the loss."""
-        rows = next(self.batches)
+    def step(self, inputs: Tensor, classes: Tensor) -> Tensor:
+        """Learn from one batch, and return the loss."""
+        rows = next(self._batches)
         self._optimiser.zero_grad()
         loss = self.network.loss(inputs[rows], classes[rows])
         loss.backward()
@@ -68,37 +64,27 @@ class Solo:
 
 class Federation:
     """Federated averaging (McMahan and others, 2017). Each party trains a copy on its own rows;
-    the copies' weights are then averaged, in proportion to those rows, and handed back."""
+    the copies' weights are then averaged, in proportion to those rows, and handed back.
 
-    steps_per_round = _LOCAL_STEPS
+    That is done after every step. With more between, copies that see unlike traffic drift apart.
+    """
 
     def __init__(self, network: Learner, rate: float, parties: list[Party]) -> None:
-        self._copies = [Solo(copy.deepcopy(network), rate, party) for party in parties]
+        self._copies = [Solo(copy.deepcopy(network), rate, party.batches()) for party in parties]
         sizes = torch.tensor([len(party.rows) for party in parties], device=parties[0].rows.device)
         self._shares = sizes / sizes.sum()
-        every = (_weights(each) for each in (network, *(it.network for it in self._copies)))
-        self._weights = list(zip(*every, strict=True))
-        self.batches = self._in_turn()
+        networks = network, *(each.network for each in self._copies)
+        self._weights = list(zip(*(each.parameters() for each in networks), strict=True))
 
-    def round(self, inputs: Tensor, classes: Tensor) -> Tensor:
-        losses = [
-            torch.stack([each.round(inputs, classes) for _ in range(_LOCAL_STEPS)]).mean()
-            for each in self._copies
-        ]
-        for shared, *own in self._weights:
-            shared.copy_(torch.stack(own, dim=-1) @ self._shares)
-            for each in own:
-                each.copy_(shared)
-        return torch.stack(losses) @ self._shares
+    def step(self, inputs: Tensor, classes: Tensor) -> Tensor:
+        losses = torch.stack([each.step(inputs, classes) for each in self._copies])
+        with torch.no_grad():
+            for shared, *own in self._weights:
+                shared.copy_(torch.stack(own, dim=-1) @ self._shares)
+                for each in own:
+                    each.copy_(shared)
+        return losses @ self._shares
 
     def slow_down_unless_better(self, held_out_loss: float) -> None:
         for each in self._copies:
             each.slow_down_unless_better(held_out_loss)
-
-    def _in_turn(self) -> Iterator[Tensor]:
-        while True:
-            yield next(self._copies[int(self._shares.multinomial(1))].batches)
-
-
-def _weights(network: nn.Module) -> list[Tensor]:
-    return [weights.detach() for weights in network.parameters()]

@@ -1,5 +1,6 @@
 """A table that a person keeps, read whole. Unlike in a log, any bad row in it is an error."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -15,6 +16,7 @@ from idsctl.inputs.tables.source import open_cells
 from idsctl.inputs.tables.values import first_marked, to_numbers, without_placeholders
 
 _COMMENTS = r'\s*"?#.*'
+_UNITS = re.compile(r"_(m|metres|meters|deg|degrees|j|joules|wh|mah|%|percent)$")
 
 
 class Sheet:
@@ -40,7 +42,7 @@ class Sheet:
             for _, places, fault in rows.omissions:
                 if fault:
                     raise self._error(places[0], fault)
-            pieces.append([without_placeholders(rows.columns[at]) for at in every])
+            pieces.append([_tidy(rows.columns[at]) for at in every])
             self._places = np.append(self._places, rows.places)
             if len(self) > most_rows:
                 raise InputError(f"{self.name}: has over {most_rows:,} rows, which is the most")
@@ -65,14 +67,17 @@ class Sheet:
         return self.as_numbers(self.text(names), next(iter(names)))
 
     def as_numbers(self, cells: pa.Array, name: str) -> Array:
-        numbers, bad = to_numbers(cells, self._cells.decimal_comma)
+        numbers, bad = to_numbers(pc.utf8_rtrim(cells, " %"), self._cells.decimal_comma)
         values: Array = numbers.to_numpy(zero_copy_only=False, writable=True)
         is_bad = np.isinf(values) | (False if bad is None else bad)
         self.refuse(is_bad, f"{name} is '{{}}', which is not a number", cells)
         return values
 
     def says(self, names: Collection[str], words: Collection[str]) -> Array:
-        return marks_of(pc.is_in(pc.utf8_lower(self.text(names)), pa.array([*words])))
+        """Mark the rows that have one of the words in any of the columns."""
+        found = (pc.is_in(pc.utf8_lower(self.text([name])), pa.array([*words])) for name in names)
+        marks: Array = np.logical_or.reduce([*map(marks_of, found)])
+        return marks
 
     def refuse(self, faulty: Array, fault: str, cells: pa.Array | None = None) -> None:
         """Fail at the first marked row, if there is one. Its cell fills the braces in `fault`."""
@@ -84,7 +89,10 @@ class Sheet:
         return InputError(f"{self.name}, {self._cells.place_name} {place}: {fault}")
 
 
+def _tidy(cells: pa.Array) -> pa.Array:
+    return without_placeholders(pc.replace_substring_regex(cells.cast(pa.string()), r"\s#.*", ""))
+
+
 def _without_unit(name: str) -> str:
-    """`Range (m)` and `range_m` are both `range`."""
-    key = name_key(name.lstrip("#").partition("(")[0].partition("[")[0])
-    return key.removesuffix("_m").removesuffix("_j")
+    """`Range (m)` and `range_m` are both `range`, but `range (km)` is not."""
+    return _UNITS.sub("", name_key(re.sub(r"[#()\[\]]", " ", name)))

@@ -4,27 +4,31 @@ from ipaddress import ip_network
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from idsctl.arrays import distinct
-from idsctl.flows import addresses
 from idsctl.inputs.tables.sheet import Sheet
 from idsctl.network.routes import direct_routes
 from idsctl.network.sites import naming
 from idsctl.network.sites.naming import ADDRESS, GATEWAY, NO, YES, blanks, repeats
 from idsctl.network.subnets import Controllers, Site, Subnets
 
-_CIDR = ("cidr", "network", "prefix", "block", "subnet")
-BLOCK = (*_CIDR, *ADDRESS)
+BLOCK = ("cidr", "network", "prefix", "block", "subnet", *ADDRESS)
+_SHAPE = r"^[0-9a-fA-F]*[.:][0-9a-fA-F]*[.:]"
+_MASK = ("netmask", "mask", "subnet_mask", "prefix_length", "prefix")
 _CONTROLLER = ("controller", "controller_name", "sensor")
 _CONTROLLER_ADDRESS = ("controller_address", "controller_ip")
 
 
 def partition(sheet: Sheet, gateway: str | None) -> Subnets:
     sheet.require(_CONTROLLER)
-    blocks, cells = _blocks(sheet), sheet.text(_CONTROLLER)
+    column = _block_column(sheet)
+    blocks, cells = _blocks(sheet, column), sheet.text(_CONTROLLER)
     sheet.refuse(blanks(cells), "the block has no controller")
     if sheet.says(_CONTROLLER, ["yes", "true", *NO]).all():
         sheet.require(["x"])  # It is an inventory, but for the positions.
+    is_respelt = repeats(pc.utf8_lower(cells)) & ~repeats(cells)
+    sheet.refuse(is_respelt, "{} is written otherwise above; spell each controller one way", cells)
     names, numbers = distinct(cells)
     naming.check_count(names, sheet.name)
 
@@ -36,33 +40,41 @@ def partition(sheet: Sheet, gateway: str | None) -> Subnets:
         names,
         direct_routes(len(names)),
         naming.gateway_among(names, gateway, marked),
-        addresses=_own_addresses(sheet),
+        addresses=_own_addresses(sheet, column),
     )
     nodes = np.arange(len(sheet))
     columns = {"node": nodes, "subnet": nodes, "head": nodes, "controller": numbers}
     return Subnets.of(columns, blocks, Site("address plan", controllers))
 
 
-def _blocks(sheet: Sheet) -> pa.Array:
-    cells = sheet.text(BLOCK)
+def _block_column(sheet: Sheet) -> str:
+    """The first that looks it, since `network` or `subnet` may hold names."""
+    there = [name for name in BLOCK if sheet.has([name])]
+    shaped = (it for it in there if pc.match_substring_regex(sheet.text([it]), _SHAPE).true_count)
+    return next(shaped, there[0])
+
+
+def _blocks(sheet: Sheet, column: str) -> pa.Array:
+    cells, masks = sheet.text([column]), sheet.text([name for name in _MASK if name != column])
     sheet.refuse(blanks(cells), "the row has no CIDR block")
+    masked = pc.binary_join_element_wise(cells, pc.utf8_ltrim(masks, "/"), "/")
+    cells = pc.if_else(pc.match_substring(cells, "/"), cells, pc.coalesce(masked, cells))
     blocks = pa.array(map(_usual_block, cells.to_pylist()), pa.string())
-    sheet.refuse(blanks(blocks), "'{}' is neither an address nor a CIDR block", cells)
+    fault = "'{}' is neither an address nor a CIDR block, given by its first address"
+    sheet.refuse(blanks(blocks), fault, cells)
     sheet.refuse(repeats(blocks), "{} is listed twice", blocks)
     return blocks
 
 
 def _usual_block(text: str) -> str | None:
     try:
-        block = ip_network("0.0.0.0/0" if text.lower() == "default" else text, strict=False)
+        block = ip_network("0.0.0.0/0" if text.lower() == "default" else text)
     except ValueError:
         return None
     return str(block if block.num_addresses > 1 else block[0])
 
 
-def _own_addresses(sheet: Sheet) -> list[str]:
+def _own_addresses(sheet: Sheet, column: str) -> list[str]:
     """Beside a column of blocks, a column of addresses gives the controllers'."""
-    cells = sheet.text([*_CONTROLLER_ADDRESS, *(ADDRESS if sheet.has(_CIDR) else ())])
-    is_address = addresses.is_address(addresses.to_bytes(cells))
-    sheet.refuse(~is_address & ~blanks(cells), "'{}' is not an IPv4 or IPv6 address", cells)
-    return [*addresses.in_usual_form(cells).drop_null().unique().to_pylist()]
+    cells = sheet.text([*_CONTROLLER_ADDRESS, *(() if column in ADDRESS else ADDRESS)])
+    return [*naming.hosts_in(sheet, cells).drop_null().unique().to_pylist()]

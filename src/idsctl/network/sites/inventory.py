@@ -6,7 +6,6 @@ import pyarrow.compute as pc
 
 from idsctl.arrays import Array
 from idsctl.errors import InputError
-from idsctl.flows import addresses
 from idsctl.inputs.tables.sheet import Sheet
 from idsctl.network.field import Field
 from idsctl.network.formation import form_subnets
@@ -21,11 +20,12 @@ _LATITUDE, _LONGITUDE = ("latitude", "lat"), ("longitude", "lon", "lng", "long")
 _POSITION, _RANGE, _ENERGY = ("position",), ("range", "radio_range"), ("energy", "battery")
 _CONTROLLER, _ROLE, _NAME = ("controller", "is_controller"), ("role", "type"), ("name", "hostname")
 _EARTH_RADIUS = 6_371_000
+_FARTHEST = 1e9
 _MOST_PAIRS = 50_000_000
 
 
 def is_inventory(sheet: Sheet) -> bool:
-    return sheet.has(ADDRESS) and sheet.has([*_X, *_LATITUDE, *_POSITION, *_RANGE])
+    return sheet.has(ADDRESS) and sheet.has([*_X, *_LATITUDE, *_POSITION])
 
 
 def partition(sheet: Sheet, gateway: str | None, seed: int) -> Subnets:
@@ -54,11 +54,8 @@ def partition(sheet: Sheet, gateway: str | None, seed: int) -> Subnets:
 
 
 def _hosts(sheet: Sheet) -> pa.Array:
-    cells = sheet.text(ADDRESS)
-    sheet.refuse(blanks(cells), "the node has no address")
-    is_address = addresses.is_address(addresses.to_bytes(cells))
-    sheet.refuse(~is_address, "'{}' is not an IPv4 or IPv6 address", cells)
-    hosts = addresses.in_usual_form(cells)
+    hosts = naming.hosts_in(sheet, sheet.text(ADDRESS))
+    sheet.refuse(blanks(hosts), "the node has no address")
     sheet.refuse(repeats(hosts), "{} is listed twice", hosts)
     return hosts
 
@@ -84,11 +81,18 @@ def _field(sheet: Sheet, is_controller: Array) -> Field:
     sheet.require(_RANGE)
     positions, ranges, energies = _positions(sheet), sheet.numbers(_RANGE), sheet.numbers(_ENERGY)
     sheet.refuse(np.isnan(positions.sum(axis=1)), "the node has no position")
+    sheet.refuse(np.abs(positions).max(axis=1) > _FARTHEST, "the position is not in metres")
     sheet.refuse(np.isnan(ranges) & ~is_controller, "the node has no range")
     sheet.refuse((ranges < 0) | (energies < 0), "neither range nor energy can be negative")
     for values in (ranges, energies):  # A controller, or a node on mains power, has the best.
         is_blank = np.isnan(values)
         values[is_blank] = 1 if is_blank.all() else values[~is_blank].max()
+    extent = np.ptp(positions, axis=0).max()
+    if 0 < extent < 1 <= ranges.min() and not sheet.has(_LATITUDE):
+        raise InputError(
+            f"{sheet.name}: all nodes lie within a metre; if those are degrees, "
+            "give them in columns latitude and longitude"
+        )
     return Field(positions, ranges, energies, np.zeros(len(sheet)), positions[is_controller])
 
 

@@ -5,12 +5,19 @@ import pyarrow as pa
 
 from idsctl.arrays import Array, marks_of
 from idsctl.errors import InputError, UsageError, listing
+from idsctl.flows import addresses
 from idsctl.inputs.tables.sheet import Sheet
 from idsctl.network.subnets import MOST_CONTROLLERS
 
 ADDRESS = ("address", "ip", "ip_address", "addr")
 GATEWAY = ("gateway", "is_gateway")
-YES, NO = ("yes", "y", "true", "1", "1.0", "x"), ("no", "n", "false", "0", "0.0")
+YES, NO = ("yes", "y", "true", "t", "1", "1.0", "x"), ("no", "n", "false", "f", "0", "0.0")
+
+
+def hosts_in(sheet: Sheet, cells: pa.Array) -> pa.Array:
+    is_odd = ~addresses.is_address(addresses.to_bytes(cells)) & ~blanks(cells)
+    sheet.refuse(is_odd, "'{}' is not an IPv4 or IPv6 address", cells)
+    return addresses.in_usual_form(cells)
 
 
 def check_count(names: list[str], site: str) -> None:
