@@ -2,7 +2,7 @@
 
     python benchmarks/cooperation.py [partition] [vote] [training]
 
-Needs GNU time, and 25 GB in TMPDIR for the largest vote.
+Needs GNU time, and room in TMPDIR for 100 M detections.
 """
 
 import contextlib

@@ -63,6 +63,12 @@ REFLECTED = [
         pytest.param(
             FORGED + repeated(999, score=0), [FLOOD], {"FORGED": 500}, id="busy and flooded"
         ),
+        pytest.param(
+            [*repeated(2000, start=0, **LONE_SYN | {"fwd_packets": 0}), LONE_SYN | {"start": 9000}],
+            [FLOOD],
+            {"FORGED": 2001},
+            id="heavy for a while",
+        ),
         pytest.param(SWEEP, [(ATTACKER, VICTIM, None, None, None)], {}, id="sweep"),
         pytest.param(FORGED, [FLOOD], {"FORGED": 500}, id="many sources"),
         pytest.param(FORGED + repeated(), [FLOOD, SSH], {"FORGED": 500}, id="and a real one"),
@@ -163,9 +169,10 @@ def test_a_server_with_many_clients_is_no_sweeper(protocol, port, client_ports, 
     assert chosen(legacy) == ([], {"EVIDENCE": 20})
 
 
-def test_the_victim_of_cic_ddos2019_is_limited_and_never_blocked(data):
+@pytest.mark.parametrize("options", [[], ["--binary"]])
+def test_the_victim_of_cic_ddos2019_is_limited_and_never_blocked(data, options):
     flows = [data / f"flows/cic-ddos2019/{name}.csv.gz" for name in ("DrDOS_NTP", "DrDOS_DNS")]
-    idsctl("train", *flows, "-o", "model")
+    idsctl("train", *flows, *options, "-o", "model")
     idsctl("detect", *flows, "-m", "model", "-o", "detections")
     rules, _ = chosen("detections")
     assert {victim for _, victim, *_ in rules} == {"192.168.50.1"}

@@ -214,7 +214,9 @@ def test_folds_judge_every_flow_once_by_each_controller_in_order(toy):
     columns = ["flow_id", "label"]
     assert_frame_equal(verdicts[columns], pd.read_parquet(toy / "flows.parquet")[columns])
     assert (verdicts.votes == 3).all()
-    assert reported("oof.verdicts.parquet")["evaluation"] == summary["cross_validation"]
+    folds = summary["cross_validation"]
+    assert reported("oof.verdicts.parquet")["evaluation"] == folds | {"pooled": None}
+    assert folds["pooled"]["errors"] == folds["controllers"]["c1"]["errors"]
 
 
 @pytest.mark.parametrize("seed", range(12))

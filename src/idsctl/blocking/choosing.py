@@ -91,10 +91,11 @@ def _with_floods(flows: pl.DataFrame) -> pl.DataFrame:
     seconds = col("end").filter(is_doubtful).max() - col("start").filter(is_doubtful).min()
     is_heavy = (packets >= _HEAVY_PACKETS) & (packets >= _HEAVY_RATE * seconds)
     # A fast TCP scan is as heavy as a flood, but not on any one port.
-    is_heavy = is_heavy.over(*PAIR, "protocol", pl.when(col("protocol") == TCP).then("port"))
+    tcp_port = pl.when(col("protocol") == TCP).then("port")
+    is_heavy = is_heavy.over(*PAIR, "protocol", tcp_port, "minute")
 
     flows = flows.with_columns(sign=is_doubtful & (col("is_called_flood") | is_crowd | is_heavy))
-    is_flood = is_doubtful & col("sign").any().over(*PAIR, "protocol")
+    is_flood = is_doubtful & col("sign").any().over(PAIR)
     return _withhold(flows, {Reason.FORGED: is_flood})
 
 

@@ -105,7 +105,7 @@ def _as_attacks(flows: pl.DataFrame, is_directed: bool) -> pl.DataFrame:
         port=pl.when(port < pl.when(is_icmp).then(1 << 8).otherwise(1 << 16)).then(port),
         needs_port=(has_ports | is_icmp).fill_null(True),
         source_port=pl.when(has_ports & (col("src_port") < 1 << 16)).then("src_port"),
-        packets=col("fwd_packets").fill_null(1),
+        packets=col("fwd_packets").fill_null(1).clip(1),  # Zeek counts none with a bad checksum.
         may_be_answer=is_from_server | (not is_directed),
         is_probe=~is_from_server if is_directed else is_to_server | ~has_ports,
         is_proven=is_tcp & _shows_handshake().fill_null(False),

@@ -44,9 +44,9 @@ class Audit:
         self._controllers: set[str] = set()
 
     def reports(self) -> list[Report]:
-        """One for each artifact."""
-        for file in self._files if not self._reports else ():
-            if artifact := self._open(file):
+        """One for each artifact, unless `cut` has already read them its own way."""
+        if not self._reports:
+            for artifact in filter(None, map(self._open, self._files)):
                 for _ in self._verdicts([artifact]):
                     pass
         return self._reports
@@ -56,7 +56,7 @@ class Audit:
         from idsctl.blocking.choosing import choose  # Polars is slow to import.
         from idsctl.blocking.evidence import Evidence
 
-        artifacts = [artifact for file in self._files if (artifact := self._open(file))]
+        artifacts = [*filter(None, map(self._open, self._files))]
         kinds = {artifact.header.kind for artifact in artifacts}
         if len(kinds) != 1:
             names = listing(file.name for file in self._files)
