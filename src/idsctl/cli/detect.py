@@ -65,12 +65,12 @@ def detect(
 
         is_live = any(file.is_live for file in files)  # Then nothing may wait in a queue.
         batches, voters = admitted(trained, flows), voters_of(trained, controller)
-        attacks = 0
+        election, attacks = Election(voters), 0
 
         def detections() -> Iterator[RecordBatch]:
             nonlocal attacks
             for batch in detector.detect(batches, 0 if is_live else run.jobs):
-                attacks += Election(voters).attacks(batch)
+                attacks += election.attacks(batch)
                 yield batch
             flows.totals.notes += detector.drift.notes()
             if false_alarm_rate is not None and not trained.can_promise(false_alarm_rate):

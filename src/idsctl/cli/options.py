@@ -64,7 +64,11 @@ def refuse(unfit: Mapping[str, object], reason: str) -> None:
     """Fail if any of these options was given."""
     for name, value in unfit.items():
         if value is not None:
-            raise UsageError(f"--{name.replace('_', '-')} {reason}")
+            raise UsageError(f"{flag_of(name)} {reason}")
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def output(default: str) -> Any:

@@ -1,6 +1,5 @@
 """idsctl partition"""
 
-from datetime import datetime
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
@@ -18,10 +17,12 @@ def _simulation(*flags: str, help: str, **more: Any) -> Any:
 
 
 def _moment(text: str) -> float:
-    moment = datetime.fromisoformat(text)
-    if moment.tzinfo is None:
-        raise BadParameter(f"{text} has no zone; write it as in 2026-03-02T09:00:00Z")
-    return moment.timestamp()
+    from idsctl.flows.timing import A_MOMENT, moment  # numpy is slow to import.
+
+    try:
+        return moment(text)
+    except ValueError as error:
+        raise BadParameter(f"{text} is not {A_MOMENT}") from error
 
 
 def partition(

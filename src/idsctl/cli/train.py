@@ -202,7 +202,8 @@ def _check_update(
     asked = [name for name in _changed(settings) if name not in ("device", "seed", "jobs")]
     if asked := asked + [name for name, value in others.items() if value is not None]:
         raise UsageError(
-            f"{_flag(asked[0])} does not apply to --update, which keeps the model as it is"
+            f"{options.flag_of(asked[0])} does not apply to --update, "
+            "which keeps the model as it is"
         )
 
 
@@ -221,7 +222,7 @@ def _check_options(
     foreign |= set() if kind.search else {"tune"}
     unfit = [name for name in changed if name in foreign]
     if unfit := unfit + (["packets"] if packets and kind.reads != "packets" else []):
-        raise UsageError(f"{_flag(unfit[0])} does not apply to --model {settings.model}")
+        raise UsageError(f"{options.flag_of(unfit[0])} does not apply to --model {settings.model}")
 
 
 def _check_training(settings: Settings, partition: str | None) -> None:
@@ -234,7 +235,3 @@ def _check_training(settings: Settings, partition: str | None) -> None:
 
 def _changed(settings: Settings) -> list[str]:
     return [name for name, value in asdict(settings).items() if value != getattr(_DEFAULT, name)]
-
-
-def _flag(setting: str) -> str:
-    return f"--{setting.replace('_', '-')}"

@@ -33,6 +33,12 @@ class Sightings:
     suspicion: Array
     """Of a voter's several detections for one flow, the highest is its ballot."""
 
+    @property
+    def seats(self) -> Array:
+        """Equal for one voter's detections in one chain."""
+        seats: Array = self.chain << 32 | self.voter
+        return seats
+
     def __len__(self) -> int:
         return len(self.row)
 
@@ -61,7 +67,7 @@ def chains(keys: Array, starts: Array, ends: Array, skew: int) -> Array:
 
 def separate(seen: Sightings) -> tuple[Sightings, Sightings]:
     """Return the plain chains, by voter, and the tangled ones, by voter and then by time."""
-    seats = seen.chain << 32 | seen.voter
+    seats = seen.seats
     order = np.argsort(seats)
     is_tangled = np.zeros(seen.chain.max(initial=0) + 1, bool)
     is_tangled[seen.chain[order[1:][np.diff(seats[order]) == 0]]] = True
@@ -103,7 +109,7 @@ def match_tangled(seen: Sightings, skew: int) -> Matches:
 
 def _turns(seen: Sightings) -> Array:
     """Number each chain's voters from 0, which has the median count of flows, then of time."""
-    seats = seen.chain << 32 | seen.voter
+    seats = seen.seats
     sizes, chain = run_lengths(seats), seen.chain[run_starts(seats)]
     voters = np.repeat(run_lengths(chain), run_lengths(chain))
     times = np.add.reduceat(seen.end - seen.start, run_starts(seats))

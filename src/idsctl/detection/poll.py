@@ -35,7 +35,7 @@ class Poll:
         self.voters = Voters.together(artifact.details(Voters) for artifact in artifacts)
         self._artifacts = sorted(artifacts, key=_precedence)
         self._procedure, self._jobs, self._progress = procedure, jobs, progress
-        self._inputs: set[int] = set()
+        self._inputs: set[int | None] = set()
         for artifact in artifacts:
             artifact.require(["flow_id", *JUDGEMENT.names])
         try:
@@ -112,7 +112,7 @@ class Poll:
             self.totals.damage.append(f"{error}; the rest of it was passed over")
         # Detections that begin with the same flow are of the same input, which counts once.
         if first_flow is None or first_flow not in self._inputs:
-            self._inputs.add(first_flow or 0)
+            self._inputs.add(first_flow)
             self.totals.inherit(artifact.totals)
 
 

@@ -1,4 +1,6 @@
-"""When flows ended, which is the order that host context and honest splits go by."""
+"""When flows began and ended. Host context and honest splits go by the order of their ends."""
+
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -7,8 +9,24 @@ from idsctl.arrays import Array
 
 MICROSECONDS = 1_000_000
 END_OF_TIME = np.iinfo(np.int64).max
+A_MOMENT = "a time with a zone, such as 2026-03-02T09:00:00Z"
 _LONGEST = 1e9
 """Seconds. A damaged duration must not overflow the sum."""
+
+
+def moment(text: str) -> float:
+    """Seconds since 1970. Raises ValueError unless the text is an ISO time with a zone."""
+    parsed = datetime.fromisoformat(text)
+    if parsed.tzinfo is None:
+        raise ValueError(text)
+    return parsed.timestamp()
+
+
+def start_times(flows: pa.RecordBatch | pa.Table) -> pa.Array | pa.ChunkedArray | None:
+    """As microseconds in UTC, whatever form an unknown layout gave them. None if it has none."""
+    if "start" not in flows.column_names or not pa.types.is_timestamp(flows["start"].type):
+        return None
+    return flows["start"].cast(pa.timestamp("us", "UTC"), safe=False)
 
 
 def end_times(flows: pa.RecordBatch | pa.Table) -> Array:

@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,12 @@ import pyarrow as pa
 from idsctl.arrays import Array, is_number
 from idsctl.errors import InputError, listing
 from idsctl.flows import addresses
-from idsctl.flows.addresses import Network
+from idsctl.flows.addresses import Blocks
 from idsctl.flows.columns import name_key
 from idsctl.flows.labels import BENIGN, class_name
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import NUMBERS, TCP, UDP
+from idsctl.flows.timing import A_MOMENT, moment
 
 _REMARKS = ("comment", "note", "remark", "description")
 _ANYTHING = ("", "*", "any")
@@ -33,8 +33,8 @@ class Rule:
     label: str
     start: float | None = None
     end: float | None = None
-    attacker: Network | None = None
-    victim: Network | None = None
+    attacker: Blocks | None = None
+    victim: Blocks | None = None
     port: int | None = None
     protocol: int | None = None
 
@@ -116,7 +116,7 @@ class _Facts:
             found = np.ones(len(attacker), bool)
             for side, network in ((attacker, rule.attacker), (victim, rule.victim)):
                 if network is not None:
-                    found &= addresses.Blocks([network]).hold(side)
+                    found &= network.hold(side)
             return found
 
         matches = between(self._src, self._dst) | between(self._dst, self._src)
@@ -131,15 +131,8 @@ class _Facts:
         return matches
 
 
-def _time(text: str) -> float:
-    moment = datetime.fromisoformat(text)
-    if moment.tzinfo is None:
-        raise ValueError(text)
-    return moment.timestamp()
-
-
-def _network(text: str) -> Network:
-    return ip_network(text, strict=False)
+def _network(text: str) -> Blocks:
+    return Blocks([ip_network(text, strict=False)])
 
 
 def _number(text: str) -> int:
@@ -150,10 +143,9 @@ def _protocol(text: str) -> int:
     return NUMBERS.get(text.lower()) or _number(text)
 
 
-_A_TIME = "a time with a zone, such as 2026-03-02T09:00:00Z"
 _CONDITIONS: dict[str, tuple[Callable[[str], Any], str]] = {
-    "start": (_time, _A_TIME),
-    "end": (_time, _A_TIME),
+    "start": (moment, A_MOMENT),
+    "end": (moment, A_MOMENT),
     "attacker": (_network, "an address or a CIDR block"),
     "victim": (_network, "an address or a CIDR block"),
     "port": (_number, "a port number"),

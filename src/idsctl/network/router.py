@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from idsctl.arrays import Array, distinct, is_text, marks_of, mix
 from idsctl.flows import addresses
-from idsctl.flows.timing import MICROSECONDS
+from idsctl.flows.timing import MICROSECONDS, start_times
 from idsctl.network.partition import Partition
 
 _OUTSIDE = -1
@@ -61,12 +61,12 @@ class Router:
         return nodes
 
     def _seconds(self, flows: pa.RecordBatch | pa.Table) -> Array:
-        clock, drawn = self._partition.clock, _drawn(flows, "start", self._partition.seconds)
-        has_times = "start" in flows.column_names and pa.types.is_timestamp(flows["start"].type)
-        if not (clock and has_times):
+        if (clock := self._partition.clock) is None:
+            return np.zeros(len(flows), int)
+        drawn = _drawn(flows, "start", clock.duration)
+        if (starts := start_times(flows)) is None:
             return drawn
-        starts = flows["start"].cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64())
-        since = starts.fill_null(0).to_numpy() - round(clock.start * MICROSECONDS)
+        since = starts.cast(pa.int64()).fill_null(0).to_numpy() - round(clock.start * MICROSECONDS)
         return np.where(marks_of(starts.is_null()), drawn, since // MICROSECONDS % clock.duration)
 
 

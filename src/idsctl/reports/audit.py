@@ -104,19 +104,19 @@ class Audit:
 
     def _verdicts(self, artifacts: list[TableArtifact]) -> Verdicts:
         """Of one verdicts artifact or any detections. Their report is added at the end."""
-        first, poll, tally = artifacts[0], None, summaries.VerdictsTally()
+        first, *others = artifacts
+        tally, poll = summaries.VerdictsTally(), None
         if first.header.kind == Kind.DETECTIONS:
             poll = Poll(artifacts, Procedure(), self._jobs)
+            voters, batches = poll.voters, poll.verdicts()
         else:
             first.require(VERDICT.names)
-        voters = poll.voters if poll else first.details(Voters)
-        for verdicts in poll.verdicts() if poll else first.batches():
+            voters, batches = first.details(Voters), first.batches()
+        for verdicts in batches:
             tally.add(verdicts)
             yield verdicts, voters
-        name, totals = (
-            (poll.name, poll.totals) if poll and artifacts[1:] else (first.name, first.totals)
-        )
-        self._reports.append(Report(name, first.header, tally.summary(), totals))
+        whole = poll if poll and others else first  # Alone, its damage is still told as damage.
+        self._reports.append(Report(whole.name, first.header, tally.summary(), whole.totals))
 
     def _note(self, controllers: Controllers | None) -> None:
         if controllers:

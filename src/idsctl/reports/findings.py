@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from idsctl.arrays import Array
 from idsctl.flows.columns import has_addresses
 from idsctl.flows.groups import FlowCounts
+from idsctl.flows.timing import start_times
 
 _MOST_PAIRS = 20
 _ENDS = ("src_ip", "dst_ip")
@@ -46,9 +47,8 @@ class Period:
         self.last: datetime | None = None
 
     def add(self, flows: pa.RecordBatch) -> None:
-        if "start" not in flows.column_names or not pa.types.is_timestamp(flows["start"].type):
+        if (starts := start_times(flows)) is None:
             return
-        starts = flows["start"].cast(pa.timestamp("us", "UTC"), safe=False)
         try:
             found = pc.min_max(starts).as_py().values()
         except OverflowError:  # A wild time, beyond the year 9999, has no place in a period.

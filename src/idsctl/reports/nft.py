@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from idsctl.blocking.policy import Cuts, Policy, Rule
-from idsctl.flows.protocols import ICMP, ICMPV6, TCP, WITH_PORTS
+from idsctl.flows.protocols import TCP, WITH_PORTS
 from idsctl.reports import remarks
 from idsctl.reports.audit import Audit
 
@@ -22,7 +22,6 @@ _PRIORITY = -10
 class _Family:
     version: int
     header: str
-    icmp: int
 
     def field(self, name: str) -> tuple[str, str]:
         """Return how nft finds a field of a rule in a packet, and its type."""
@@ -37,7 +36,7 @@ class _Family:
         }[name]
 
 
-_FAMILIES = (_Family(4, "ip", ICMP), _Family(6, "ip6", ICMPV6))
+_FAMILIES = (_Family(4, "ip"), _Family(6, "ip6"))
 _DROPS = {
     "drop_pair": ("attacker", "victim"),
     "drop_protocol": ("attacker", "victim", "protocol"),
@@ -101,7 +100,7 @@ def _element(rule: Rule, policy: Policy) -> Iterator[str]:
     place = f"element {_TABLE} {_SET_WITH[*given,]}{rule.victim.version}"
     key, limit = " . ".join(map(str, given.values())), "" if rule.attacker else _limit(policy)
     added = f"add {place} {{ {key}{limit} timeout {policy.expire}s }}"
-    yield f"\n# {'Drop' if rule.attacker else 'Limit'} {remarks.describe(rule)}"
+    yield remarks.heading(rule)
     yield from (f"add {place} {{ {key} }}", f"delete {place} {{ {key} }}", added)
 
 
@@ -115,5 +114,5 @@ def _spared(cuts: Cuts, policy: Policy) -> Iterator[str]:
         if own := [each for each in cuts.spared if each.version == family.version]:
             place = f"{_TABLE} spared{family.version}"
             elements = ", ".join(f"{each} timeout {policy.expire}s" for each in own)
-            yield "\n# No limit holds these sources up."
+            yield remarks.SPARED
             yield from (f"flush set {place}", f"add element {place} {{ {elements} }}")

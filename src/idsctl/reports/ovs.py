@@ -43,7 +43,7 @@ def _lines(rule: Rule, policy: Policy) -> Iterator[str]:
         "tp_dst" if rule.protocol in WITH_PORTS else "icmp_type": rule.port,
     }
     match = [ethertype, *(f"{name}={each}" for name, each in fields.items() if each is not None)]
-    yield f"\n# {'Drop' if rule.attacker else 'Limit'} {remarks.describe(rule)}"
+    yield remarks.heading(rule)
     if rule.attacker:
         yield _flow(_DROP, match, "drop", policy)
     else:
@@ -53,7 +53,7 @@ def _lines(rule: Rule, policy: Policy) -> Iterator[str]:
 
 def _spared(cuts: Cuts, policy: Policy) -> Iterator[str]:
     if cuts.limits and cuts.spared:
-        yield "\n# No limit holds these sources up."
+        yield remarks.SPARED
         for block in cuts.spared:
             ethertype, prefix = _NETWORK[block.version]
             yield _flow(_SPARE, [ethertype, f"{prefix}_src={block}", _UNSEEN], _GO_ON, policy)

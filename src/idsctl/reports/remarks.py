@@ -6,6 +6,8 @@ from idsctl.blocking.policy import Cuts, Policy, Rule
 from idsctl.flows.protocols import NAMES, WITH_PORTS
 from idsctl.reports.typesetting import counted
 
+SPARED = "\n# No limit holds these sources up."
+
 
 def preamble(cuts: Cuts, policy: Policy, apply: str, undo: str) -> Iterator[str]:
     yield f"# {counted(len(cuts.rules), 'rule')} from idsctl, in force for {policy.expire:,} s."
@@ -13,15 +15,19 @@ def preamble(cuts: Cuts, policy: Policy, apply: str, undo: str) -> Iterator[str]
     yield f"# Undo:  {undo}"
 
 
+def heading(rule: Rule) -> str:
+    return f"\n# {'Drop' if rule.attacker else 'Limit'} {_describe(rule)}"
+
+
 def withheld(cuts: Cuts) -> Iterator[str]:
     for reason, cases in cuts.withheld.items():
         yield f"\n# Withheld ({counted(cases.flows, 'flow')}): {reason}"
-        yield from (f"#   {describe(rule)}" for rule in cases.largest)
+        yield from (f"#   {_describe(rule)}" for rule in cases.largest)
         if cases.largest and (rest := cases.cases - len(cases.largest)):
             yield f"#   and {rest:,} more"
 
 
-def describe(rule: Rule) -> str:
+def _describe(rule: Rule) -> str:
     service = "everything"
     if rule.protocol is not None:
         service = NAMES.get(rule.protocol, f"protocol {rule.protocol}")
