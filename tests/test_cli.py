@@ -156,8 +156,8 @@ def test_commands_import_only_what_they_need(toy, line, unwanted):
 
 
 def test_imports_point_down_the_layers_only():
-    layers = "cli reports blocking training detection selection models evaluation network inputs"
-    layers = [*layers.split(), "flows", "artifacts"]
+    layers = "cli cron reports incidents blocking training detection selection models evaluation"
+    layers = [*layers.split(), "network", "inputs", "flows", "artifacts"]
     for depth, layer in enumerate(layers):
         for file in (ROOT / "src/idsctl" / layer).rglob("*.py"):
             imported = set(re.findall(r"from idsctl\.(\w+)", file.read_text()))

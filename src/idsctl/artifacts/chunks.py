@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Self
 
+from idsctl.artifacts.decompression import MOST_GROWTH
 from idsctl.artifacts.files import InputFile
 
 _COMPRESSED_PIECE = 1 << 16
@@ -11,9 +12,9 @@ _PIPED_PIECE = 1 << 12
 
 
 class ChunkReader:
-    def __init__(self, file: InputFile) -> None:
-        self._file = file
-        self._stream = file.open()
+    def __init__(self, file: InputFile, most_growth: int = MOST_GROWTH) -> None:
+        self._file, self._most_growth = file, most_growth
+        self._stream = file.open(most_growth)
         self._position = 0
         self.failure: str | None = None
         """Why the bytes ended early, if they did."""
@@ -36,12 +37,13 @@ class ChunkReader:
             self.failure = str(error)
             arrived = self._salvage(space) if self._file.path else 0
         self._position += arrived
+        self._file.reached(self._stream.taken if self._file.compressed else self._position)
         return arrived
 
     def _salvage(self, space: memoryview) -> int:
         """A read that fails returns nothing, so go back for the bytes before the fault."""
         saved, skip = 0, self._position
-        with suppress(OSError), self._file.open() as stream:
+        with suppress(OSError), self._file.open(self._most_growth) as stream:
             while skip and (skipped := len(stream.read(min(skip, _COMPRESSED_PIECE)))):
                 skip -= skipped
             while stream.readinto(space[saved : saved + 1]):

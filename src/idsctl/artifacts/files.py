@@ -7,25 +7,22 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from idsctl.artifacts.decompression import CODECS, MOST_GROWTH, Decompressed
 from idsctl.errors import InputError, UsageError
+from idsctl.progress import BYTES, Progress
 
 STDIN = "-"
 MAGIC_BYTES = 8
 _LARGEST_COMPRESSED_BLOCK = 5 << 20
 """lz4 gives nothing until it has a whole block, of up to 4 MiB."""
 
-_CODECS = {
-    b"\x1f\x8b": "gzip",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"\x50\x2a\x4d\x18": "zstd",  # As pzstd writes it.
-    b"\x04\x22\x4d\x18": "lz4",
-} | {b"BZh%d" % level: "bz2" for level in range(1, 10)}
 _ARCHIVES = {
     b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
     b"\xfd7zXZ": "compressed with xz; pipe it through xzcat and give - as the input",
@@ -43,10 +40,15 @@ class InputFile:
         self.argument = str(argument)
         self.name = "stdin" if piped else os.fsencode(argument).decode(errors="replace")
         self.path = None if piped or not Path(argument).is_file() else Path(argument)
+        self.size = self.path.stat().st_size if self.path else None
+        self.reached: Callable[[int], None] = lambda position: None
+        """Readers call this with the bytes that they have taken, compressed or not."""
+        self.records_before = self.records = 0
+        """The packets or flows that an earlier run has read, and those that this one has met."""
 
         raw = io.FileIO(sys.stdin.fileno(), closefd=False) if piped else io.FileIO(argument)
         self.head = _first_bytes(raw, MAGIC_BYTES)
-        self._codec = self._by_magic(_CODECS)
+        self._codec = self._by_magic(CODECS)
         if self._codec and not self.path:
             self.head += _first_bytes(raw, _LARGEST_COMPRESSED_BLOCK)
         self._pipe = _Rewound(self.head, raw)
@@ -71,9 +73,10 @@ class InputFile:
         """Wait until a live pipe can be read without blocking, for some seconds at most."""
         return not self.is_live or self._pipe.is_ready(within)
 
-    def open(self) -> Any:
+    def open(self, most_growth: int = MOST_GROWTH) -> Any:
         """Return the decompressed bytes as a binary stream. A pipe's reads may come back short."""
-        return self._pipe if self.is_live else pa.input_stream(self.path or self._pipe, self._codec)
+        raw = pa.OSFile(os.fsencode(self.path)) if self.path else self._pipe
+        return Decompressed(raw, self._codec, most_growth) if self._codec else raw
 
     def on_disk(self) -> Path:
         """Return the path of the bytes, first spooling a pipe to a temporary file."""
@@ -104,19 +107,33 @@ def open_inputs(arguments: list[str], may_fail: bool = False) -> list[InputFile]
     """Open each argument. A directory stands for the files below it, in order of their names."""
     if arguments.count(STDIN) > 1:
         raise UsageError("standard input can be read only once")
-    return [
-        InputFile(path, path != argument, may_fail)
-        for argument in arguments
-        for path in _expand(argument)
-    ]
-
-
-def _expand(argument: str) -> list[str]:
-    if argument == STDIN or not Path(argument).is_dir():
-        return [argument]
-    if not (files := list(_files_below(Path(argument)))):
-        raise InputError(f"{argument}: the directory is empty, or all its files are")
+    files: list[InputFile] = []
+    for argument in arguments:
+        if not (paths := expand(argument)):
+            raise InputError(f"{argument}: the directory is empty, or all its files are")
+        files += (InputFile(path, path != argument, may_fail) for path in paths)
     return files
+
+
+def expand(argument: str) -> list[str]:
+    is_directory = argument != STDIN and Path(argument).is_dir()
+    return [*_files_below(Path(argument))] if is_directory else [argument]
+
+
+def follow(files: list[InputFile], task: str, progress: Progress) -> None:
+    """From now on, tell how much of the files has been read."""
+    sizes = [file.size for file in files if file.size is not None]
+    total, done = sum(sizes) if len(sizes) == len(files) else None, 0
+    positions = dict.fromkeys(files, 0)
+
+    def reached(file: InputFile, position: int) -> None:
+        nonlocal done
+        if position > positions[file]:  # A beginning may be read more than once.
+            done, positions[file] = done + position - positions[file], position
+            progress(task, min(done, total or done), total, BYTES)
+
+    for file in files:
+        file.reached = partial(reached, file)
 
 
 def _files_below(directory: Path) -> Iterator[str]:
@@ -141,12 +158,18 @@ class _Rewound(io.RawIOBase):
     def __init__(self, head: bytes, rest: io.FileIO) -> None:
         self._head = io.BytesIO(head)
         self._rest = rest
+        self._position = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or self._rest.readinto(buffer) or 0
+        arrived = self._head.readinto(buffer) or self._rest.readinto(buffer) or 0
+        self._position += arrived
+        return arrived
+
+    def tell(self) -> int:
+        return self._position
 
     def is_ready(self, within: float) -> bool:
         has_head = self._head.tell() < self._head.getbuffer().nbytes

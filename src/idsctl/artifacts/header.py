@@ -21,11 +21,12 @@ class Kind(StrEnum):
     MODEL = "model"
     DETECTIONS = "detections"
     VERDICTS = "verdicts"
+    STATE = "state"
 
     @property
     def command(self) -> str:
         """The command that writes this kind."""
-        commands = ("prepare", "select", "partition", "train", "detect", "vote")
+        commands = ("prepare", "select", "partition", "train", "detect", "vote", "detect --state")
         return f"idsctl {dict(zip(Kind, commands, strict=True))[self]}"
 
 

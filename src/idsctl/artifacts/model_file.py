@@ -43,7 +43,7 @@ def read_model(file: InputFile) -> tuple[Header, dict[str, Any]]:
     try:
         with file.open() as stream:
             stored = _PlainUnpickler(stream).load()
-    except _ForeignObjectError as error:
+    except (_ForeignObjectError, OSError) as error:
         raise refusal(error) from error
     except Exception as error:  # On damaged input, pickle may raise any exception at all.
         raise refusal("it is damaged or cut short") from error

@@ -1,18 +1,21 @@
 """Where a command's result goes: a file that is replaced whole or not at all, or a stream."""
 
 import errno
+import fcntl
 import os
 import secrets
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from idsctl.errors import IdsctlError, UsageError
 
 STDOUT = "-"
+_DRAFT = ".idsctl-{}.tmp"
 
 
 class Output:
@@ -36,29 +39,33 @@ class Output:
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """Yield the stream to write. A file takes the destination's name only on success."""
-        if self.is_stdout:
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
-        elif self._is_device:  # A rename would replace /dev/null or a named pipe with a file.
-            with Path(self.name).open("wb") as stream:
-                yield stream
-        else:
-            yield from self._replace()
+        try:
+            if self.is_stdout:
+                yield sys.stdout.buffer
+                sys.stdout.buffer.flush()
+            elif self._is_device:  # A rename would replace /dev/null or a named pipe with a file.
+                with Path(self.name).open("wb") as stream:
+                    yield stream
+            else:
+                yield from self._replace()
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise IdsctlError(f"{self.name}: not written: {error.strerror}") from error
+            raise
 
     def _replace(self) -> Iterator[BinaryIO]:
-        draft = self.path.with_name(f".idsctl-{secrets.token_hex(6)}.tmp")
+        _remove_abandoned_drafts(self.path.parent)
+        draft = self.path.with_name(_DRAFT.format(secrets.token_hex(6)))
         try:
             with draft.open("xb") as stream:
+                with suppress(OSError):  # Where there are no locks, no draft is removed either.
+                    fcntl.flock(stream, fcntl.LOCK_EX)
                 if self.path.exists():
                     shutil.copymode(self.path, draft)
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            draft.replace(self.path)
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise IdsctlError(f"{self.name}: not written: {error.strerror}") from error
-            raise
+                rename(draft, self.path)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -66,3 +73,24 @@ class Output:
         if source == "-":  # Standard input may be this very file, redirected.
             return os.path.samestat(os.fstat(sys.stdin.fileno()), self.path.stat())
         return Path(source).exists() and self.path.samefile(source)
+
+
+def rename(old: Path, new: Path) -> None:
+    """In a way that outlasts a power cut, if the file system can promise that."""
+    old.replace(new)
+    with suppress(OSError):
+        directory = os.open(new.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+
+
+def _remove_abandoned_drafts(directory: Path) -> None:
+    """A run that is killed outright leaves its draft, but not its lock on it."""
+    for draft in directory.glob(_DRAFT.format("*")):
+        with suppress(OSError), draft.open("r+b", buffering=0) as stream:
+            found = draft.stat()
+            if found.st_size or found.st_mtime < time.time() - 60:  # Or else not yet locked.
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                draft.unlink()

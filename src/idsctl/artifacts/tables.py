@@ -1,13 +1,14 @@
 """Table artifacts: Parquet in a file, an Arrow stream in a pipe.
 
 The schema's metadata holds the header and the kind's own details. The totals are known only at
-the end, so they go in Parquet's footer, or on an empty batch that closes the stream.
+the end, so they go in Parquet's footer, or on an empty batch that closes the stream. Other empty
+batches carry a live stream's watermark.
 """
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -15,19 +16,27 @@ import pyarrow.parquet as pq
 
 from idsctl.arrays import is_text
 from idsctl.artifacts import model_file
+from idsctl.artifacts.decompression import MOST_GROWTH
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Header, Kind, Shape, read_header, restore, wrong_kind
 from idsctl.artifacts.output import Output
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.watermark import Watermark
 from idsctl.errors import DamageError, InputError, listing
 from idsctl.parallel import ordered_map
 
 PARQUET_MAGIC = b"PAR1"
 STREAM_MAGIC = b"\xff\xff\xff\xff"
 BATCH_ROWS = 65_536
+MOST_COLUMNS = 2000
+_LARGEST_ROW_GROUP = 1 << 28
+"""Bytes, beyond which it is held to `MOST_GROWTH`."""
 _MOST_PIECES = 256
 
+Opened = TypeVar("Opened")
+
 _HEADER, _DETAILS, _TOTALS = b"idsctl", b"idsctl.details", b"idsctl.totals"
+_IS_LIVE, _SETTLED = b"idsctl.live", b"idsctl.settled"
 
 
 def write_table(
@@ -38,24 +47,43 @@ def write_table(
     *,
     details: object = None,
     totals: Totals | None = None,
+    watermark: Watermark | None = None,
 ) -> None:
     """Write an artifact. `totals` is read once `batches` is used up."""
-    encode = msgspec.json.encode
-    schema = schema.with_metadata({_HEADER: encode(header), _DETAILS: encode(details)})
+    encode, totals = msgspec.json.encode, totals or Totals()
+    metadata = {_HEADER: encode(header), _DETAILS: encode(details)}
     with output.open() as sink:
         if output.is_stdout:
-            stream = pa.ipc.new_stream(sink, schema)
-            for batch in batches:
-                stream.write_batch(batch)
-                sink.flush()
-            closing = pa.RecordBatch.from_pylist([], schema)
-            stream.write_batch(closing, custom_metadata={_TOTALS: encode(totals or Totals())})
-            stream.close()
+            metadata |= {_IS_LIVE: b"true"} if watermark else {}
+            _write_stream(sink, schema.with_metadata(metadata), batches, totals, watermark)
         else:
+            schema = schema.with_metadata(metadata)
             with _parquet_writer(sink, schema) as parquet:
-                for _ in ordered_map(parquet.write_table, _row_groups(batches, schema), workers=1):
+                for _ in ordered_map(parquet.write_table, row_groups(batches, schema), workers=1):
                     pass
-                parquet.add_key_value_metadata({_TOTALS: encode(totals or Totals())})
+                parquet.add_key_value_metadata({_TOTALS: encode(totals)})
+
+
+def _write_stream(
+    sink: BinaryIO,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    totals: Totals,
+    watermark: Watermark | None,
+) -> None:
+    stream, empty = pa.ipc.new_stream(sink, schema), pa.RecordBatch.from_pylist([], schema)
+
+    def send(batch: pa.RecordBatch, metadata: dict[bytes, bytes] | None = None) -> None:
+        stream.write_batch(batch, custom_metadata=metadata)
+        sink.flush()
+
+    if watermark:
+        watermark.advance = lambda time: send(empty, {_SETTLED: b"%d" % time})
+        send(empty)  # The next command waits for the schema, which comes with the first batch.
+    for batch in batches:
+        send(batch)
+    send(empty, {_TOTALS: msgspec.json.encode(totals)})
+    stream.close()
 
 
 def _parquet_writer(sink: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
@@ -70,7 +98,8 @@ def _parquet_writer(sink: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-def _row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:
+def row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:
+    """Gather small batches into tables of a good size."""
     waiting: list[pa.RecordBatch] = []
     rows = 0
     for batch in batches:
@@ -104,7 +133,30 @@ def open_parquet(file: InputFile) -> pq.ParquetFile:
 
 def parquet_batches(file: InputFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
     with open_parquet(file) as parquet, reading(file.name):
-        yield from parquet.iter_batches(BATCH_ROWS, columns=columns)
+        _check_growth(parquet.metadata, file)
+        rows = 0
+        for batch in parquet.iter_batches(BATCH_ROWS, columns=columns):
+            yield batch
+            rows += len(batch)
+            if file.size and columns is None:
+                file.reached(file.size * rows // parquet.metadata.num_rows)
+
+
+def _check_growth(metadata: pq.FileMetaData, file: InputFile) -> None:
+    sizes = (metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
+    if max(sizes, default=0) > _LARGEST_ROW_GROUP + MOST_GROWTH * file.on_disk().stat().st_size:
+        raise InputError(
+            f"{file.name}: it decompresses to over {MOST_GROWTH} times its size; "
+            "if it is sound, write it with smaller row groups"
+        )
+
+
+def check_width(columns: int, name: str) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{name}: has {columns:,} columns, and the most is {MOST_COLUMNS:,}; "
+            "keep those that describe the flows"
+        )
 
 
 class TableArtifact:
@@ -119,6 +171,8 @@ class TableArtifact:
         self.header = read_header(self._stored(_HEADER, dict[str, Any]), self.name)
         self.totals = self._stored(_TOTALS, Totals) if _TOTALS in metadata else Totals()
         """From a stream, known only after the last batch."""
+        self.watermark = Watermark() if _IS_LIVE in metadata else None
+        """Advances between the batches of a live stream."""
 
     @property
     def is_stream(self) -> bool:
@@ -157,6 +211,8 @@ class TableArtifact:
                 if metadata and _TOTALS in metadata:
                     self.totals = msgspec.json.decode(metadata[_TOTALS], type=Totals)
                     return
+                if metadata and _SETTLED in metadata and self.watermark:
+                    self.watermark.advance(msgspec.json.decode(metadata[_SETTLED], type=int))
                 batch.validate(full=True)
                 yield batch
         raise DamageError(f"{self.name}: the stream was cut short; the command before this failed")
@@ -191,3 +247,23 @@ def open_artifact(file: InputFile, kind: Kind) -> TableArtifact:
         raise wrong_kind(file.name, Kind.MODEL if model_file.is_model(file) else None, kind)
     artifact.expect(kind)
     return artifact
+
+
+def those_that_open(
+    files: list[InputFile], opener: Callable[[InputFile], Opened], totals: Totals
+) -> list[Opened]:
+    """Neither one sensor's broken file nor a directory's stray one stops the others."""
+    opened, refusals = [], []
+    for file in files:
+        try:
+            opened.append(opener(file))
+        except InputError as error:
+            if not (file.is_in_directory or isinstance(error, DamageError)):
+                raise
+            refusals.append(error)
+    if not opened:
+        raise refusals[0]
+    for refusal in refusals:
+        account = totals.damage if isinstance(refusal, DamageError) else totals.notes
+        account.append(f"{refusal}; it was passed over")
+    return opened

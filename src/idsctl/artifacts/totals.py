@@ -18,6 +18,10 @@ class Totals:
     """Ordinary facts about the input that its owner should know."""
     damage: list[str] = field(default_factory=list)
     """Input that was lost because it is damaged or unsupported."""
+    earlier_damage: list[str] = field(default_factory=list)
+    """The same, as an earlier command met it."""
+    pending: int = 0
+    """Flows that are left to the next run with the same state."""
 
     def skip(self, reason: str, count: int) -> None:
         if count:
@@ -40,7 +44,11 @@ class Totals:
             self.skip(reason, count)
         self.notes += other.notes
         self.damage += other.damage
+        self.earlier_damage += other.earlier_damage
+        self.pending += other.pending
 
     def inherit(self, earlier: "Totals") -> None:
         """Take over an earlier run's account. Its damage is history: no fault of this run."""
-        self.add(replace(earlier, notes=earlier.notes + earlier.damage, damage=[]))
+        self.add(
+            replace(earlier, earlier_damage=earlier.earlier_damage + earlier.damage, damage=[])
+        )

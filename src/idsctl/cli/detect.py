@@ -1,16 +1,17 @@
 """idsctl detect"""
 
-from collections.abc import Iterator
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from idsctl.cli import options
+from idsctl.errors import UsageError
 
 EXAMPLE = "idsctl detect monday.pcap -m site.joblib --fail-on-attack"
 
 
 def detect(
+    call: Context,
     inputs: options.Inputs,
     model: Annotated[str, Option("--model", "-m", metavar="FILE", help="A model from train.")],
     output: Annotated[str | None, options.output("INPUT.detections.parquet; - streams it")] = None,
@@ -27,6 +28,18 @@ def detect(
         ),
     ] = None,
     fail_on_attack: options.FailOnAttack = False,
+    state: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Read only what is new since the last run, and add a file to the directory -o.",
+            rich_help_panel="From cron",
+        ),
+    ] = None,
+    flush: Annotated[
+        bool,
+        Option("--flush", help="End the flows that are still open.", rich_help_panel="From cron"),
+    ] = False,
     timezone: options.Timezone = None,
     labels: options.Rules = None,
     label: options.Label = None,
@@ -37,53 +50,22 @@ def detect(
     json: options.Json = False,
 ) -> None:
     """Score flows with a model: each controller on a flow's route judges it."""
-    from pyarrow import RecordBatch
-
     from idsctl.artifacts.files import InputFile, open_inputs
-    from idsctl.artifacts.header import Header, Kind, Provenance
-    from idsctl.artifacts.tables import write_table
+    from idsctl.cli.detecting import Detecting
     from idsctl.cli.run import Run, named_after
-    from idsctl.detection.admission import admitted, reading_for
-    from idsctl.detection.scoring import Detector, detection_schema, voters_of
-    from idsctl.detection.voting import Election
-    from idsctl.inputs.flows import Flows
     from idsctl.inputs.reading import Reading
-    from idsctl.models.model import read_model
-    from idsctl.reports import text
 
-    with Run(quiet, json, jobs) as run:
-        _, trained = read_model(InputFile(model))
-        if false_alarm_rate is not None:
-            trained = trained.within(false_alarm_rate)
-        detector = Detector(trained, controller, model)
-        asked = Reading(labels, label, label_column, benign or [], run.jobs, timezone)
-        reading = reading_for(trained, asked)
-        files = open_inputs(inputs)
-        default = named_after(inputs[0], "detections.parquet")
-        target = run.output(output or default, files, labels, model)
-        flows = Flows(files, reading, run.progress)
-
-        is_live = any(file.is_live for file in files)  # Then nothing may wait in a queue.
-        batches, voters = admitted(trained, flows), voters_of(trained, controller)
-        election, attacks = Election(voters), 0
-
-        def detections() -> Iterator[RecordBatch]:
-            nonlocal attacks
-            for batch in detector.detect(batches, 0 if is_live else run.jobs):
-                attacks += election.attacks(batch)
-                yield batch
-            flows.totals.notes += detector.drift.notes()
-            if false_alarm_rate is not None and not trained.can_promise(false_alarm_rate):
-                flows.totals.notes.append(
-                    f"{model}: calibrated on {trained.calibrated_on:,} benign flows, which are too "
-                    f"few to promise a false-alarm rate of {false_alarm_rate:g}"
-                )
-
-        given = {"model": model, "controller": controller, "false_alarm_rate": false_alarm_rate}
-        header = Header(Kind.DETECTIONS, Provenance(flows.names, reading.settings() | given))
-        schema = detection_schema(flows.schema)
-        write_table(target, header, schema, detections(), details=voters, totals=flows.totals)
-
-        run.say(*text.account(flows.totals), text.found(attacks, flows.totals.flows))
-        run.finish(target, {"attacks": attacks, "drift": detector.drift.features()}, flows.totals)
-        run.fail_on_attacks(attacks if fail_on_attack else 0)
+    with Run(call, quiet, json, jobs) as run:
+        run.refuse([] if state else ["flush"], "needs --state")
+        if state and "-" in (state, output, *inputs):
+            raise UsageError("--state keeps track of files, so it cannot go with -")
+        reading = Reading(labels, label, label_column, benign or [], run.jobs, timezone)
+        detecting = Detecting(run, InputFile(model), controller, false_alarm_rate, reading)
+        if state:
+            directory = output or named_after(inputs[0], "detections")
+            detecting.what_is_new(inputs, state, directory, flush)
+        else:
+            files = open_inputs(inputs)
+            default = named_after(inputs[0], "detections.parquet")
+            detecting.all_of(files, run.output(output or default, files, labels, model))
+        run.fail_on_attacks(detecting.attacks if fail_on_attack else 0)

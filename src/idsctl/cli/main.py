@@ -9,6 +9,7 @@ import typer
 
 from idsctl import __version__
 from idsctl.cli import detect, partition, prepare, report, select, train, vote
+from idsctl.cli.environment import Command
 
 app = typer.Typer(
     name="idsctl",
@@ -19,7 +20,7 @@ app = typer.Typer(
 )
 for module in (prepare, select, train, partition, detect, vote, report):
     name = module.__name__.rpartition(".")[2]
-    app.command(epilog=f"Example: {module.EXAMPLE}")(getattr(module, name))
+    app.command(cls=Command, epilog=f"Example: {module.EXAMPLE}")(getattr(module, name))
 
 
 def _show_version(asked: bool) -> None:
@@ -35,7 +36,10 @@ def idsctl(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Cooperative intrusion detection over flow tables and packet captures."""
+    """Cooperative intrusion detection over flow tables and packet captures.
+
+    Any option can come from the environment, as in IDSCTL_QUIET=1 or IDSCTL_DETECT_MODEL=FILE.
+    """
 
 
 def main() -> None:

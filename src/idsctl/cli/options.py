@@ -1,13 +1,12 @@
 """The arguments and options that several subcommands share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from idsctl.errors import UsageError
 from idsctl.flows.origin import Profile
 
 _READING, _RUNNING = "Labels", "Running"
@@ -58,13 +57,6 @@ def blocks(help: str, **more: Any) -> Any:
 def networks(texts: list[str] | None) -> list[IPv4Network | IPv6Network]:
     """Each text may list several, with commas between them."""
     return [ip_network(each.strip(), strict=False) for t in texts or [] for each in t.split(",")]
-
-
-def refuse(unfit: Mapping[str, object], reason: str) -> None:
-    """Fail if any of these options was given."""
-    for name, value in unfit.items():
-        if value is not None:
-            raise UsageError(f"{flag_of(name)} {reason}")
 
 
 def flag_of(name: str) -> str:
@@ -154,7 +146,6 @@ Jobs = Annotated[
         min=1,
         max=1024,
         metavar="N",
-        envvar="IDSCTL_JOBS",
         help="Threads to work with. Default: one for each core.",
         rich_help_panel=_RUNNING,
     ),

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Context, Option
 
 from idsctl.cli import options
 from idsctl.errors import UsageError
@@ -26,6 +26,7 @@ def _moment(text: str) -> float:
 
 
 def partition(
+    call: Context,
     inputs: Annotated[
         list[str] | None,
         Argument(
@@ -79,7 +80,7 @@ def partition(
     from idsctl.reports import text
     from idsctl.reports.summaries import summarise_subnets
 
-    with Run(quiet, json, jobs) as run:
+    with Run(call, quiet, json, jobs) as run:
         if bool(inputs) == simulate:
             raise UsageError("give either a site to partition or --simulate")
         of_motion = {"period": period, "start": start}
@@ -89,8 +90,8 @@ def partition(
         target = run.output(output, files)
 
         if simulate:
-            options.refuse(of_traffic | {"gateway": gateway}, "does not apply to --simulate")
-            options.refuse({} if duration else of_motion, "needs --duration")
+            run.refuse(of_traffic | {"gateway": gateway}, "does not apply to --simulate")
+            run.refuse({} if duration else of_motion, "needs --duration")
             if (nodes or _NODES) * (duration or 0) > _MOST_NODE_SECONDS:
                 raise UsageError(f"--nodes times --duration can be {_MOST_NODE_SECONDS:,} at most")
             clock = Clock(start or 0, duration) if duration else None
@@ -101,12 +102,10 @@ def partition(
             from idsctl.inputs.reading import Reading
             from idsctl.network.sites import conversations, opening
 
-            options.refuse(of_field, "needs --simulate")
+            run.refuse(of_field, "needs --simulate")
             if (sheet := opening.find_sheet(files)) is not None:
                 unfit = of_traffic | {"controllers": controllers}
-                options.refuse(
-                    unfit, f"does not apply to {sheet.name}, which names the controllers"
-                )
+                run.refuse(unfit, f"does not apply to {sheet.name}, which names the controllers")
                 subnets = opening.from_sheet(sheet, gateway, seed)
             else:
                 reading = Reading(jobs=run.jobs, timezone=timezone, context=False)

@@ -2,12 +2,15 @@
 
 from typing import Annotated
 
+from typer import Context
+
 from idsctl.cli import options
 
 EXAMPLE = "idsctl prepare monday.pcap --labels attacks.csv -o flows.parquet"
 
 
 def prepare(
+    call: Context,
     inputs: options.Inputs,
     output: Annotated[str | None, options.output("INPUT.flows.parquet; - streams it")] = None,
     timezone: options.Timezone = None,
@@ -34,7 +37,7 @@ def prepare(
     from idsctl.reports import text
     from idsctl.reports.summaries import FlowsTally
 
-    with Run(quiet, json, jobs) as run:
+    with Run(call, quiet, json, jobs) as run:
         reading = Reading(
             labels, label, label_column, benign or [], run.jobs, timezone, profile, packets, context
         )
@@ -46,7 +49,13 @@ def prepare(
         tally = FlowsTally(flows.schema, flows.origin)
         batches = map(tally.add, flows.batches())
         write_table(
-            target, header, flows.schema, batches, details=flows.origin, totals=flows.totals
+            target,
+            header,
+            flows.schema,
+            batches,
+            details=flows.origin,
+            totals=flows.totals,
+            watermark=flows.watermark,
         )
 
         summary = tally.summary()

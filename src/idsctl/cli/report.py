@@ -5,14 +5,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Context, Option
 
 from idsctl.blocking.policy import Policy
 from idsctl.cli import options
 from idsctl.errors import UsageError
-from idsctl.reports.registry import FORMATS
+from idsctl.incidents.allowance import FORMS, Allowance
+from idsctl.reports.registry import FORMATS, MOST_INCIDENTS
 
-EXAMPLE = "idsctl report monday.verdicts.parquet"
+EXAMPLE = "idsctl report monday.detections.parquet --allow 10.0.0.5 -o audit.html"
 _DEFAULT, _RULES = Policy(), "Rules, for nft and ovs"
 
 
@@ -21,7 +22,20 @@ def _number(help: str, default: int | None, most: int, metavar: str = "N") -> An
     return Option(help=help, min=1, max=most, metavar=metavar, rich_help_panel=_RULES)
 
 
+def _allowances(texts: list[str] | None) -> list[Allowance]:
+    return [Allowance.parse(each) for text in texts or [] for each in text.split(",")]
+
+
+def _checked(text: str) -> str:
+    try:
+        _allowances([text])
+    except ValueError as error:
+        raise BadParameter(f"'{text}' is none of these forms: {FORMS}") from error
+    return text
+
+
 def report(
+    call: Context,
     inputs: Annotated[
         list[str],
         Argument(metavar="ARTIFACT", help="Any artifacts, directories of them, or - for stdin."),
@@ -30,6 +44,20 @@ def report(
     format: Annotated[
         str | None, options.one_of("--format", FORMATS, "Default: by the output's name, or text.")
     ] = None,
+    top: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=MOST_INCIDENTS,
+            metavar="N",
+            help="The incidents to list. Default for text: 5.",
+        ),
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        Option(parser=_checked, metavar="WHAT", help=f"Leave out alerts from {FORMS}. Repeatable."),
+    ] = None,
+    fail_on_attack: options.FailOnAttack = False,
     evidence: Annotated[
         int | None, _number("Convicted flows that a rule needs.", _DEFAULT.evidence, 10**9)
     ] = None,
@@ -53,21 +81,21 @@ def report(
     quiet: options.Quiet = False,
     json: options.Json = False,
 ) -> None:
-    """Say what an artifact holds and how right it is, or print rules that cut its attacks."""
-    from idsctl.artifacts.files import open_inputs
+    """List the incidents, say what any artifact holds, or print rules that cut attacks."""
+    from idsctl.artifacts.files import follow, open_inputs
     from idsctl.artifacts.output import Output
     from idsctl.cli.run import Run
     from idsctl.reports import text
-    from idsctl.reports.audit import Audit
+    from idsctl.reports.audit import Audit, View
 
-    with Run(quiet, as_json=False, jobs=jobs) as run:
+    with Run(call, quiet, as_json=False, jobs=jobs) as run:
         # A report's summary is the report, so --json prints it, beside any file that is written.
-        formats = {output: format or _implied_format(output)}
-        if json and output == "-" and format not in (None, "json"):
+        formats = {output: _format(output, format, run.is_typed("format"))}
+        if json and output == "-" and run.is_typed("format") and format != "json":
             raise UsageError(f"--json and --format {format} both write to stdout; give -o a file")
         if json:
             formats["-"] = "json"
-        asked = {
+        asked: dict[str, Any] = {
             "evidence": evidence,
             "expire": expire,
             "max_rules": max_rules,
@@ -75,32 +103,42 @@ def report(
             "rate_limit": rate_limit,
             "meter": meter,
         }
-        policy = _policy(asked, formats[output])
-        files = open_inputs(inputs)
+        fit = FORMATS[formats[output]].options
+        usual_top = next(filter(None, (FORMATS[name].top for name in formats.values())), 0)
+        unfit = [name for name in asked if name not in fit] + ["top"] * (not usual_top)
+        run.refuse(unfit, f"does not apply to --format {formats[output]}")
+        policy = Policy(**{name: asked[name] for name in fit if asked[name] is not None})
+        view = View(usual_top and (top or usual_top), _allowances(allow), policy)
+
+        files = open_inputs(inputs, may_fail=True)
         targets = {
             Output(name, [file.argument for file in files]): formats[name] for name in formats
         }
-
-        audit = Audit(files, policy, run.jobs)
+        audit = Audit(files, view, run.jobs, run.progress)
+        follow(files, "Reading", run.progress)
         for target, name in targets.items():
             with target.open() as sink:
-                sink.writelines(map(str.encode, import_module(FORMATS[name].module).render(audit)))
+                for piece in import_module(FORMATS[name].module).render(audit):
+                    run.progress.make_way(sink)
+                    sink.write(piece.encode())
+                    sink.flush()
             if not target.is_stdout:
                 run.say(f"Wrote {target.name}")
         if audit.cuts:
             run.say(*text.describe_cuts(audit.cuts))
+        run.tell(audit.troubles)
+        run.fail_on_attacks(audit.attacks if fail_on_attack else 0)
 
 
-def _policy(asked: dict[str, Any], format: str) -> Policy:
-    unfit = {name: value for name, value in asked.items() if name not in FORMATS[format].options}
-    options.refuse(unfit, f"does not apply to --format {format}")
-    return Policy(**{name: value for name, value in asked.items() if value is not None})
-
-
-def _implied_format(output: str) -> str:
+def _format(output: str, given: str | None, is_typed: bool) -> str:
+    """The output's name counts for more than the environment."""
+    if given and is_typed:
+        return given
     if (suffix := Path(output).suffix[1:]) in FORMATS:
         return suffix
-    media_type = mimetypes.MimeTypes().guess_type(output)[0] or "text/plain"
+    media_type = mimetypes.MimeTypes().guess_type(output)[0]
+    if media_type is None:
+        return given or "text"
     name = "text" if media_type == "text/plain" else media_type.partition("/")[2]
     if name not in FORMATS:
         raise UsageError(f"{output}: no such format as {name}; give --format {'|'.join(FORMATS)}")

@@ -17,6 +17,7 @@ from idsctl.artifacts.header import plain
 from idsctl.artifacts.output import STDOUT, Output
 from idsctl.artifacts.totals import Totals
 from idsctl.cli.bar import ProgressBar
+from idsctl.cli.options import flag_of
 from idsctl.cli.startup import spare_pandas
 from idsctl.errors import IdsctlError, UsageError, listing
 from idsctl.parallel import usable_cores
@@ -35,12 +36,13 @@ class Exit(IntEnum):
 
 
 class Run:
-    def __init__(self, quiet: bool, as_json: bool, jobs: int | None) -> None:
+    def __init__(self, call: typer.Context, quiet: bool, as_json: bool, jobs: int | None) -> None:
         self.jobs = jobs or usable_cores()
         pa.set_cpu_count(self.jobs)
         os.environ["POLARS_MAX_THREADS"] = str(self.jobs)  # It is imported later, if at all.
         spare_pandas()
         self.progress = ProgressBar(quiet)
+        self._call = call
         self._quiet = quiet
         self._as_json = as_json
         self._status = Exit.DONE
@@ -53,9 +55,10 @@ class Run:
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.progress.close()
+        if error:
+            _flush_or_drop_stdout()
         if isinstance(error, BrokenPipeError):
-            # The reader has what it wanted. Python would complain of the pipe again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            pass  # The reader has what it wanted.
         elif isinstance(error, Exception) and not os.environ.get("IDSCTL_TRACEBACK"):
             self._complain("error", _explain(error))
             self._status = Exit.WRONG_USAGE if isinstance(error, UsageError) else Exit.FAILED
@@ -64,6 +67,16 @@ class Run:
                 self._complain("error", f"interrupted; {listing(self._unwritten)} was not written")
             return
         raise typer.Exit(self._status)
+
+    def is_typed(self, option: str) -> bool:
+        source = self._call.get_parameter_source(option)
+        return source is not None and source.name == "COMMANDLINE"
+
+    def refuse(self, unfit: Iterable[str], reason: str) -> None:
+        """Fail if any of these options was typed. From the environment they are meant for other
+        runs, and the caller must ignore them."""
+        for option in filter(self.is_typed, unfit):
+            raise UsageError(f"{flag_of(option)} {reason}")
 
     def output(
         self, target: str, inputs: Iterable[InputFile], *others: str | Path | None
@@ -82,19 +95,25 @@ class Run:
         if blocks and not self._quiet:
             sys.stderr.write(typeset(blocks))
 
-    def finish(self, output: Output, summary: object, totals: Totals | None = None) -> None:
+    def finish(self, output: Output | None, summary: object, totals: Totals | None = None) -> None:
         """Tell what there is to know of the input, and print the summary if it was asked for."""
         self._unwritten.clear()
         if totals:
-            self.say(*(f"Note: {note}" for note in totals.notes))
-            for damage in totals.damage:
-                self._complain("warning", damage)
-                self._status = Exit.INPUT_DAMAGED
-        if not output.is_stdout:
+            self.tell(totals)
+        if output and not output.is_stdout:
             self.say(f"Wrote {output.name}")
         if self._as_json:
-            facts = {"output": output.name} | plain(totals or {}) | plain(summary)
+            facts = {"output": output and output.name} | plain(totals or {}) | plain(summary)
             print(json.dumps(facts), flush=True)
+
+    def tell(self, totals: Totals) -> None:
+        self.say(*(f"Note: {note}" for note in dict.fromkeys(totals.earlier_damage + totals.notes)))
+        for damage in totals.damage:
+            self.warn(damage)
+            self._status = Exit.INPUT_DAMAGED
+
+    def warn(self, message: str) -> None:
+        self._complain("warning", message)
 
     def fail_on_attacks(self, attacks: int) -> None:
         if attacks:
@@ -115,6 +134,14 @@ def named_after(argument: str, suffix: str) -> str:
     if not Path(argument).is_dir() and path.suffix[1:].isalpha():  # pcap1 and pcap2 must differ.
         path = path.with_suffix("")
     return f"{path.stem if path.suffix in _KINDS else path.name}.{suffix}"
+
+
+def _flush_or_drop_stdout() -> None:
+    """Python would complain of a closed pipe or a full disk again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _explain(error: Exception) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from idsctl.cli import options
 from idsctl.selection.registry import METHODS, SearchSettings
@@ -13,6 +13,7 @@ _DEFAULT = SearchSettings()
 
 
 def select(
+    call: Context,
     inputs: options.Inputs,
     output: Annotated[str | None, options.output("INPUT.features.parquet")] = None,
     method: Annotated[
@@ -56,7 +57,7 @@ def select(
     from idsctl.reports import text
     from idsctl.selection.searching import select_features
 
-    with Run(quiet, json, jobs) as run:
+    with Run(call, quiet, json, jobs) as run:
         settings = SearchSettings(method, population, iterations, error_weight, seed, run.jobs)
         reading = Reading(
             labels, None, label_column, benign or [], run.jobs, timezone, profile, context=context

@@ -1,13 +1,16 @@
 """idsctl train"""
 
-from dataclasses import asdict, replace
-from typing import Annotated, Any
+from dataclasses import asdict, fields, replace
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from idsctl.cli import options
 from idsctl.errors import UsageError
 from idsctl.models.registry import MODELS, Branch, Device, Scaling, Settings, Training
+
+if TYPE_CHECKING:
+    from idsctl.cli.run import Run
 
 EXAMPLE = "idsctl train --model pcnn flows.parquet --partition subnets.parquet -o site.joblib"
 _DEFAULT = Settings()
@@ -23,6 +26,7 @@ def _tuning(*flags: str, help: str, **more: Any) -> Any:
 
 
 def train(
+    call: Context,
     inputs: options.Inputs,
     output: Annotated[str | None, options.output("INPUT.MODEL.joblib")] = None,
     model: Annotated[
@@ -111,7 +115,7 @@ def train(
     from idsctl.training.folds import cross_validate
     from idsctl.training.plan import Plan
 
-    with Run(quiet, json, jobs) as run:
+    with Run(call, quiet, json, jobs) as run:
         settings = Settings(
             model=model,
             binary=binary,
@@ -131,9 +135,9 @@ def train(
             jobs=run.jobs,
         )
         given = {"features": features, "partition": partition, "folds": folds}
-        metering = {"profile": profile, "packets": packets or None, "context": context}
-        _check_update(update, momentum, settings, given | metering)
-        _check_options(settings, folds, predictions, packets)
+        _check_update(run, update)
+        _check_options(run, settings, folds)
+        folds = None if update else folds
         _check_training(settings, partition)
         old = read_model(InputFile(update))[1] if update else None
         reading = Reading(
@@ -144,14 +148,14 @@ def train(
             run.jobs,
             timezone,
             profile,
-            packets,
+            packets if MODELS[model].reads == "packets" else 0,
             context,
             actions=MODELS[model].reads == "actions" and context is not False,
         )
         files, others = open_inputs(inputs), (labels, features, partition, update, backbone)
         default = named_after(inputs[0], f"{old.model if old else model}.joblib")
         target = run.output(output or default, files, *others)
-        folds_target = run.output(predictions, files, *others) if predictions else None
+        folds_target = run.output(predictions, files, *others) if folds and predictions else None
         if folds_target and folds_target.path == target.path:
             raise UsageError("-o and --predictions name the same file")
 
@@ -192,37 +196,28 @@ def train(
         run.finish(target, summary, flows.totals)
 
 
-def _check_update(
-    update: str | None, momentum: float, settings: Settings, others: dict[str, Any]
-) -> None:
-    if not update:
-        if momentum != _MOMENTUM:
-            raise UsageError("--momentum needs --update")
-        return
-    asked = [name for name in _changed(settings) if name not in ("device", "seed", "jobs")]
-    if asked := asked + [name for name, value in others.items() if value is not None]:
-        raise UsageError(
-            f"{options.flag_of(asked[0])} does not apply to --update, "
-            "which keeps the model as it is"
-        )
+def _check_update(run: "Run", update: str | None) -> None:
+    if update:
+        of_training = {each.name for each in fields(Settings)} - {"device", "seed", "jobs"}
+        others = "features", "partition", "folds", "profile", "packets", "context"
+        reason = "does not apply to --update, which keeps the model as it is"
+        run.refuse([*sorted(of_training), *others], reason)
+    else:
+        run.refuse(["momentum"], "needs --update")
 
 
-def _check_options(
-    settings: Settings, folds: int | None, predictions: str | None, packets: int
-) -> None:
-    if predictions and not folds:
-        raise UsageError("--predictions needs --folds")
-    kind, changed = MODELS[settings.model], _changed(settings)
-    if {"trials", "minutes"} & {*changed} and not settings.tune:
-        raise UsageError("--trials and --minutes need --tune")
+def _check_options(run: "Run", settings: Settings, folds: int | None) -> None:
+    run.refuse([] if folds else ["predictions"], "needs --folds")
+    run.refuse([] if settings.tune else ["trials", "minutes"], "needs --tune")
     if settings.tune and settings.dense:
         raise UsageError("--tune searches for how to prune, so it cannot go with --dense")
+    kind = MODELS[settings.model]
     foreign = {option for other in MODELS.values() for option in other.options} - {*kind.options}
-    foreign -= {"device"} if settings.device == "cpu" else set()
-    foreign |= set() if kind.search else {"tune"}
-    unfit = [name for name in changed if name in foreign]
-    if unfit := unfit + (["packets"] if packets and kind.reads != "packets" else []):
-        raise UsageError(f"{options.flag_of(unfit[0])} does not apply to --model {settings.model}")
+    foreign |= set() if kind.reads == "packets" else {"packets"}
+    foreign -= {"device"} if settings.device != "cuda" else set()
+    run.refuse(sorted(foreign), f"does not apply to --model {settings.model}")
+    if settings.tune and not kind.search:
+        raise UsageError(f"--tune does not apply to --model {settings.model}")
 
 
 def _check_training(settings: Settings, partition: str | None) -> None:
@@ -231,7 +226,3 @@ def _check_training(settings: Settings, partition: str | None) -> None:
     if settings.training == "federated" and not MODELS[settings.model].is_network:
         networks = ", ".join(name for name, kind in MODELS.items() if kind.is_network)
         raise UsageError(f"--training federated averages weights, so it needs one of {networks}")
-
-
-def _changed(settings: Settings) -> list[str]:
-    return [name for name, value in asdict(settings).items() if value != getattr(_DEFAULT, name)]

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from idsctl.cli import options
 from idsctl.detection.procedure import Procedure, Rule
@@ -13,6 +13,7 @@ _DEFAULT = Procedure()
 
 
 def vote(
+    call: Context,
     inputs: Annotated[
         list[str],
         Argument(metavar="DETECTIONS", help="Detections, directories of them, or - for stdin."),
@@ -34,22 +35,27 @@ def vote(
     json: options.Json = False,
 ) -> None:
     """Decide each flow by a vote of the controllers that judged it."""
-    from idsctl.artifacts.files import open_inputs
+    from idsctl.artifacts.files import follow, open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
-    from idsctl.artifacts.tables import write_table
+    from idsctl.artifacts.tables import open_artifact, those_that_open, write_table
+    from idsctl.artifacts.totals import Totals
     from idsctl.cli.run import Run, named_after
     from idsctl.detection.poll import Poll
     from idsctl.reports import text
 
-    with Run(quiet, json, jobs) as run:
+    with Run(call, quiet, json, jobs) as run:
         files, procedure = open_inputs(inputs, may_fail=True), Procedure(rule, quorum, skew)
         target = run.output(output or named_after(inputs[0], "verdicts.parquet"), files)
-        poll = Poll.of(files, procedure, run.jobs, run.progress)
+        totals = Totals()
+        detections = those_that_open(files, lambda it: open_artifact(it, Kind.DETECTIONS), totals)
+        poll = Poll(detections, procedure, totals, run.jobs, run.progress)
+        follow(files, "Reading", run.progress)
 
         header = Header(Kind.VERDICTS, Provenance([file.name for file in files], asdict(procedure)))
-        verdicts = poll.verdicts()
-        write_table(target, header, poll.schema, verdicts, details=poll.voters, totals=poll.totals)
+        write_table(
+            target, header, poll.schema, poll.verdicts(), details=poll.voters, totals=totals
+        )
 
-        run.say(text.found(poll.attacks, poll.totals.flows, poll.undecided))
-        run.finish(target, {"attacks": poll.attacks, "undecided": poll.undecided}, poll.totals)
+        run.say(text.found(poll.attacks, totals, poll.undecided))
+        run.finish(target, {"attacks": poll.attacks, "undecided": poll.undecided}, totals)
         run.fail_on_attacks(poll.attacks if fail_on_attack else 0)

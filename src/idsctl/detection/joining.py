@@ -66,25 +66,26 @@ class Join:
             return deal(together.append_column(_KEY, pa.array(keys)), keys % count)
 
         for pieces in ordered_map(by_endpoints, self._bucketfuls(files), self._workers):
-            self._progress("Reading detections", self._rows, max(self._rows, expected))
             detections.add(pieces)
         voted = ordered_map(self._vote, detections.emptied(), self._workers)
         for done, (pieces, alike) in enumerate(voted):
-            self._progress("Voting", done, count)
+            self._progress("Voting", done, count, "parts")
             verdicts.add(pieces)
             twins += alike
         self._namesakes.check(twins)
-        for batches in ordered_map(self._in_order, verdicts.emptied(), self._workers):
+        ordered = ordered_map(self._in_order, verdicts.emptied(), self._workers)
+        for done, batches in enumerate(ordered):
+            self._progress("Ordering", done, max(done, count), "parts")
             yield from batches
 
     def _bucketfuls(self, files: list[Ballots]) -> Iterator[list[pa.RecordBatch]]:
-        """The detections, each with all the columns and its place."""
+        """The detections, each with its place."""
         waiting: list[pa.RecordBatch] = []
         for file in files:
             for batch in file.batches:
-                columns = [_column(batch, field) for field in self._schema]
-                places = self._rows + np.arange(len(batch))
-                waiting.append(pa.record_batch([*columns, places], self._schema.append(PLACE)))
+                waiting.append(
+                    batch.append_column(PLACE, pa.array(self._rows + np.arange(len(batch))))
+                )
                 self._rows += len(batch)
                 if sum(map(len, waiting)) >= BUCKET_ROWS:
                     yield waiting
@@ -141,8 +142,3 @@ class Join:
         order = np.argsort(verdicts[PLACE.name].to_numpy(), kind="stable")
         batches = np.split(order, range(BATCH_ROWS, len(order), BATCH_ROWS))
         return [*map(verdicts.drop_columns([PLACE.name]).take, batches)]
-
-
-def _column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
-    is_there = field.name in batch.column_names
-    return batch[field.name].cast(field.type) if is_there else pa.nulls(len(batch), field.type)

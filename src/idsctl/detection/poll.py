@@ -1,23 +1,28 @@
 """Gathering the detections of one or more artifacts, so that each flow's are voted on together."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 
 import pyarrow as pa
 
 from idsctl.arrays import run_starts
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.header import Kind
-from idsctl.artifacts.tables import TableArtifact, open_artifact, parquet_batches
+from idsctl.artifacts.tables import TableArtifact, parquet_batches, row_groups
 from idsctl.artifacts.totals import Totals
 from idsctl.detection.procedure import Procedure, Voters
 from idsctl.detection.scoring import JUDGEMENT
+from idsctl.detection.series import in_series
 from idsctl.detection.voting import Election, verdict_schema, whole_flows
 from idsctl.errors import DamageError, InputError, listing
 from idsctl.parallel import ordered_map
-from idsctl.progress import Progress, silent
+from idsctl.progress import Progress
 
 _ROWS_OF_A_STREAM = 5_000_000
 """A guess, since it cannot be known before the end."""
+
+
+Series = list[TableArtifact]
 
 
 class Poll:
@@ -25,46 +30,27 @@ class Poll:
         self,
         artifacts: list[TableArtifact],
         procedure: Procedure,
+        totals: Totals,
         jobs: int,
-        progress: Progress = silent,
+        progress: Progress,
     ) -> None:
-        self.totals = Totals()
-        """Complete once the verdicts are used up, as are the next two."""
+        """`totals` is complete once the verdicts are used up, as are `attacks` and `undecided`."""
         self.attacks = self.undecided = 0
-        self.name = listing(artifact.name for artifact in artifacts)
         self.voters = Voters.together(artifact.details(Voters) for artifact in artifacts)
-        self._artifacts = sorted(artifacts, key=_precedence)
-        self._procedure, self._jobs, self._progress = procedure, jobs, progress
+        self._name = listing(artifact.name for artifact in artifacts)
+        self._series = in_series(sorted(artifacts, key=_precedence))
+        self._is_alone = len(artifacts) == 1
+        self._procedure, self._totals = procedure, totals
+        self._jobs, self._progress = jobs, progress
         self._inputs: set[int | None] = set()
         for artifact in artifacts:
             artifact.require(["flow_id", *JUDGEMENT.names])
         try:
-            schemas = [artifact.schema for artifact in self._artifacts]
+            schemas = [artifact.schema for artifact in chain.from_iterable(self._series)]
             self._detections = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
-            raise InputError(f"{self.name}: these cannot be voted together: {error}") from error
+            raise InputError(f"{self._name}: these cannot be voted together: {error}") from error
         self.schema = verdict_schema(self._detections)
-
-    @classmethod
-    def of(
-        cls, files: list[InputFile], procedure: Procedure, jobs: int, progress: Progress
-    ) -> "Poll":
-        """One sensor's broken file does not stop the others from voting."""
-        artifacts, refusals = [], []
-        for file in files:
-            try:
-                artifacts.append(open_artifact(file, Kind.DETECTIONS))
-            except InputError as error:
-                if not (file.is_in_directory or isinstance(error, DamageError)):
-                    raise
-                refusals.append(error)
-        if not artifacts:
-            raise refusals[0]
-        poll = cls(artifacts, procedure, jobs, progress)
-        for refusal in refusals:
-            account = poll.totals.damage if isinstance(refusal, DamageError) else poll.totals.notes
-            account.append(f"{refusal}; it was passed over")
-        return poll
 
     def verdicts(self) -> Iterator[pa.RecordBatch]:
         flows = 0
@@ -73,47 +59,72 @@ class Poll:
             self.attacks += verdicts["attack"].true_count
             self.undecided += verdicts["decided"].false_count
             yield verdicts
-        self.totals.flows = flows
+        self._totals.flows = flows
         if self.undecided == flows > 0:
             raise InputError(
-                f"{self.name}: no flow has the quorum of {self._procedure.quorum} votes; "
+                f"{self._name}: no flow has the quorum of {self._procedure.quorum} votes; "
                 "check that all sensors ran, and that their clocks agree within --skew"
             )
 
     def _voted(self) -> Iterator[pa.RecordBatch]:
-        """One artifact as `detect` wrote it is streamed. Anything else has to be joined."""
-        (first, *others), vote = self._artifacts, Election(self.voters, self._procedure).vote
-        if first.is_stream and not others:  # Its batches end with whole flows, and must not wait.
+        """One sensor's files as `detect` wrote them are streamed. Anything else is joined."""
+        (first, *others), vote = self._series, Election(self.voters, self._procedure).vote
+        if first[0].is_stream and not others:  # Its batches end with whole flows, and cannot wait.
             return map(vote, self._read(first))
-        if not others and _is_as_written(first):
+        if not others and all(map(_is_as_written, first)):
             return ordered_map(vote, whole_flows(self._read(first)), self._jobs - 1)
         return self._joined()
 
     def _joined(self) -> Iterator[pa.RecordBatch]:
         from idsctl.detection.joining import Ballots, Join  # Polars is slow to import.
+        from idsctl.detection.live import LiveJoin
 
         files = [
-            Ballots(each.name, _ROWS_OF_A_STREAM if each.is_stream else each.rows, self._read(each))
-            for each in self._artifacts
+            Ballots(each[0].name, sum(map(_rows, each)), self._read(each)) for each in self._series
         ]
-        join = Join(self._detections, self.voters, self._procedure, self._jobs, self._progress)
+        watermarks = [each[0].watermark for each in self._series if each[0].watermark]
+        how = self._detections, self.voters, self._procedure
+        if len(watermarks) == len(files):
+            join: Join | LiveJoin = LiveJoin(*how, watermarks)
+        else:
+            join = Join(*how, self._jobs, self._progress)
         yield from join.verdicts(files)
-        self.totals.notes += join.notes
+        self._totals.notes += join.notes
 
-    def _read(self, artifact: TableArtifact) -> Iterator[pa.RecordBatch]:
+    def _read(self, series: Series) -> Iterator[pa.RecordBatch]:
+        """The batches, each with all the columns."""
+        batches = (batch for run in series for batch in self._read_one(run, run is series[-1]))
+        if len(series) == 1:
+            return batches
+        return (pa.concat_batches(it.to_batches()) for it in row_groups(batches, self._detections))
+
+    def _read_one(self, artifact: TableArtifact, is_last: bool) -> Iterator[pa.RecordBatch]:
         first_flow = None
         try:
             for batch in artifact.batches():
                 first_flow = first_flow or batch["flow_id"][0].as_py()
-                yield batch
+                yield pa.record_batch(
+                    [_column(batch, it) for it in self._detections], self._detections
+                )
         except DamageError as error:
-            if len(self._artifacts) == 1:
+            if self._is_alone:
                 raise
-            self.totals.damage.append(f"{error}; the rest of it was passed over")
+            self._totals.damage.append(f"{error}; the rest of it was passed over")
         # Detections that begin with the same flow are of the same input, which counts once.
         if first_flow is None or first_flow not in self._inputs:
             self._inputs.add(first_flow)
-            self.totals.inherit(artifact.totals)
+            self._totals.inherit(
+                artifact.totals if is_last else replace(artifact.totals, pending=0)
+            )
+
+
+def _column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
+    is_there = field.name in batch.column_names
+    return batch[field.name].cast(field.type) if is_there else pa.nulls(len(batch), field.type)
+
+
+def _rows(artifact: TableArtifact) -> int:
+    return _ROWS_OF_A_STREAM if artifact.is_stream else artifact.rows
 
 
 def _precedence(artifact: TableArtifact) -> tuple[object, ...]:
@@ -124,8 +135,9 @@ def _precedence(artifact: TableArtifact) -> tuple[object, ...]:
 def _is_as_written(artifact: TableArtifact) -> bool:
     """Whether each flow's rows are still together: another tool may have re-sorted the file."""
     runs, last = 0, None
-    for batch in parquet_batches(artifact.file, ["flow_id"]):
-        ids = batch["flow_id"].to_numpy()
-        runs += len(run_starts(ids)) - (ids[0] == last)
-        last = ids[-1]
+    with suppress(DamageError):  # It is told of when the file is read in earnest.
+        for batch in parquet_batches(artifact.file, ["flow_id"]):
+            ids = batch["flow_id"].to_numpy()
+            runs += len(run_starts(ids)) - (ids[0] == last)
+            last = ids[-1]
     return runs == artifact.totals.flows

@@ -8,6 +8,7 @@ import numpy as np
 from idsctl.arrays import Array
 
 _MOST_DISTINCT_SCORES = 1 << 18
+_MOST_POINTS = 300
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,15 @@ class Metrics:
     roc_auc: float | None
     pr_auc: float | None
     """Average precision."""
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Points of the ROC and PR curves as the threshold falls: as many as a drawing can show."""
+
+    false_alarm_rate: list[float]
+    recall: list[float]
+    precision: list[float]
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -76,6 +86,18 @@ class Outcomes:
             roc_auc=roc_auc,
             pr_auc=pr_auc,
         )
+
+    def curves(self) -> Curves | None:
+        alarms, caught = self._counts[:, ::-1].cumsum(axis=1)
+        if not (len(alarms) and alarms[-1] and caught[-1]):
+            return None
+        points = np.array([alarms / alarms[-1], caught / caught[-1], caught / (caught + alarms)])
+        # False alarms are drawn on a logarithmic scale. Keep both ends of every visible step.
+        seen = np.rint([10 * np.log10(1 + alarms), *100 * points[1:]])
+        moves = np.count_nonzero(np.diff(seen, prepend=-1, append=-1), axis=0)
+        kept = np.flatnonzero(moves[:-1] | moves[1:])
+        kept = kept[np.unique(np.linspace(0, len(kept) - 1, _MOST_POINTS).round()).astype(int)]
+        return Curves(*points[:, kept].round(8).tolist())
 
     def _merge(self, scores: Array, counts: Array) -> None:
         self._scores, position = np.unique(scores, return_inverse=True)

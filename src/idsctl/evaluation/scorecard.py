@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from idsctl.arrays import Array, distinct
-from idsctl.evaluation.metrics import Metrics, Outcomes, ratio
+from idsctl.evaluation.metrics import Curves, Metrics, Outcomes, ratio
 from idsctl.flows.labels import BENIGN
 
 
@@ -32,6 +32,7 @@ class Evaluation:
     """Flows by label, then by predicted class."""
     controllers: dict[str, Metrics]
     """Each on the flows that it judged."""
+    curves: Curves | None
     pooled: Metrics | None = None
     """In training: one model that learned from all the flows, in place of the vote."""
 
@@ -91,6 +92,7 @@ class Scorecard:
             classes={label: of_class(label) for label in labels},
             confusion={label: dict(confusion[label].most_common()) for label in labels},
             controllers={name: self._alone[name].metrics() for name in sorted(self._alone)},
+            curves=self._vote.curves(),
             pooled=pooled if pooled.flows else None,
         )
 

@@ -13,6 +13,7 @@ ATTACK = "attack"
 """The class of an attack whose kind is not known, or not asked for."""
 ANOMALY = "anomaly"
 """The class of a flow that is merely unlike normal traffic."""
+MOST_LABELS = 1000
 
 _BENIGN_NAMES = {"benign", "normal", "normal traffic", "benigntraffic", "legitimate"}
 _PLACEHOLDERS = {"", "-", "?", "nan", "null", "n/a", "no label", "needmanuallabel", "unlabeled"}
@@ -52,12 +53,17 @@ class Spellings:
         self._names = {_essence(name): name for name in known}
         self._met: set[str] = set()
 
-    def merge(self, labels: pa.Array) -> pa.Array:
+    def merge(self, labels: pa.Array, name: str) -> pa.Array:
         if labels.null_count == len(labels):
             return labels
         values, rows = distinct(labels)
         merged = [value and self._names.setdefault(_essence(value), value) for value in values]
         self._met.update(filter(None, merged))
+        if len(self._met) > MOST_LABELS:
+            raise InputError(
+                f"{name}: the label has over {MOST_LABELS:,} classes, such as "
+                f"{listing(filter(None, merged), 3)}; name the right column with --label-column"
+            )
         if ATTACK in self._met and (numbers := sorted(filter(str.isdigit, self._met))):
             raise InputError(
                 f"some inputs' labels are yes or no, but others go on to {listing(numbers)}; "

@@ -1,6 +1,6 @@
 """When flows began and ended. Host context and honest splits go by the order of their ends."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,8 @@ from idsctl.arrays import Array
 
 MICROSECONDS = 1_000_000
 END_OF_TIME = np.iinfo(np.int64).max
+LAST_DATE = 250_000_000_000 * MICROSECONDS
+"""Shortly before the year 10000, beyond which a time is no date."""
 A_MOMENT = "a time with a zone, such as 2026-03-02T09:00:00Z"
 _LONGEST = 1e9
 """Seconds. A damaged duration must not overflow the sum."""
@@ -20,6 +22,10 @@ def moment(text: str) -> float:
     if parsed.tzinfo is None:
         raise ValueError(text)
     return parsed.timestamp()
+
+
+def date_of(microseconds: int) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
 
 
 def start_times(flows: pa.RecordBatch | pa.Table) -> pa.Array | pa.ChunkedArray | None:

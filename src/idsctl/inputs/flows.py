@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl.arrays import is_number
-from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.files import InputFile, follow
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.watermark import Watermark
 from idsctl.errors import InputError, listing
 from idsctl.flows.columns import (
     ACTIONS,
@@ -22,7 +23,7 @@ from idsctl.flows.columns import (
 )
 from idsctl.flows.examples import Examples, check_classes
 from idsctl.flows.labels import Spellings, class_name
-from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
+from idsctl.flows.origin import CAPTURE, UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.opening import open_sources
 from idsctl.inputs.reading import Reading
 from idsctl.inputs.rules import Rules
@@ -43,7 +44,7 @@ class Flows:
         self._waiting = [s for s in self.sources if s.awaits_context or _awaits_actions(s, reading)]
         self.schema = self._shared_columns(reading)
         self._check_metering(reading)
-        self._reading = reading
+        self._files, self._reading = files, reading
         self._progress = progress
         self._spellings = Spellings(reading.classes)
         self._rules = (
@@ -54,21 +55,31 @@ class Flows:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         flows = 0
+        follow(self._files, "Reading", self._progress)
         for batches in self._of_each_source():
             listed, before = len(self.totals.flows_by_input), flows
             for batch in batches:
                 if len(batch):
                     flows += len(batch)
-                    self._progress("Reading flows", flows, None)
                     yield self._labelled(self._conformed(batch))
             if len(self.totals.flows_by_input) == listed:
                 self.totals.list_input(flows - before)
         self.totals.flows = flows
         self.totals.notes = _gathered(self.totals.notes, self.names)
+        if resuming := self._reading.resuming:  # These are but some of the flows.
+            self.totals.pending = resuming.carry.pending
+            return
         if not flows:
             self._explain_no_flows()
         if self._rules:
             self._rules.check_all_matched()
+
+    @property
+    def watermark(self) -> Watermark | None:
+        """That of a lone, live pipe of packets or of flows that were metered from one."""
+        (source, *others), file = self.sources, self._files[0]
+        is_live = file.is_live and not others and source.origin.layout == CAPTURE
+        return self._reading.watermark if is_live and source not in self._waiting else None
 
     def examples(self, needs_attacks: bool = True) -> Examples:
         """Read the flows into memory, to learn from: the labelled ones, if it needs attacks."""
@@ -89,7 +100,7 @@ class Flows:
         if self._waiting:
             from idsctl.inputs.sensors import in_context  # numba is slow to import.
 
-            of_each_log = in_context(self._waiting, self.totals, self._progress)
+            of_each_log = in_context(self._waiting, self._reading, self.totals, self._progress)
         for source in self.sources:
             yield next(of_each_log) if source in self._waiting else source.batches(self.totals)
 
@@ -146,7 +157,7 @@ class Flows:
         else:
             labels = batch["label"]
         at = batch.schema.get_field_index("label")
-        return batch.set_column(at, "label", self._spellings.merge(labels))
+        return batch.set_column(at, "label", self._spellings.merge(labels, self.name))
 
     def _explain_no_flows(self) -> None:
         skipped = [f"{reason} ({count:,})" for reason, count in self.totals.skipped.items()]

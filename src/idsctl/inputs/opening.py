@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from idsctl.artifacts import model_file
 from idsctl.artifacts.chunks import ChunkReader
+from idsctl.artifacts.decompression import MOST_CAPTURE_GROWTH
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Kind, wrong_kind
 from idsctl.artifacts.tables import TableArtifact, find_artifact
@@ -18,10 +19,16 @@ from idsctl.flows.labels import class_names
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.capture.magic import is_capture
 from idsctl.inputs.reading import Reading
-from idsctl.inputs.source import Source
+from idsctl.inputs.source import Source, unread
 from idsctl.inputs.tables.formats.cells import NoFlowsError
 
 _COMPARED_BYTES = 1 << 16
+
+
+class NothingToReadError(InputError):
+    def __init__(self, refusals: list[InputError]) -> None:
+        super().__init__(*refusals[0].args)
+        self.refusals = refusals
 
 
 def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> list[Source]:
@@ -31,6 +38,8 @@ def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> li
     names = {Path(file.name).name for file in files}
     sources: list[Source] = []
     refusals: list[InputError] = []
+    if not stored and reading.resuming and reading.resuming.has_overdue:
+        sources.append(_open_captures([], reading))
     for file in files:
         if not is_capture(file.head):
             try:
@@ -40,11 +49,9 @@ def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> li
                     raise
                 refusals.append(error)
         elif not file.path or file is stored[0]:
-            from idsctl.inputs.capture.source import CaptureSource  # numba is slow to import.
-
-            sources.append(CaptureSource(stored if file.path else [file], reading))
+            sources.append(_open_captures(stored if file.path else [file], reading))
     if not sources:
-        raise refusals[0]
+        raise NothingToReadError(refusals)
     if any(source.origin.layout != UNKNOWN_LAYOUT for source in sources):
         listed = {file.name for file in files if file.is_in_directory}
         odd = [s for s in sources if s.origin.layout == UNKNOWN_LAYOUT and s.name in listed]
@@ -52,10 +59,20 @@ def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> li
             InputError(f"{each.name}: unlike the rest, of no known layout") for each in odd
         )
         sources = [source for source in sources if source not in odd]
+    pass_over(refusals, totals)
+    return sources
+
+
+def pass_over(refusals: list[InputError], totals: Totals) -> None:
     for refusal in refusals:
         account = totals.notes if isinstance(refusal, NoFlowsError) else totals.damage
         account.append(f"{refusal}; it was passed over")
-    return sources
+
+
+def _open_captures(files: list[InputFile], reading: Reading) -> Source:
+    from idsctl.inputs.capture.source import CaptureSource  # numba is slow to import.
+
+    return CaptureSource(files, reading)
 
 
 def _open_table(file: InputFile, reading: Reading, others: set[str]) -> Source:
@@ -98,7 +115,7 @@ def _is_copy(file: InputFile, original: InputFile) -> bool:
 
 def _pieces(file: InputFile) -> Iterator[bytes]:
     space = memoryview(bytearray(_COMPARED_BYTES))
-    with ChunkReader(file) as reader:
+    with ChunkReader(file, MOST_CAPTURE_GROWTH) as reader:
         while arrived := reader.read_into(space):
             yield bytes(space[:arrived])
 
@@ -118,9 +135,11 @@ class _PreparedSource:
         self.schema = artifact.schema
         self.origin = replace(origin, benign=sorted({*origin.benign, *reading.benign}))
         self._artifact = artifact
+        if artifact.watermark:
+            artifact.watermark.advance = lambda time: reading.watermark.advance(time)
 
     def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]:
         label = self.schema.get_field_index("label")
-        for batch in self._artifact.batches():
+        for batch in unread(self._artifact.batches(), self._artifact.file):
             yield batch.set_column(label, "label", class_names(batch[label], self.origin.benign))
         totals.inherit(self._artifact.totals)

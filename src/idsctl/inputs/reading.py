@@ -1,11 +1,16 @@
 """How the user asked for input to be read."""
 
+import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from idsctl.artifacts.watermark import Watermark
 from idsctl.errors import UsageError
 from idsctl.flows.encoding import Encoding
 from idsctl.flows.origin import Profile
+from idsctl.inputs.carry import Resuming
+
+_SEED = secrets.randbits(64)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,18 @@ class Reading:
     """Those of that model, whose spellings are then the ones to use."""
     usual_label_column: str | None = None
     """Where that model's training table had its label. Used if the table has such a column."""
+    resuming: Resuming | None = None
+    watermark: Watermark = field(default_factory=Watermark)
+
+    @property
+    def adds_context(self) -> bool:
+        """To the flows of captures."""
+        return self.context is not False or self.actions
+
+    @property
+    def seed(self) -> int:
+        """For the hashes of host context."""
+        return self.resuming.carry.seed if self.resuming else _SEED
 
     def __post_init__(self) -> None:
         if self.rules and self.label:

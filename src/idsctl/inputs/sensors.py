@@ -4,6 +4,7 @@ Where a log begins and ends is known only once it has been read, so all are read
 is handed on.
 """
 
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
@@ -12,12 +13,17 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
+from idsctl.arrays import Array
 from idsctl.artifacts.spool import Spool
 from idsctl.artifacts.totals import Totals
-from idsctl.flows.context.batches import Waiting
+from idsctl.flows.context.batches import Waiting, pages_of
+from idsctl.flows.context.events import events_of
+from idsctl.flows.context.history import History
 from idsctl.flows.context.timeline import Timeline
 from idsctl.flows.context.windows import LONGEST_SPAN
 from idsctl.flows.timing import MICROSECONDS
+from idsctl.inputs.carry import DAY, LogRest, Reach
+from idsctl.inputs.reading import Reading
 from idsctl.inputs.source import APART, Source, likeness
 from idsctl.progress import Progress
 
@@ -27,23 +33,19 @@ _SAMPLES_PER_STRAY = 64
 
 
 class _Log:
-    def __init__(self, source: Source, batches: Iterable[Waiting]) -> None:
-        self.name, self.layout = source.name, source.origin.layout
+    def __init__(self, name: str, layout: str, reach: Reach | None, batches: Iterable[Waiting]):
+        self.name, self.layout = name, layout
         self.batches = deque(batches)
         ends = np.concatenate([np.zeros(0, int), *(each.some_ends for each in self.batches)])
-        self.has_times = bool(len(ends))
-        ends = np.sort(ends) if len(ends) else np.zeros(1, int)
-        strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
-        self.first, self.middle, self.last = ends[[strays, len(ends) // 2, -1 - strays]]
-        """Of the times at which its flows ended, with the outermost taken for strays."""
-        self.earliest, self.latest = ends[[0, -1]]
+        self.has_times = bool(reach or len(ends))
+        self.reach = reach or _reach(np.sort(ends) if len(ends) else np.zeros(1, int))
         self.sensor = self
         """The first log of its sensor, which keeps the number that they share as an input."""
         self.number: int | None = None
 
     def continues(self, other: "_Log") -> bool:
-        is_near = self.first >= other.last - _LATEST and self.middle > other.last
-        return bool(is_near and self.layout == other.layout)
+        own, last = self.reach, other.reach.last
+        return own.first >= last - _LATEST and own.middle > last and self.layout == other.layout
 
     def hand_on(self, totals: Totals) -> Iterator[pa.RecordBatch]:
         count = 0
@@ -54,32 +56,58 @@ class _Log:
         self.sensor.number = totals.list_input(count, self.sensor.number)
 
 
+def _reach(ends: Array) -> Reach:
+    strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
+    return Reach(*ends[[0, strays, len(ends) // 2, -1 - strays, -1]].tolist())
+
+
 def in_context(
-    sources: list[Source], totals: Totals, progress: Progress
+    sources: list[Source], reading: Reading, totals: Totals, progress: Progress
 ) -> Iterator[Iterator[pa.RecordBatch]]:
     """Yield each source's flows with their context, in the order of the sources and their rows."""
-    spool, count = Spool(), 0
+    spool, carry = Spool(), reading.resuming.carry if reading.resuming else None
 
-    def put_by(flows: pa.RecordBatch) -> Waiting:
-        nonlocal count
-        count += len(flows)
-        progress("Reading logs", count, None)
-        return Waiting(flows, spool)
+    def log_of(source: Source, batches: Iterable[pa.RecordBatch]) -> _Log:
+        waiting = (Waiting(flows, events_of(flows, reading.seed), spool) for flows in batches)
+        return _Log(source.name, source.origin.layout, None, waiting)
 
-    of_each = [
-        [_Log(source, map(put_by, batches)) for batches in _inputs(source, totals, spool)]
-        for source in sources
-    ]
-    logs = [*chain.from_iterable(of_each)]
-    for sensor in _sensors([log for log in logs if log.has_times], totals):
-        timeline = Timeline()
+    of_each = [[log_of(it, own) for own in _inputs(it, totals, spool)] for it in sources]
+    logs = [log for log in chain.from_iterable(of_each) if log.has_times]
+    earlier = {_Log(it.name, it.layout, it.reach, ()): it for it in (carry.logs if carry else [])}
+    rests, done, total = [], 0, sum(batch.unmeasured for log in logs for batch in log.batches)
+    for sensor in _sensors([*earlier, *logs], totals):
+        if sensor[-1] in earlier:
+            rests.append(earlier[sensor[-1]])
+            continue
+        timeline, history = Timeline(), History()
         for log in sensor:
             log.sensor = sensor[0]
+            past = pages_of(earlier[log].history, spool) if log in earlier else []
+            for _, page in chain(past, *(batch.pages for batch in log.batches)) if carry else ():
+                history.add(page.get())
+            timeline.recall(past)
             for batch in log.batches:
                 timeline.add(batch)
-        timeline.measure()
+        for count in timeline.measuring():
+            done += count
+            progress("Adding context", min(done, total), total, "flows")
         totals.notes += timeline.notes(sensor[0].name)
-    return (chain.from_iterable(log.hand_on(totals) for log in own) for own in of_each)
+        needed = history.needed_from(log.reach.last - _LATEST)
+        rests.append(LogRest(log.name, log.layout, log.reach, needed))
+    if carry:
+        carry.logs = [rest for rest in rests if time.time() - rest.heard < 2 * DAY]
+
+    handed = 0
+
+    def counted(flows: pa.RecordBatch) -> pa.RecordBatch:
+        nonlocal handed
+        handed += len(flows)
+        progress("Handling flows", min(handed, total), total, "flows")
+        return flows
+
+    return (
+        map(counted, chain.from_iterable(log.hand_on(totals) for log in own)) for own in of_each
+    )
 
 
 def _inputs(source: Source, totals: Totals, spool: Spool) -> Iterator[Iterable[pa.RecordBatch]]:
@@ -104,13 +132,15 @@ def _sensors(logs: list[_Log], totals: Totals) -> list[list[_Log]]:
     """Of several logs that one might continue, it goes with that whose name is most like it."""
     sensors: list[list[_Log]] = []
     recent: list[list[_Log]] = []
-    for log in sorted(logs, key=attrgetter("middle", "name")):
-        recent = [each for each in recent if log.earliest - each[-1].latest < LONGEST_SPAN]
+    for log in sorted(logs, key=attrgetter("reach.middle", "name")):
+        recent = [
+            each for each in recent if log.reach.earliest - each[-1].reach.latest < LONGEST_SPAN
+        ]
         ended = [each for each in recent if log.continues(each[-1])]
         if ended:
             max(ended, key=lambda each: likeness(each[-1].name, log.name)).append(log)
             continue
-        if any(log.first <= each[-1].last for each in recent):
+        if any(log.batches and log.reach.first <= each[-1].reach.last for each in recent):
             totals.notes.append(f"{log.name}: {APART}")
         sensors.append([log])
         recent.append(sensors[-1])

@@ -1,12 +1,13 @@
 """What every source of flows is like."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from operator import eq
 from typing import Protocol
 
 import pyarrow as pa
 
+from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
 from idsctl.flows.origin import Origin
 
@@ -23,6 +24,14 @@ class Source(Protocol):
     """Whether host context is to be added to its flows once all such sources have been read."""
 
     def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]: ...
+
+
+def unread(flows: Iterable[pa.RecordBatch], file: InputFile) -> Iterator[pa.RecordBatch]:
+    """Pass over those that an earlier run has read, from the same file when it was shorter."""
+    file.records = 0
+    for batch in flows:
+        yield batch.slice(min(max(0, file.records_before - file.records), len(batch)))
+        file.records += len(batch)
 
 
 def likeness(one: str, other: str) -> int:

@@ -125,5 +125,5 @@ class _Reporter(xgboost.callback.TrainingCallback):
         self._rounds = rounds
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-        self._progress("trees", epoch + 1, self._rounds)
+        self._progress("trees", epoch + 1, self._rounds, "rounds")
         return False

@@ -88,7 +88,7 @@ class Trainer:
 
         best, best_epoch = averaged, 0
         for epoch in range(epochs):
-            self._task.progress(stage, epoch, epochs)
+            self._task.progress(stage, epoch, epochs, "epochs")
             total = torch.zeros((), device=self.device)
             for _ in range(steps):
                 total += practice.step(inputs, classes)

@@ -63,7 +63,7 @@ def fit(task: Task) -> Fitted:
 def _backbone(task: Task) -> Vgg:
     """Fetched, read and hashed once for all members and trials."""
     if "vgg" not in task.memo:
-        task.progress("backbone", 0, None)
+        task.progress("backbone", 0, None, "files")
         task.memo["vgg"] = Vgg(task.settings.backbone, task.settings.block)
     vgg: Vgg = task.memo["vgg"]
     return vgg
@@ -92,7 +92,7 @@ def _frozen_maps(vgg: Vgg, images: Tensor, task: Task) -> Tensor:
             len(images), *shape, device=images.device, memory_format=torch.channels_last
         )
         for first in range(0, len(images), _IMAGES_AT_ONCE):
-            task.progress("images", first, len(images))
+            task.progress("backbone", first, len(images), "images")
             kept[first : first + _IMAGES_AT_ONCE] = vgg(images[first : first + _IMAGES_AT_ONCE])
         task.memo.update(images=images, maps=kept)
     maps: Tensor = task.memo["maps"]

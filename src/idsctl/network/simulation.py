@@ -34,7 +34,7 @@ def simulate(
     formed, subnets, lost_links, repairs = [], 0, 0, 0
 
     for second, field in zip(seconds, each_second(first, *random.spawn(1)), strict=False):
-        progress("Simulating", second, len(seconds))
+        progress("Simulating", second, len(seconds), "seconds")
         homeless = np.ones(nodes, bool)
         if second % period:
             deserted = heads[~in_range(field, everyone, heads)]

@@ -1,25 +1,43 @@
-"""Reading artifacts, once, for whatever formats are asked for."""
+"""Reading artifacts, once, for whatever formats are asked for.
 
+All the detections are put to one vote, and make one report. So do all the verdicts.
+"""
+
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Header, Kind
 from idsctl.artifacts.model_file import PICKLE_MAGIC
-from idsctl.artifacts.tables import TableArtifact, find_artifact
+from idsctl.artifacts.tables import TableArtifact, find_artifact, those_that_open
 from idsctl.artifacts.totals import Totals
 from idsctl.blocking.policy import Cuts, Policy
 from idsctl.detection.poll import Poll
 from idsctl.detection.procedure import Procedure, Voters
 from idsctl.detection.voting import VERDICT
-from idsctl.errors import InputError, UsageError, listing
-from idsctl.flows.origin import Origin
+from idsctl.errors import DamageError, InputError, UsageError, listing
+from idsctl.flows.origin import Origin, Profile
+from idsctl.incidents.allowance import Allowance
 from idsctl.models.model import read_model
 from idsctl.network.subnets import Controllers, Subnets
+from idsctl.progress import Progress
 from idsctl.reports import summaries
 from idsctl.selection.selection import Selection
+
+_JUDGED = (Kind.DETECTIONS, Kind.VERDICTS)
+
+
+@dataclass(frozen=True)
+class View:
+    """What the user asked to see."""
+
+    top: int
+    """The incidents to list. With 0, verdicts are not summarised."""
+    allow: list[Allowance] = field(default_factory=list)
+    policy: Policy = field(default_factory=Policy)
 
 
 @dataclass(frozen=True)
@@ -29,51 +47,80 @@ class Report:
     summary: summaries.Summary
     totals: Totals | None = None
     """The account of the input that the artifact's flows came from."""
+    subnets: Subnets | None = None
 
 
-Verdicts = Iterator[tuple[pa.RecordBatch, Voters]]
+Verdicts = Iterator[tuple[pa.RecordBatch, Profile | None]]
 
 
 class Audit:
-    def __init__(self, files: list[InputFile], policy: Policy, jobs: int) -> None:
-        self.policy = policy
+    def __init__(self, files: list[InputFile], view: View, jobs: int, progress: Progress) -> None:
+        self.view = view
         self.cuts: Cuts | None = None
         """Once a format has asked for them."""
-        self._files, self._jobs = files, jobs
-        self._reports: list[Report] = []
+        self.attacks = 0
+        """So far, less those that are allowed."""
+        self.troubles = Totals()
+        """What was wrong with the files themselves."""
+        self._jobs, self._progress = jobs, progress
         self._controllers: set[str] = set()
+        self._reports: dict[InputFile, Report] = {}
+        self._files = files
+        self._tables = [*filter(None, those_that_open(files, self._open, self.troubles))]
+        self._judged = {
+            kind: own
+            for kind in _JUDGED
+            if (own := [t for t in self._tables if t.header.kind == kind])
+        }
+
+    @property
+    def has_verdicts(self) -> bool:
+        return bool(self._judged)
 
     def reports(self) -> list[Report]:
-        """One for each artifact, unless `cut` has already read them its own way."""
-        if not self._reports:
-            for artifact in filter(None, map(self._open, self._files)):
-                for _ in self._verdicts([artifact]):
+        """In the order of the files. This reads whatever has not been read."""
+        for table in self._tables:
+            if table.file in self._reports:
+                continue
+            if table.header.kind not in _JUDGED:
+                for _ in self._rows(table):
                     pass
-        return self._reports
+            elif table is self._judged[table.header.kind][0]:
+                for _ in self._verdicts(table.header.kind):
+                    pass
+        return [self._reports[file] for file in self._files if file in self._reports]
+
+    def verdicts(self, purpose: str) -> Verdicts:
+        """Batch by batch, less the flows that are allowed."""
+        if len(self._judged) != 1:
+            names = listing(file.name for file in self._files)
+            raise UsageError(f"{names}: {purpose} come from either verdicts or detections")
+        return self._verdicts(*self._judged)
+
+    def table(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        """The rows of the only artifact, which holds flows, features or subnets."""
+        if len(self._tables) != 1 or len(self._files) != 1:
+            names = listing(file.name for file in self._files)
+            raise UsageError(f"{names}: CSV holds the incidents of verdicts, or one other table")
+        return self._tables[0].schema, self._rows(self._tables[0])
 
     def cut(self, can_limit: bool) -> Cuts:
-        """Choose rules from all the verdicts together. Detections are first put to one vote."""
         from idsctl.blocking.choosing import choose  # Polars is slow to import.
         from idsctl.blocking.evidence import Evidence
 
-        artifacts = [*filter(None, map(self._open, self._files))]
-        kinds = {artifact.header.kind for artifact in artifacts}
-        if len(kinds) != 1:
-            names = listing(file.name for file in self._files)
-            raise UsageError(f"{names}: rules come from either verdicts or detections")
         evidence = Evidence()
-        for some in [artifacts] if Kind.DETECTIONS in kinds else [[each] for each in artifacts]:
-            for verdicts, voters in self._verdicts(some):
-                evidence.add(verdicts, voters.profile)
-                self._controllers.update(voters.addresses)
-        self.cuts = choose(evidence, self.policy, self._controllers, can_limit)
+        for verdicts, profile in self.verdicts("rules"):
+            evidence.add(verdicts, profile)
+        self.cuts = choose(evidence, self.view.policy, self._controllers, can_limit)
         return self.cuts
 
     def _open(self, file: InputFile) -> TableArtifact | None:
-        """Return detections or verdicts unread, and report on any other kind at once."""
+        """Return a table unread. A model has its report at once, and so have subnets."""
+        if file.fault:
+            raise DamageError(file.fault)
         if file.head.startswith(PICKLE_MAGIC):
             header, model = read_model(file)
-            self._reports.append(Report(file.name, header, summaries.summarise_model(model)))
+            self._reports[file] = Report(file.name, header, summaries.summarise_model(model))
             self._note(model.partition.controllers if model.partition else None)
             return None
         artifact = find_artifact(file)
@@ -82,42 +129,84 @@ class Audit:
                 f"{file.name}: this is not an idsctl artifact; "
                 "run `idsctl prepare` or `idsctl detect` on it, and report on what that writes"
             )
-        if artifact.header.kind in (Kind.DETECTIONS, Kind.VERDICTS):
-            return artifact
-        summary = self._summarise(artifact)
-        totals = artifact.totals if artifact.header.kind == Kind.FLOWS else None
-        self._reports.append(Report(file.name, artifact.header, summary, totals))
-        return None
-
-    def _summarise(self, artifact: TableArtifact) -> summaries.Summary:
-        if artifact.header.kind == Kind.FEATURES:
-            return Selection.read(artifact)
         if artifact.header.kind == Kind.SUBNETS:
             subnets = Subnets.read(artifact)
+            summary = summaries.summarise_subnets(subnets)
+            self._reports[file] = Report(file.name, artifact.header, summary, subnets=subnets)
             self._note(subnets.site.controllers)
-            return summaries.summarise_subnets(subnets)
-        artifact.require(["label"])
-        tally = summaries.FlowsTally(artifact.schema, artifact.details(Origin))
-        for batch in artifact.batches():
-            tally.add(batch)
-        return tally.summary()
+        return artifact
 
-    def _verdicts(self, artifacts: list[TableArtifact]) -> Verdicts:
-        """Of one verdicts artifact or any detections. Their report is added at the end."""
-        first, *others = artifacts
-        tally, poll = summaries.VerdictsTally(), None
-        if first.header.kind == Kind.DETECTIONS:
-            poll = Poll(artifacts, Procedure(), self._jobs)
-            voters, batches = poll.voters, poll.verdicts()
+    def _rows(self, table: TableArtifact) -> Iterator[pa.RecordBatch]:
+        """The report is added at the end."""
+        if table.header.kind == Kind.FLOWS:
+            table.require(["label"])
+            tally = summaries.FlowsTally(table.schema, table.details(Origin))
+            yield from map(tally.add, table.batches())
+            report = Report(table.name, table.header, tally.summary(), table.totals)
+        elif table.header.kind == Kind.FEATURES:
+            selection = Selection.read(table)
+            yield selection.to_batch()
+            report = Report(table.name, table.header, selection)
         else:
-            first.require(VERDICT.names)
-            voters, batches = first.details(Voters), first.batches()
-        for verdicts in batches:
-            tally.add(verdicts)
-            yield verdicts, voters
-        whole = poll if poll and others else first  # Alone, its damage is still told as damage.
-        self._reports.append(Report(whole.name, first.header, tally.summary(), whole.totals))
+            report = self._reports[table.file]
+            yield from report.subnets.rows.to_batches() if report.subnets else ()
+        self._reports[table.file] = report
+
+    def _verdicts(self, kind: Kind) -> Verdicts:
+        """The report is added at the end."""
+        from idsctl.incidents.allowing import AllowList  # Polars is slow to import.
+        from idsctl.reports.tally import VerdictsTally
+
+        tables, totals = self._judged[kind], Totals()
+        voters = Voters.together(table.details(Voters) for table in tables)
+        self._controllers.update(voters.addresses)
+        if kind == Kind.DETECTIONS:
+            voted = Poll(tables, Procedure(), totals, self._jobs, self._progress).verdicts()
+        else:
+            voted = _stored_verdicts(tables, totals)
+
+        allowed, tally = AllowList(self.view.allow), VerdictsTally()
+        for verdicts in voted:
+            is_allowed = allowed.covers(verdicts, voters.profile)
+            if self.view.top:
+                tally.add(verdicts, is_allowed, voters.profile)
+            kept = verdicts.filter(~is_allowed) if is_allowed.any() else verdicts
+            self.attacks += kept["attack"].true_count
+            yield kept, voters.profile
+
+        self.troubles.damage += totals.damage
+        summary = tally.summary(self.view.top)
+        self._reports[tables[0].file] = Report(_name(tables), _header(tables), summary, totals)
 
     def _note(self, controllers: Controllers | None) -> None:
         if controllers:
             self._controllers.update(controllers.addresses, controllers.names)
+
+
+def _stored_verdicts(tables: list[TableArtifact], totals: Totals) -> Iterator[pa.RecordBatch]:
+    """Verdicts that begin with the same flow are of the same input, which counts once."""
+    first_flows: dict[int, TableArtifact] = {}
+    for table in tables:
+        table.require(["flow_id", *VERDICT.names])
+        for verdicts in table.batches():
+            first = first_flows.setdefault(verdicts["flow_id"][0].as_py(), table)
+            if first is not table:
+                totals.notes.append(f"{table.name}: has the flows of {first.name}, so was left out")
+                break
+            yield verdicts
+        else:
+            totals.inherit(table.totals)
+
+
+def _name(tables: list[TableArtifact]) -> str:
+    if len(tables) > 1 and all(table.file.is_in_directory for table in tables):
+        directories = {os.path.split(table.name)[0] or "." for table in tables}
+        return f"{listing(sorted(directories), 3)} ({len(tables):,} files)"
+    return listing((table.name for table in tables), 3)
+
+
+def _header(tables: list[TableArtifact]) -> Header:
+    """The first one's, with the inputs of all."""
+    inputs = {name: None for table in tables for name in table.header.provenance.inputs}
+    first = tables[0].header
+    return replace(first, provenance=replace(first.provenance, inputs=[*inputs]))

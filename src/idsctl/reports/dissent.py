@@ -5,16 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from idsctl.arrays import distinct, marks_of
+from idsctl.arrays import Array, distinct, marks_of
 from idsctl.detection.voting import sureness
-from idsctl.reports.findings import ClassCounts, Pairs
+from idsctl.flows.columns import has_addresses
+from idsctl.flows.groups import FlowCounts
+from idsctl.reports.findings import ClassCounts
 
 _SURE = 0.95
 """Nine tenths of the way from the voter's threshold to 1."""
 _HABIT = 5
 """The fewest flows that can make one."""
 _MOST_LONE_ALARMS, _MOST_MISSES = 0.02, 0.2
+_MOST_OVERRULED = 20
+_ENDS = ("src_ip", "dst_ip")
+_CASE = ("controller", "predicted", *_ENDS)
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,11 @@ class Overruled:
 class Dissent:
     def __init__(self) -> None:
         self.split_votes = self.overruled_flows = 0
-        self._absences, self._overruled = ClassCounts(), Pairs("controller", "predicted")
+        self._absences, self._overruled = ClassCounts(), FlowCounts([*_CASE])
         self._ballots: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(6, int))
         """By whether most voters acquitted, were tied or accused, and then by its own ballot."""
 
-    def add(self, verdicts: pa.RecordBatch) -> None:
+    def add(self, verdicts: pa.RecordBatch, is_allowed: Array) -> None:
         accusers, votes = (verdicts[name].to_numpy() for name in ("attack_votes", "votes"))
         self.split_votes += int(((accusers > 0) & (accusers < votes)).sum())
         self._absences.add(verdicts["absent"].flatten())
@@ -59,10 +65,14 @@ class Dissent:
         for name, own in zip(names, counts, strict=True):
             self._ballots[name] += own
 
-        lost = np.flatnonzero(flagged & ~marks_of(verdicts["attack"])[flow])
+        lost = np.flatnonzero(flagged & ~(marks_of(verdicts["attack"]) | is_allowed)[flow])
         lost = lost[sureness(ballots.take(lost)) >= _SURE]
         self.overruled_flows += len(np.unique(flow[lost]))
-        self._overruled.add(verdicts, flow[lost], ballots.take(lost))
+        is_known, outvoted = has_addresses(verdicts.schema), ballots.take(lost)
+        for end in _ENDS:
+            addresses = verdicts[end].take(flow[lost]) if is_known else pa.nulls(len(lost))
+            outvoted = outvoted.append_column(end, addresses)
+        self._overruled.add(outvoted)
 
     def records(self) -> dict[str, VoterRecord]:
         absences = self._absences.largest_first()
@@ -78,4 +88,9 @@ class Dissent:
         return {name: record(name) for name in sorted({*self._ballots, *absences})}
 
     def overruled(self) -> list[Overruled]:
-        return [Overruled(**row) for row in self._overruled.busiest()]
+        cases = self._overruled.table()
+        if not len(cases):
+            return []
+        order = [("flows", "descending"), *((key, "ascending") for key in _CASE)]
+        busiest = cases.take(pc.select_k_unstable(cases, _MOST_OVERRULED, order))
+        return [Overruled(**row) for row in busiest.to_pylist()]

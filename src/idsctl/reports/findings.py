@@ -1,30 +1,12 @@
-"""What a stream of verdicts amounts to: how many attacks, of which classes, between whom."""
+"""Counting a stream of flows: their classes, and the time that they span."""
 
 from collections import Counter
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import Array
-from idsctl.flows.columns import has_addresses
-from idsctl.flows.groups import FlowCounts
 from idsctl.flows.timing import start_times
-
-_MOST_PAIRS = 20
-_ENDS = ("src_ip", "dst_ip")
-
-
-@dataclass(frozen=True)
-class Pair:
-    """The flows of one predicted class from one address to another."""
-
-    predicted: str
-    src_ip: str | None
-    dst_ip: str | None
-    flows: int
 
 
 class ClassCounts:
@@ -55,26 +37,3 @@ class Period:
             return
         if times := [time for time in (self.first, self.last, *found) if time]:
             self.first, self.last = min(times), max(times)
-
-
-class Pairs:
-    """Counts flows by their addresses, if they have any, and by some other columns."""
-
-    def __init__(self, *keys: str) -> None:
-        self._keys = keys
-        self._counts = FlowCounts([*keys, *_ENDS])
-
-    def add(self, flows: pa.RecordBatch, rows: Array, others: pa.RecordBatch) -> None:
-        """Count those rows of `flows`. `others` has the other columns, for just those."""
-        is_known, unknown = has_addresses(flows.schema), pa.nulls(len(rows))
-        ends = {end: flows[end].take(rows) if is_known else unknown for end in _ENDS}
-        self._counts.add(pa.record_batch({key: others[key] for key in self._keys} | ends))
-
-    def busiest(self) -> list[dict[str, Any]]:
-        order = [("flows", "descending"), *((key, "ascending") for key in (*self._keys, *_ENDS))]
-        counts = self._counts.table()
-        if not len(counts):
-            return []
-        top = pc.select_k_unstable(counts, _MOST_PAIRS, order)
-        rows: list[dict[str, Any]] = counts.take(top).to_pylist()
-        return rows

@@ -53,7 +53,7 @@ _SET_WITH = {fields: name for name, fields in (_DROPS | _LIMITS).items()}
 
 
 def render(audit: Audit) -> Iterator[str]:
-    cuts, policy = audit.cut(can_limit=True), audit.policy
+    cuts, policy = audit.cut(can_limit=True), audit.view.policy
     lines = [
         *remarks.preamble(cuts, policy, "nft -f FILE", f"nft delete table {_TABLE}"),
         *_table(policy),

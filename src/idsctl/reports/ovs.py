@@ -18,7 +18,7 @@ _NETWORK = {4: ("ip", "nw"), 6: ("ipv6", "ipv6")}
 
 
 def render(audit: Audit) -> Iterator[str]:
-    policy = audit.policy
+    policy = audit.view.policy
     if policy.expire > _LONGEST_TIMEOUT:
         raise UsageError(f"--expire can be {_LONGEST_TIMEOUT:,} at most for OpenFlow")
     cuts = audit.cut(can_limit=policy.meter is not None)

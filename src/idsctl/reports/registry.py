@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
+MOST_INCIDENTS = 1_000_000
+"""About what a spreadsheet has rows for."""
+
 
 @dataclass(frozen=True)
 class Format:
     module: str
+    top: int = 0
+    """The incidents that it lists by default. With 0 it needs no summary at all."""
     options: tuple[str, ...] = ()
     """The fields of a `Policy` that apply. A format that has any is one of rules."""
 
@@ -13,8 +18,11 @@ class Format:
 _OF_RULES = ("evidence", "expire", "max_rules", "never_block")
 
 FORMATS = {
-    "text": Format("idsctl.reports.text"),
-    "json": Format("idsctl.reports.json"),
-    "nft": Format("idsctl.reports.nft", (*_OF_RULES, "rate_limit")),
-    "ovs": Format("idsctl.reports.ovs", (*_OF_RULES, "meter")),
+    "text": Format("idsctl.reports.text", top=5),
+    "json": Format("idsctl.reports.json", top=10_000),
+    "html": Format("idsctl.reports.html.page", top=1000),
+    "csv": Format("idsctl.reports.csv", top=MOST_INCIDENTS),
+    "eve": Format("idsctl.reports.eve"),
+    "nft": Format("idsctl.reports.nft", options=(*_OF_RULES, "rate_limit")),
+    "ovs": Format("idsctl.reports.ovs", options=(*_OF_RULES, "meter")),
 }

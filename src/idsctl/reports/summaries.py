@@ -3,21 +3,19 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import marks_of
-from idsctl.evaluation.scorecard import Evaluation, Scorecard
-from idsctl.flows.columns import has_addresses
+from idsctl.evaluation.scorecard import Evaluation
 from idsctl.flows.origin import Origin
 from idsctl.flows.sequences import Sequence
+from idsctl.incidents.incident import Host, Incident
 from idsctl.models.history import History, Tuning
 from idsctl.models.model import Model, Update
 from idsctl.models.registry import Training
 from idsctl.network.subnets import Motion, Subnets
-from idsctl.reports.dissent import Dissent, Overruled, VoterRecord
-from idsctl.reports.findings import ClassCounts, Pair, Pairs, Period
+from idsctl.reports.dissent import Overruled, VoterRecord
+from idsctl.reports.findings import ClassCounts, Period
 from idsctl.selection.selection import Selection
 
 
@@ -90,16 +88,34 @@ class ModelSummary:
 
 
 @dataclass(frozen=True)
+class Timeline:
+    """Flows by their start, in steps of equal length."""
+
+    start: datetime
+    step: int
+    """Seconds."""
+    flows: list[int]
+    attacks: dict[str, list[int]]
+
+
+@dataclass(frozen=True)
 class VerdictsSummary:
     flows: int
     attacks: int
+    allowed: int
+    """Convicted flows that an allowance covers. They count in nothing else but `evaluation`."""
     undecided: int
     """For lack of a quorum."""
     predicted: dict[str, int]
     """Attacks by class."""
     first: datetime | None
     last: datetime | None
-    pairs: list[Pair]
+    incident_counts: dict[str, int]
+    """By class."""
+    incidents: list[Incident]
+    """The first so many."""
+    hosts: list[Host]
+    timeline: Timeline | None
     split_votes: int
     voters: dict[str, VoterRecord]
     overruled_flows: int
@@ -134,41 +150,6 @@ class FlowsTally:
             unlabelled=self._flows - sum(classes.values()),
             first=self._period.first,
             last=self._period.last,
-        )
-
-
-class VerdictsTally:
-    def __init__(self) -> None:
-        self._flows = self._undecided = 0
-        self._classes, self._period, self._pairs = ClassCounts(), Period(), Pairs("predicted")
-        self._dissent, self._scorecard = Dissent(), Scorecard()
-
-    def add(self, verdicts: pa.RecordBatch) -> None:
-        self._flows += len(verdicts)
-        self._undecided += verdicts["decided"].false_count
-        attacks = np.flatnonzero(marks_of(verdicts["attack"]))
-        predicted = verdicts.select(["predicted"]).take(attacks)
-        self._classes.add(predicted[0])
-        if has_addresses(verdicts.schema):
-            self._pairs.add(verdicts, attacks, predicted)
-        for tally in (self._period, self._dissent, self._scorecard):
-            tally.add(verdicts)
-
-    def summary(self) -> VerdictsSummary:
-        predicted = self._classes.largest_first()
-        return VerdictsSummary(
-            flows=self._flows,
-            attacks=sum(predicted.values()),
-            undecided=self._undecided,
-            predicted=predicted,
-            first=self._period.first,
-            last=self._period.last,
-            pairs=[Pair(**row) for row in self._pairs.busiest()],
-            split_votes=self._dissent.split_votes,
-            voters=self._dissent.records(),
-            overruled_flows=self._dissent.overruled_flows,
-            overruled=self._dissent.overruled(),
-            evaluation=self._scorecard.evaluation(),
         )
 
 

@@ -1,48 +1,48 @@
 """The report as text. Each artifact's section opens with the answer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 
 from idsctl.artifacts.totals import Totals
 from idsctl.blocking.policy import Cuts
 from idsctl.errors import listing
-from idsctl.evaluation.metrics import Metrics
-from idsctl.evaluation.scorecard import Evaluation
 from idsctl.flows.labels import ANOMALY
 from idsctl.models.model import Update
 from idsctl.reports.audit import Audit, Report
+from idsctl.reports.evaluation import describe_evaluation
+from idsctl.reports.incidents import describe_incidents
 from idsctl.reports.summaries import (
     FlowsSummary,
     ModelSummary,
     SubnetsSummary,
-    Summary,
     VerdictsSummary,
 )
 from idsctl.reports.training import describe_training
-from idsctl.reports.typesetting import Block, Table, counted, decimal, percent, typeset
+from idsctl.reports.typesetting import Block, Table, counted, percent, period, typeset
 from idsctl.reports.voters import describe_voters
 from idsctl.selection.selection import Selection
 
-_JUDGES_ABREAST = 6
+_MOST_NOTES = 3
 
 
 def render(audit: Audit) -> Iterator[str]:
-    yield "\n".join(typeset(_section(report)) for report in audit.reports())
+    yield "\n".join(typeset(_section(report, audit.view.top)) for report in audit.reports())
 
 
-def _section(report: Report) -> Iterator[Block]:
-    answer, *details = describe(report.summary)
+def _section(report: Report, top: int) -> Iterator[Block]:
+    if isinstance(summary := report.summary, VerdictsSummary):
+        answer, details = verdict(report, summary), _verdicts(summary, top)
+    else:
+        details = describe(summary)
+        answer = str(next(details))
     yield f"{report.file}: {answer}"
-    if report.totals:
-        yield from account(report.totals)
-        yield from (f"Note: {note}" for note in report.totals.notes)
-        yield from (f"Damaged input: {damage}" for damage in report.totals.damage)
+    yield from circumstances(report, _MOST_NOTES)
     yield from details
-    if inputs := report.header.provenance.inputs:
-        yield f"Made from {listing(inputs)} by idsctl {report.header.provenance.idsctl}."
+    yield from made_from(report, 2)
 
 
-def describe(summary: Summary) -> Iterator[Block]:
+def describe(summary: FlowsSummary | Selection | SubnetsSummary | ModelSummary) -> Iterator[Block]:
     """Yield a line with the answer, then the details."""
     match summary:
         case FlowsSummary():
@@ -53,8 +53,43 @@ def describe(summary: Summary) -> Iterator[Block]:
             return _subnets(summary)
         case ModelSummary():
             return _model(summary)
-        case VerdictsSummary():
-            return _verdicts(summary)
+
+
+def verdict(report: Report, summary: VerdictsSummary) -> str:
+    totals = replace(report.totals or Totals(), flows=summary.flows)
+    answer = found(summary.attacks, totals, summary.undecided)
+    if incidents := sum(summary.incident_counts.values()):
+        answer = f"{counted(incidents, 'incident')}, from {answer}"
+    return f"{answer}; {summary.allowed:,} allowed" if summary.allowed else answer
+
+
+def circumstances(report: Report, most: int) -> Iterator[str]:
+    """How much was examined, how much was not, and what else is known of the input."""
+    if not (totals := report.totals):
+        return
+    summary = report.summary
+    period = (
+        _period(summary.first, summary.last)
+        if isinstance(summary, FlowsSummary | VerdictsSummary)
+        else ()
+    )
+    if line := " ".join([*account(totals), *period]):
+        yield line
+    if totals.pending:
+        yield f"Not judged yet, since they may go on: {counted(totals.pending, 'flow')}."
+    for title, remarks in (
+        ("Damaged input", totals.damage + totals.earlier_damage),
+        ("Note", totals.notes),
+    ):
+        different = [*dict.fromkeys(remarks)]
+        yield from (f"{title}: {remark}" for remark in different[:most])
+        if len(different) > most:
+            yield f"{title}: and {len(different) - most:,} more, which --format json lists"
+
+
+def made_from(report: Report, most: int) -> Iterator[str]:
+    if inputs := report.header.provenance.inputs:
+        yield f"Made from {listing(inputs, most)} by idsctl {report.header.provenance.idsctl}."
 
 
 def account(totals: Totals) -> Iterator[str]:
@@ -64,10 +99,16 @@ def account(totals: Totals) -> Iterator[str]:
         yield f"Read {' and '.join(read)}; skipped {skipped or 'none'}."
 
 
-def found(attacks: int, flows: int, undecided: int = 0) -> str:
-    if not flows:
-        return "no traffic was seen, so nothing was judged"
+def found(attacks: int, totals: Totals, undecided: int = 0) -> str:
+    flows = totals.flows
     rest = f"; {undecided:,} lacked the quorum and are undecided" if undecided else ""
+    if not flows:
+        is_empty = not (totals.pending or totals.packets or totals.rows)
+        return (
+            "no traffic was seen, so nothing was judged"
+            if is_empty
+            else f"no flow was judged{rest}"
+        )
     if not attacks:
         return f"no attacks in {counted(flows, 'flow')}{rest}"
     share = percent(attacks / flows)
@@ -83,7 +124,6 @@ def describe_cuts(cuts: Cuts) -> Iterator[str]:
 
 def _flows(summary: FlowsSummary) -> Iterator[Block]:
     yield f"{counted(summary.flows, 'flow')} with {len(summary.columns)} columns ({summary.layout})"
-    yield from _period(summary.first, summary.last)
     classes = summary.classes | ({"(no label)": summary.unlabelled} if summary.unlabelled else {})
     if summary.classes:
         yield _shares("class", classes, summary.flows)
@@ -166,9 +206,9 @@ def _model(summary: ModelSummary) -> Iterator[Block]:
     else:
         yield "Too few distinct flows to hold any out, so it has not been tested."
     if summary.validation:
-        yield from _evaluation("Held out to stop training", summary.validation)
+        yield from describe_evaluation("Held out to stop training", summary.validation)
     if summary.cross_validation:
-        yield from _evaluation("Cross-validated", summary.cross_validation)
+        yield from describe_evaluation("Cross-validated", summary.cross_validation)
 
 
 def _update(update: Update) -> str:
@@ -212,73 +252,11 @@ def _false_alarms(summary: ModelSummary) -> str:
     )
 
 
-def _verdicts(summary: VerdictsSummary) -> Iterator[Block]:
-    yield found(summary.attacks, summary.flows, summary.undecided)
-    yield from _period(summary.first, summary.last)
-    if summary.predicted:
-        yield _shares("predicted", summary.predicted, summary.flows)
-    if summary.pairs:
-        rows = [(p.predicted, p.src_ip or "?", p.dst_ip or "?", p.flows) for p in summary.pairs]
-        yield Table(["busiest attacks", "source", "destination", "flows"], rows, text_columns=3)
-    yield from describe_voters(summary)
+def _verdicts(summary: VerdictsSummary, top: int) -> Iterator[Block]:
+    yield from describe_incidents(summary, top)
+    yield from describe_voters(summary, top)
     if summary.evaluation:
-        yield from _evaluation("Against the labels", summary.evaluation)
-
-
-def _evaluation(title: str, evaluation: Evaluation) -> Iterator[Block]:
-    metrics = evaluation.metrics
-    named = evaluation.class_accuracy
-    yield (
-        f"{title}: {counted(metrics.errors, 'error')} in {counted(metrics.flows, 'flow')}, "
-        f"{percent(metrics.accuracy)} right"
-        + ("." if named is None else f"; {percent(named)} given the right class.")
-    )
-    yield Table(
-        ["", "called benign", "called attack"],
-        [
-            ["is benign", metrics.true_negatives, metrics.false_positives],
-            ["is attack", metrics.false_negatives, metrics.true_positives],
-        ],
-    )
-
-    if metrics.recall is None:
-        yield "None of these flows is an attack, so misses are not measured."
-
-    judges = evaluation.controllers
-    if len(judges) > 1:
-        pooled = {"one pooled model": evaluation.pooled} if evaluation.pooled else {}
-        judges = {"vote": metrics} | pooled | {f"{name} alone": it for name, it in judges.items()}
-    columns = {judge: _measures(own) for judge, own in judges.items()}
-    for first in range(0, len(columns), _JUDGES_ABREAST):
-        some = [*columns][first : first + _JUDGES_ABREAST]
-        rows = [[name, *(columns[judge][name] for judge in some)] for name in _measures(metrics)]
-        yield Table(["", *some], rows)
-
-    shown = 3 if named is None else 6
-    yield Table(
-        ["class", "flows", "flagged", "precision", "recall", "F1"][:shown],
-        [
-            (name, it.flows, it.flagged, percent(it.precision), percent(it.recall), decimal(it.f1))[
-                :shown
-            ]
-            for name, it in evaluation.classes.items()
-        ],
-    )
-
-
-def _measures(metrics: Metrics) -> dict[str, str | int]:
-    return {
-        "flows": metrics.flows,
-        "errors": metrics.errors,
-        "accuracy": percent(metrics.accuracy),
-        "precision": percent(metrics.precision),
-        "recall (detection rate)": percent(metrics.recall),
-        "false-alarm rate": percent(metrics.false_alarm_rate),
-        "F1": decimal(metrics.f1),
-        "MCC": decimal(metrics.mcc),
-        "ROC area": decimal(metrics.roc_auc),
-        "PR area": decimal(metrics.pr_auc),
-    }
+        yield from describe_evaluation("Against the labels", summary.evaluation)
 
 
 def _shares(title: str, counts: dict[str, int], flows: int) -> Table:
@@ -293,4 +271,4 @@ def _set_aside(columns: dict[str, str]) -> Iterator[str]:
 
 def _period(first: datetime | None, last: datetime | None) -> Iterator[str]:
     if first and last:
-        yield f"Flows began from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S} UTC."
+        yield f"Flows began {period(first, last)}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from rich.cells import cell_len
 
@@ -20,6 +21,21 @@ def percent(share: float | None) -> str:
     if share is None:
         return "-"
     return f"{share if share in (0, 1) else min(max(share, 0.0001), 0.9999):.2%}"
+
+
+def period(first: datetime, last: datetime) -> str:
+    return f"{first:%F %T} to {last:{'%T' if last.date() == first.date() else '%F %T'}} UTC"
+
+
+def size(count: float) -> str:
+    """Of bytes."""
+    units = ("B", "kB", "MB", "GB", "TB", "PB")
+    power = min((len(f"{count:.0f}") - 1) // 3, len(units) - 1)
+    return f"{count / 1000**power:.{min(power, 1)}f} {units[power]}"
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
 def decimal(value: float | None) -> str:

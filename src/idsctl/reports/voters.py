@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from idsctl.reports.summaries import VerdictsSummary
 from idsctl.reports.typesetting import Block, Table, counted
 
-_MOST_OVERRULED = 10
 
-
-def describe_voters(summary: VerdictsSummary) -> Iterator[Block]:
+def describe_voters(summary: VerdictsSummary, most: int) -> Iterator[Block]:
     voters = summary.voters
     if summary.split_votes:
         yield f"The controllers disagreed on {counted(summary.split_votes, 'flow')}."
@@ -31,7 +29,7 @@ def describe_voters(summary: VerdictsSummary) -> Iterator[Block]:
             ["seen by", "as", "source", "destination", "flows"],
             [
                 [it.controller, it.predicted, it.src_ip or "?", it.dst_ip or "?", it.flows]
-                for it in summary.overruled[:_MOST_OVERRULED]
+                for it in summary.overruled[:most]
             ],
             text_columns=4,
         )

@@ -43,7 +43,7 @@ def _search(
     for step in islice(steps, settings.iterations):
         mask, score = step
         history.append(score)
-        progress(f"Selecting for {controller or 'all'}", len(history), settings.iterations)
+        progress(f"Selecting for {controller or 'all'}", len(history), settings.iterations, "steps")
     if not mask.any():  # Only a tiny population can fail to try a single feature.
         mask = ~mask
     return Search(

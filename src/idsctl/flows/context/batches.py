@@ -6,28 +6,30 @@ import pyarrow as pa
 from idsctl.arrays import Array
 from idsctl.artifacts.spool import Kept, Spool
 from idsctl.flows.columns import ACTIONS, with_context
-from idsctl.flows.context.events import events_of
 from idsctl.flows.context.windows import MEASURES
-from idsctl.flows.timing import END_OF_TIME
 
 _PAGE_EVENTS = 2048
 _SAMPLED_ENDS = 65
 
+Pages = list[tuple[int, Kept[Array]]]
+
+
+def pages_of(events: Array, spool: Spool) -> Pages:
+    """Events in order of end, a few at a time, each with the first end among them."""
+    return [
+        (int(events["end"][first]), spool.keep(events[first : first + _PAGE_EVENTS].copy()))
+        for first in range(0, len(events), _PAGE_EVENTS)
+    ]
+
 
 class Waiting:
-    def __init__(self, flows: pa.RecordBatch, spool: Spool, latest: int = END_OF_TIME) -> None:
-        """A flow that claims to end after `latest` counts as ending then."""
-        events = events_of(flows)
-        ends = events["end"] = np.minimum(events["end"], latest)
+    def __init__(self, flows: pa.RecordBatch, events: Array, spool: Spool) -> None:
+        ends = events["end"]
         self.unmeasured = len(events)
         self.some_ends = ends[
             np.linspace(0, len(ends) - 1, min(len(ends), _SAMPLED_ENDS), dtype=int)
         ]
-        self.pages = [
-            (int(ends[first]), spool.keep(events[first : first + _PAGE_EVENTS].copy()))
-            for first in range(0, len(events), _PAGE_EVENTS)
-        ]
-        """The events in order of end, a few at a time, each with the first end among them."""
+        self.pages = pages_of(events, spool)
         self._flows = spool.keep(flows)
         self._spool = spool
         self._pieces: list[tuple[Kept[Array], ...]] = []

@@ -1,7 +1,5 @@
 """All that host context needs to know of a flow: when it ended, between whom, and how."""
 
-import secrets
-
 import numpy as np
 import pyarrow as pa
 
@@ -22,17 +20,17 @@ EVENT = record(
     action=np.uint8,
 )
 
-_SEED = np.uint64(secrets.randbits(64))
-"""Random, so that no traffic can be built to make two hosts count as one."""
 
+def events_of(flows: pa.RecordBatch, seed: int) -> Array:
+    """In order of their end. A flow without a time or an address has no event.
 
-def events_of(flows: pa.RecordBatch) -> Array:
-    """In order of their end. A flow without a time or an address has no event."""
+    The seed is a secret, so that no traffic can be built to make two hosts count as one.
+    """
     events = np.zeros(len(flows), EVENT)
     events["end"] = end_times(flows)
     events["row"] = np.arange(len(flows))
     for side in ("src", "dst"):
-        events[side] = _hashed(flows[f"{side}_ip"])
+        events[side] = _hashed(flows[f"{side}_ip"], seed)
     port, protocol, replies = (_counts(flows, n) for n in ("dst_port", "protocol", "bwd_packets"))
     events["port"] = port | protocol.astype(np.int32) << 16
     events["is_unanswered"] = replies == 0
@@ -61,10 +59,10 @@ def combined(key: np.uint64, part: int | np.uint64) -> np.uint64:
     return stirred(key, np.uint64(part), np.uint64(0x9E3779B97F4A7C15))
 
 
-def _hashed(texts: pa.Array) -> Array:
+def _hashed(texts: pa.Array, seed: int) -> Array:
     _, offsets, letters = texts.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
-    return _hash_each(np.frombuffer(letters, np.uint8), bounds, _SEED)
+    return _hash_each(np.frombuffer(letters, np.uint8), bounds, np.uint64(seed))
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 
 from idsctl.arrays import Array, run_starts
 from idsctl.artifacts.spool import Kept
-from idsctl.flows.context.batches import Waiting
+from idsctl.flows.context.batches import Pages, Waiting
 from idsctl.flows.context.events import EVENT, in_order
 from idsctl.flows.context.windows import LONGEST_SPAN, Windows
 from idsctl.flows.timing import END_OF_TIME, MICROSECONDS
@@ -29,25 +29,35 @@ class Timeline:
         self._batches = self._settled = 0
 
     def add(self, batch: Waiting) -> None:
+        self.recall(batch.pages)
+        if batch.pages:
+            self._unfinished[self._batches], batch.pages = batch, []
+
+    def recall(self, pages: Pages) -> None:
+        """Count flows that want no context themselves."""
         self._batches += 1
-        for index, (first_end, page) in enumerate(batch.pages):
+        for index, (first_end, page) in enumerate(pages):
             heapq.heappush(self._pages, (first_end, self._batches, index, page))
-            self._unfinished[self._batches] = batch
-        batch.pages = []
 
     def measure(self, settled: int = END_OF_TIME) -> None:
         """Give flows their context, on the promise that none to come ends before `settled`."""
+        for _ in self.measuring(settled):
+            pass
+
+    def measuring(self, settled: int = END_OF_TIME) -> Iterator[int]:
+        """The same step by step, yielding how many flows each took."""
         has_turned_back, self._settled = settled < self._settled - LONGEST_SPAN, settled
         for events in self._events_before(END_OF_TIME if has_turned_back else settled):
             self._deliver(events, *self._windows.measure(events))
+            yield len(events)
         if has_turned_back:
             self._windows.forget()
 
-    def guess(self, still_open: Waiting) -> None:
+    def guess(self, still_open: Pages) -> None:
         """Give every flow its context now, as if the open ones had seen their last packet."""
         trial = copy.copy(self)
         trial._windows, trial._pages = copy.deepcopy(self._windows), [*self._pages]
-        trial.add(still_open)
+        trial.recall(still_open)
         trial.measure()  # This empties `_unfinished`, which the two share.
 
     def notes(self, name: str) -> list[str]:

@@ -32,11 +32,22 @@ _STATE = record(
 
 
 class Fragments:
-    def __init__(self) -> None:
+    def __init__(self, recent: Array | None = None) -> None:
         self._ring = np.zeros(RING_SIZE, _ENTRY)
         self._buckets = np.zeros(RING_SIZE, np.int64)
         self._state = np.zeros(1, _STATE)
         self._state["seed"] = secrets.randbits(64) | 1
+        if recent is not None and len(recent):
+            _recall(recent[2 - RING_SIZE :].astype(_ENTRY), self._ring, self._buckets, self._state)
+
+    def recent(self, now: int) -> Array:
+        """The entries that a packet to come may need."""
+        newest = int(self._state["newest"][0])
+        entries = self._ring[np.arange(max(0, newest - RING_SIZE) + 1, newest + 1) % RING_SIZE]
+        kept: Array = entries[
+            entries["is_waiting"] | (entries["packet"]["time"] >= now - _PATIENCE)
+        ]
+        return kept
 
     def place(self, packets: Array, now: int | None = None) -> Array:
         """Pass packets on, with fragments in their flows. `now` is a time after the last of them.
@@ -51,6 +62,13 @@ class Fragments:
         if now is not None:
             _give_up_at(now, placed, self._ring, self._state)
         return placed[: self._state["passed"][0]]
+
+
+@kernel
+def _recall(entries: Array, ring: Array, buckets: Array, states: Array) -> None:
+    for entry in entries:
+        _remember(entry.packet, entry.key, ring, buckets, states[0]).is_waiting = entry.is_waiting
+        states[0].waiting += entry.is_waiting
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 
 from idsctl.arrays import Array
 from idsctl.artifacts.chunks import ChunkReader
+from idsctl.artifacts.decompression import MOST_CAPTURE_GROWTH
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
 from idsctl.inputs.capture.containers import LARGEST_BLOCK, Stop, container_for
@@ -40,8 +41,9 @@ class FrameReader:
             at, end, stop = 0, self._held + arrived, Stop.MORE_TO_DO
             while stop == Stop.MORE_TO_DO:
                 count, at, stop = self._container.walk(data, at, end, frames)
-                self._frames += count
-                yield data, frames[:count]
+                known = max(0, self._file.records_before - self._frames)
+                self._file.records = self._frames = self._frames + count
+                yield data, frames[min(known, count) : count]
             self._offset, self._held = self._offset + at, end - at
             if stop == Stop.DAMAGED:
                 return self._lose_rest("a record has an impossible length or header")
@@ -50,7 +52,7 @@ class FrameReader:
 
     def _chunks(self) -> Iterator[int]:
         """Append to the buffer, and yield how many bytes came."""
-        with ChunkReader(self._file) as reader:
+        with ChunkReader(self._file, MOST_CAPTURE_GROWTH) as reader:
             while True:
                 space = self._data.data[self._held : self._held + self._chunk_bytes]
                 began = time.monotonic()
@@ -71,6 +73,8 @@ class FrameReader:
             self._totals.damage.append(f"{self._file.name}: cut off inside its file header")
         elif not self._container.is_plausible_start(self._data.data[: self._held]):
             self._lose_rest("a record is longer than the rest of the file")
+        elif self._held and not self._file.path:
+            self._lose_rest("the pipe closed inside a packet, so the command before this failed")
         elif self._held:  # As a killed tcpdump leaves it.
             self._totals.notes.append(f"{self._file.name}: cut off in its last packet")
 

@@ -17,6 +17,7 @@ from idsctl.inputs.capture.frames import FrameReader
 from idsctl.inputs.capture.metering.cutting import TIMEOUTS
 from idsctl.inputs.capture.packets import EDGE_FRAMES, PacketReader
 from idsctl.inputs.capture.records import SECOND
+from idsctl.inputs.carry import Tail
 from idsctl.inputs.source import APART, likeness
 
 _DISORDER = SECOND
@@ -33,47 +34,63 @@ class _Capture(NamedTuple):
 
     @classmethod
     def of(cls, file: InputFile) -> Self:
-        times = _first_times(file)
+        times = _first_times(file) if file.path else []
         return cls(file, _edge(times), min(times, default=0))
 
 
-def timelines(files: list[InputFile], totals: Totals) -> Iterator[Iterator[Array]]:
-    """Yield the packets of each run of files that continue one another. Use each up in turn."""
-    if len(files) == 1:
-        yield iter(PacketReader(files[0], totals))
-        return
-    unread = sorted(map(_Capture.of, files), key=_START)
-    while unread:
-        yield _follow(unread, totals)
+class Rotation:
+    def __init__(self, files: list[InputFile], totals: Totals) -> None:
+        self._unread = sorted(map(_Capture.of, files), key=_START)
+        self._last_start = max(map(_START, self._unread), default=0)
+        self._totals = totals
+        self.waiting: list[str] = []
+        """The last files of an earlier run's other sensors, which are yet to be followed."""
+        self.tail: Tail | None = None
+        """That of the run of files which was followed last."""
 
+    @property
+    def has_more(self) -> bool:
+        return bool(self._unread)
 
-def _follow(unread: list[_Capture], totals: Totals) -> Iterator[Array]:
-    index: int | None = 0
-    while index is not None:
-        capture = unread.pop(index)
-        reader = PacketReader(capture.file, totals)
-        yield from reader
-        if not reader.last_times:
-            return
-        end = max(capture.start, _edge(reader.last_times[::-1]))
-        after = bisect_left(unread, end - min(_DISORDER, (end - capture.start) // 2), key=_START)
-        if bisect_left(unread, capture.start, key=_START) < after:
-            totals.notes.append(f"{capture.file.name}: {APART}")
-        index = _successor(capture.file, max(reader.last_times), unread, after)
+    def continues(self, tail: Tail) -> bool:
+        return self._successor(tail) is not None
 
+    def has_left_behind(self, tail: Tail) -> bool:
+        """Whether time has gone on so far that nothing can continue that file."""
+        return bool(self._last_start - tail.latest > max(TIMEOUTS))
 
-def _successor(file: InputFile, latest: int, unread: list[_Capture], after: int) -> int | None:
-    """The first file from `after` on whose name is no more like another sensor's than this one."""
-    rivals = [capture.file.name for capture in unread[max(0, after - _MOST_SENSORS) : after]]
-    for index, (candidate, _, earliest) in enumerate(
-        unread[after : after + len(rivals) + 1], after
-    ):
-        own = likeness(file.name, candidate.name)
-        is_ours = all(likeness(rival, candidate.name) <= own for rival in rivals)
-        # What looks like a stray at an edge may be a flow that began or ended a long silence.
-        if is_ours and earliest - latest <= max(TIMEOUTS):
-            return index
-    return None
+    def follow(self, tail: Tail | None = None) -> Iterator[Array]:
+        """Yield the packets of files that continue one another, from a tail or the first unread."""
+        self.tail, index = tail, self._successor(tail) if tail else 0
+        while index is not None:
+            capture = self._unread.pop(index)
+            reader = PacketReader(capture.file, self._totals)
+            yield from reader
+            if not reader.last_times:
+                return
+            end = max(capture.start, _edge(reader.last_times[::-1]))
+            self.tail = Tail(capture.file.name, capture.start, end, max(reader.last_times))
+            if bisect_left(self._unread, capture.start, key=_START) < self._first_after(self.tail):
+                self._totals.notes.append(f"{capture.file.name}: {APART}")
+            index = self._successor(self.tail)
+
+    def _first_after(self, tail: Tail) -> int:
+        overlap = min(_DISORDER, (tail.end - tail.start) // 2)
+        return bisect_left(self._unread, tail.end - overlap, key=_START)
+
+    def _successor(self, tail: Tail) -> int | None:
+        """The first later file whose name is no more like another sensor's than this one's."""
+        after = self._first_after(tail)
+        rivals = [each.file.name for each in self._unread[max(0, after - _MOST_SENSORS) : after]]
+        rivals += self.waiting
+        candidates = self._unread[after : after + len(rivals) + 1]
+        for index, (candidate, _, earliest) in enumerate(candidates, after):
+            own = likeness(tail.name, candidate.name)
+            is_ours = all(likeness(rival, candidate.name) <= own for rival in rivals)
+            # What looks like a stray at an edge may be a flow that began or ended a long silence.
+            if is_ours and earliest - tail.latest <= max(TIMEOUTS):
+                return index
+        return None
 
 
 def _first_times(file: InputFile) -> list[int]:

@@ -10,12 +10,13 @@ from xxhash import xxh3_64
 
 from idsctl.arrays import mix
 from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.tables import PARQUET_MAGIC
+from idsctl.artifacts.tables import PARQUET_MAGIC, check_width
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError
 from idsctl.flows.columns import COLUMNS, allows_context
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.reading import Reading
+from idsctl.inputs.source import unread
 from idsctl.inputs.tables.account import Account
 from idsctl.inputs.tables.formats import lines
 from idsctl.inputs.tables.formats.cells import Cells, NoFlowsError, Rows
@@ -63,7 +64,9 @@ class TableSource:
         with self._file.on_disk().open("rb") as stream:
             identity = int.from_bytes(hashlib.file_digest(stream, xxh3_64).digest()[:7])
         records = self._records(identity, totals)
-        yield from map(self._to_batch, _paired(records)) if self._is_one_way else records
+        flows = map(self._to_batch, _paired(records)) if self._is_one_way else records
+        yield from unread(flows, self._file)
+        totals.skip("read by an earlier run", min(self._file.records_before, self._file.records))
 
     def _records(self, identity: int, totals: Totals) -> Iterator[Any]:
         """One-way records as columns, to be paired first; any other rows as finished flows."""
@@ -109,10 +112,14 @@ class TableSource:
 
 def open_cells(file: InputFile, remarks: str | None = None) -> Cells:
     """`remarks` is a pattern for lines of text that are no rows."""
+    cells: Cells
     if file.head.startswith(PARQUET_MAGIC):
-        return ParquetCells(file)
-    head = lines.head(file)
-    return JsonCells(file, head) if is_json(head) else DelimitedCells(file, head, remarks)
+        cells = ParquetCells(file)
+    else:
+        head = lines.head(file)
+        cells = JsonCells(file, head) if is_json(head) else DelimitedCells(file, head, remarks)
+    check_width(len(cells.names), file.name)
+    return cells
 
 
 def _paired(records: Iterator[Columns]) -> Iterator[Columns]:

@@ -16,11 +16,12 @@ from idsctl.inputs.capture.metering.clock import CLOCK, advance, count_packet
 from idsctl.inputs.capture.metering.cutting import LEGACY, REMEMBERED, TIMEOUTS, TIMERS, End
 from idsctl.inputs.capture.metering.table import FIRST_SLOT, NO_SLOT, Table
 from idsctl.inputs.capture.records import EARLY_PACKET, FLOW, SECOND, same_endpoint
+from idsctl.inputs.carry import PausedMeter
 
 MOST_OPEN_FLOWS = 600_000
 BATCH_FLOWS = 16_384
 
-_DISORDER = SECOND // 20
+DISORDER = SECOND // 20
 """How far a packet may be behind those before it, and its flow still be put in its place."""
 _NOT_QUEUED = len(TIMERS)
 
@@ -63,18 +64,36 @@ class Meter:
         yield from self._end_each(_overdue(self._table, None), End.END_OF_CAPTURE)
         yield self.take_ended()
 
+    def pause(self) -> PausedMeter:
+        """All that `resume` needs. The ended flows must have been taken."""
+        chosen, state = slots.in_queue_order(self._table), self._state.copy()
+        credited = np.flatnonzero(chosen == state["credited"])
+        state["credited"] = FIRST_SLOT + credited[0] if len(credited) else NO_SLOT
+        return PausedMeter(state, self._table.flows[chosen], self._table.early[chosen])
+
+    def resume(self, paused: PausedMeter) -> None:
+        """Raises ValueError unless whatever serves as an index is within its bounds."""
+        flows, self._state[:] = paused.flows.astype(FLOW), paused.state
+        state, end = self._state[0], FIRST_SLOT + len(flows)
+        is_sound = (flows["timer"] < len(TIMERS)) & (flows["end_reason"] < len(End))
+        for side in ("fwd", "bwd"):
+            is_sound &= flows[side]["packets"].astype(np.uint64) < 1 << 60
+        fits = len(flows) <= self.capacity and 0 <= state["credited"] < end and not state["ended"]
+        if not (fits and is_sound.all()):
+            raise ValueError("the open flows are impossible")
+        slots.refill(flows, self._table)
+        self._table.early[FIRST_SLOT:end] = paused.early
+
     def take_ended(self) -> Ended:
         count = self._state["ended"][0]
         ended, self._ended = self._ended, self._new_batch()
         self._state["ended"] = 0
         return Ended(ended.flows[:count], ended.early[:count])
 
-    def still_open(self) -> Ended | None:
-        """A copy of the open flows, unless they are more than a batch."""
+    def still_open(self, most: int = MOST_OPEN_FLOWS) -> Ended | None:
+        """A copy of the open flows, unless they are too many."""
         chosen, table = _overdue(self._table, None), self._table
-        return (
-            Ended(table.flows[chosen], table.early[chosen]) if len(chosen) <= BATCH_FLOWS else None
-        )
+        return Ended(table.flows[chosen], table.early[chosen]) if len(chosen) <= most else None
 
     @property
     def latest(self) -> int:
@@ -85,7 +104,7 @@ class Meter:
         flows, clock = self._table.flows, self._state["clock"][0]
         oldest = [flows[timer]["newer"] for timer in TIMERS if timer != REMEMBERED]
         waits = [clock["now"] - flows[slot]["touched"] for slot in oldest if slot >= FIRST_SLOT]
-        return int(clock["latest"] - max(waits, default=0) - _DISORDER)
+        return int(clock["latest"] - max(waits, default=0) - DISORDER)
 
     def _end_each(self, chosen: Array, cause: End) -> Iterator[Ended]:
         """In order of their last packet."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from idsctl.arrays import Array
-from idsctl.compiled import Record, record, step
+from idsctl.compiled import Record, kernel, record, step
 from idsctl.hashing import unchain
 from idsctl.inputs.capture.metering.cutting import REMEMBERED, TIMEOUTS, TIMERS
 from idsctl.inputs.capture.records import EARLY_PACKET, FLOW, hash_endpoint, same_endpoint
@@ -125,3 +125,26 @@ def most_expendable(table: Table) -> int:
         if slot != timer and (chosen == NO_SLOT or due < soonest):
             chosen, soonest = slot, due
     return chosen
+
+
+@kernel
+def in_queue_order(table: Table) -> Array:
+    """The slots of all flows."""
+    chosen, count = np.empty(table.space[0].unused, np.int64), 0
+    for timer in TIMERS:
+        slot = table.flows[timer].newer
+        while slot != timer:
+            chosen[count], slot = slot, table.flows[slot].newer
+            count += 1
+    return chosen[:count]
+
+
+@kernel
+def refill(flows: Array, table: Table) -> None:
+    """Put flows in an empty table, from `FIRST_SLOT` on. Their old links are not trusted."""
+    for flow in flows:
+        flow.bucket = bucket_of(flow, table)
+        slot = flow.older = flow.newer = add(flow.bucket, table)
+        flow.chained = table.flows[slot].chained
+        table.flows[slot] = flow
+        requeue(slot, flow.timer, flow.touched, table)

@@ -1,0 +1,48 @@
+"""Decompressing an input, unless it swells as only a file made to do so would."""
+
+import io
+from typing import Any
+
+import pyarrow as pa
+
+CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x50\x2a\x4d\x18": "zstd",  # As pzstd writes it.
+    b"\x04\x22\x4d\x18": "lz4",
+} | {b"BZh%d" % level: "bz2" for level in range(1, 10)}
+
+MOST_GROWTH = 200
+MOST_CAPTURE_GROWTH = 5000
+"""A flood of large, equal packets truly shrinks by several hundred times."""
+_ALWAYS_READ = 16 << 20
+
+
+class Decompressed(io.RawIOBase):
+    def __init__(self, packed: Any, codec: str, most_growth: int) -> None:
+        self._packed, self._most_growth = packed, most_growth
+        self._stream = pa.input_stream(packed, codec)
+        self._given = 0
+
+    @property
+    def taken(self) -> int:
+        """The compressed bytes so far."""
+        return int(self._packed.tell())
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        room = _ALWAYS_READ + self._most_growth * self.taken - self._given
+        if room <= 0:
+            raise OSError(
+                f"it decompresses to over {self._most_growth:,} times its size; "
+                "if it is sound, decompress it first"
+            )
+        arrived: int = self._stream.readinto(buffer)
+        self._given += arrived
+        return arrived
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()

@@ -1,0 +1,127 @@
+"""The work of `idsctl detect`, on all its input or on what is new in it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+
+from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.header import Header, Kind, Provenance
+from idsctl.artifacts.output import Output
+from idsctl.artifacts.tables import write_table
+from idsctl.artifacts.totals import Totals
+from idsctl.cli.run import Run
+from idsctl.cron.shift import BusyError, Shift
+from idsctl.detection.admission import admitted, reading_for
+from idsctl.detection.scoring import Detector, detection_schema, voters_of
+from idsctl.detection.voting import Election
+from idsctl.errors import listing
+from idsctl.inputs.carry import Resuming
+from idsctl.inputs.flows import Flows
+from idsctl.inputs.opening import NothingToReadError, pass_over
+from idsctl.inputs.reading import Reading
+from idsctl.models.model import read_model
+from idsctl.reports import text
+
+_STUCK = 3600
+"""Seconds after which another run is worth a mail from cron."""
+
+
+class Detecting:
+    def __init__(
+        self, run: Run, file: InputFile, controller: str | None, rate: float | None, asked: Reading
+    ) -> None:
+        _, model = read_model(file)
+        self._model = model if rate is None else model.within(rate)
+        self._detector = Detector(self._model, controller, file.name)
+        self._voters = voters_of(self._model, controller)
+        self._reading = reading_for(self._model, asked)
+        self._run, self._file, self._rate = run, file, rate
+        given = {"model": file.name, "controller": controller, "false_alarm_rate": rate}
+        self._settings = self._reading.settings() | given
+        self.attacks = 0
+
+    def all_of(self, files: list[InputFile], target: Output) -> None:
+        totals = self._write(files, self._reading, target, self._settings)
+        self._finish(target, totals)
+
+    def what_is_new(self, inputs: list[str], state: str, directory: str, is_final: bool) -> None:
+        try:
+            with Shift(state, directory) as shift:
+                self._take_turn(shift, inputs, is_final)
+        except BusyError as busy:
+            tell = self._run.warn if busy.seconds > _STUCK else self._run.say
+            tell(f"{busy}; anything new is left for the next")
+            self._run.finish(None, self._summary(), Totals())
+
+    def _take_turn(self, shift: Shift, inputs: list[str], is_final: bool) -> None:
+        run, arrivals = self._run, shift.arrivals(inputs, self._file.argument, self._reading.rules)
+        resuming = Resuming(shift.state.carry, is_final, bool(arrivals.unfinished))
+        if arrivals.unfinished:
+            run.say(
+                f"Still being written, so left for later: {listing(map(str, arrivals.unfinished))}"
+            )
+
+        output, totals = None, Totals(pending=resuming.carry.pending)
+        if arrivals.files or resuming.has_overdue:
+            reading, draft = replace(self._reading, resuming=resuming), shift.draft
+            try:
+                totals = self._write(
+                    arrivals.files, reading, draft, self._settings | shift.settings
+                )
+            except NothingToReadError as nothing:  # A stray file must not fail every run.
+                pass_over(nothing.refusals, totals)
+            if totals.packets or totals.flows:
+                output = Output(shift.commit(arrivals, self.attacks))
+            else:
+                draft.path.unlink(missing_ok=True)
+                shift.record(arrivals)
+        if recovered := shift.recovered:
+            run.say(f"Delivered {recovered.path}, which an interrupted run had finished")
+            self.attacks += recovered.attacks
+        self._finish(output, totals)
+
+    def _write(
+        self, files: list[InputFile], reading: Reading, target: Output, settings: dict[str, object]
+    ) -> Totals:
+        flows, election = Flows(files, reading, self._run.progress), Election(self._voters)
+        batches = admitted(self._model, flows)
+        is_live = any(file.is_live for file in files)  # Then nothing may wait in a queue.
+
+        def detections() -> Iterator[pa.RecordBatch]:
+            for batch in self._detector.detect(batches, 0 if is_live else self._run.jobs):
+                self.attacks += election.attacks(batch)
+                yield batch
+            flows.totals.notes += [*self._detector.drift.notes(), *self._doubts()]
+
+        header = Header(Kind.DETECTIONS, Provenance(flows.names, settings))
+        schema = detection_schema(flows.schema)
+        write_table(
+            target,
+            header,
+            schema,
+            detections(),
+            details=self._voters,
+            totals=flows.totals,
+            watermark=flows.watermark,
+        )
+        return flows.totals
+
+    def _doubts(self) -> Iterator[str]:
+        if self._rate is not None and not self._model.can_promise(self._rate):
+            yield (
+                f"{self._file.name}: calibrated on {self._model.calibrated_on:,} benign flows, "
+                f"which are too few to promise a false-alarm rate of {self._rate:g}"
+            )
+
+    def _summary(self) -> dict[str, object]:
+        return {"attacks": self.attacks, "drift": self._detector.drift.features()}
+
+    def _finish(self, output: Output | None, totals: Totals) -> None:
+        answer = text.found(self.attacks, totals) if output else "Nothing is new."
+        self._run.say(*text.account(totals), answer)
+        if totals.pending:
+            self._run.say(
+                f"{totals.pending:,} flows may go on, so wait for the next run or for --flush."
+            )
+        self._run.finish(output, self._summary(), totals)

@@ -1,0 +1,101 @@
+"""One run's turn at a state.
+
+Output and state cannot be replaced in one step. So the output is first written whole under a hidden
+name, then the state records it, and then it is given its name. Whenever a run is killed, the next
+either finds the work unrecorded and does it again, or finds it recorded and gives the name.
+"""
+
+import fcntl
+import time
+from pathlib import Path
+from typing import Self
+
+from idsctl.artifacts.output import Output, rename
+from idsctl.cron.arrivals import Arrivals
+from idsctl.cron.state import Delivery, State, read_state, write_state
+from idsctl.detection.series import RUN, SERIES
+from idsctl.errors import IdsctlError, UsageError
+
+
+class BusyError(IdsctlError):
+    """Another run has the state."""
+
+    def __init__(self, state: Path, seconds: float) -> None:
+        super().__init__(f"{state}: in use by a run that began {seconds:,.0f} s ago")
+        self.seconds = seconds
+
+
+class Shift:
+    def __init__(self, state: str, directory: str) -> None:
+        self._path, self._directory = Output(state).path, Path(directory)
+        if self._directory.exists() and not self._directory.is_dir():
+            raise UsageError(f"{directory}: this is a file; with --state, give -o a directory")
+        self.recovered: Delivery | None = None
+        """The output of a run that was killed before it could name it."""
+
+    def __enter__(self) -> Self:
+        """Raises BusyError."""
+        lock = self._path.with_name(f".{self._path.name}.lock")
+        self._lock = lock.open("ab")
+        try:
+            self._take_over(lock)
+        except BaseException:
+            self._lock.close()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.close()
+
+    def arrivals(self, inputs: list[str], *others: str | Path | None) -> Arrivals:
+        """`others` are further files that the run reads."""
+        own = [Path(each).resolve() for each in (self._path, self._directory, *others) if each]
+        if clash := [each for each in inputs if any(map(Path(each).resolve().is_relative_to, own))]:
+            raise UsageError(f"{clash[0]}: give --state and -o places apart from the input")
+        return Arrivals(inputs, self.state.handled, own)
+
+    @property
+    def draft(self) -> Output:
+        return Output(str(self._hidden(self._directory, self.state.runs + 1)))
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """For the output's provenance."""
+        return {SERIES: self.state.series, RUN: f"{self.state.runs + 1:06}"}
+
+    def commit(self, arrivals: Arrivals, attacks: int) -> str:
+        """Record the files as handled, and return the name that the draft is given."""
+        stamp, draft = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime()), self.draft.path
+        output = (
+            self._directory / f"{'-'.join([stamp, *self.settings.values()])}.detections.parquet"
+        )
+        self.state.runs += 1
+        self.state.delivery = Delivery(str(output.absolute()), attacks)
+        self.record(arrivals)
+        rename(draft, output)
+        return str(output)
+
+    def record(self, arrivals: Arrivals) -> None:
+        self.state.handled = arrivals.handled()
+        write_state(self._path, self.state)
+
+    def _take_over(self, lock: Path) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise BusyError(self._path, time.time() - lock.stat().st_mtime) from error
+        lock.touch()
+        self._directory.mkdir(exist_ok=True)
+        if self._path.exists() and self._path.stat().st_size:
+            self.state = read_state(self._path)
+        else:  # Written at once, so that the series which names a draft is never forgotten.
+            self.state = State()
+            write_state(self._path, self.state)
+        if delivery := self.state.delivery:
+            output = Path(delivery.path)
+            if (hidden := self._hidden(output.parent, self.state.runs)).exists():
+                rename(hidden, output)
+                self.recovered = delivery
+
+    def _hidden(self, directory: Path, run: int) -> Path:
+        return directory / f".{self.state.series}-{run}.undelivered"

@@ -1,0 +1,1 @@
+"""From convicted flows to the few incidents that they amount to."""

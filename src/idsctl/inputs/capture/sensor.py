@@ -1,0 +1,145 @@
+"""One sensor's packets as flows: read and decoded in one thread, and metered in another."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from idsctl.flows.context.events import EVENT
+from idsctl.flows.origin import Origin, Profile
+from idsctl.inputs.capture.fragments import Fragments
+from idsctl.inputs.capture.live import Arrival
+from idsctl.inputs.capture.metering import measures
+from idsctl.inputs.capture.metering.cutting import LONGEST_FLOW, End
+from idsctl.inputs.capture.metering.meter import BATCH_FLOWS, DISORDER, Ended, Meter
+from idsctl.inputs.capture.records import PACKET, SECOND
+from idsctl.inputs.capture.waiting_room import WaitingRoom
+from idsctl.inputs.carry import CaptureRest, Tail
+from idsctl.inputs.reading import Reading
+from idsctl.parallel import read_ahead
+
+_FLUSH_EVERY = 0.5
+_SILENCE = 5 * SECOND
+_FOREVER = 1 << 62
+_NANOSECONDS = 1000
+"""In a microsecond."""
+
+
+class _Harvest(NamedTuple):
+    """Ended flows, with what the meter knew when it gave them up."""
+
+    ended: Ended
+    settled: int
+    latest: int
+    still_open: Ended | None = None
+    """Given when a pipe has fallen silent."""
+    quiet_until: int = 0
+    """Given when it has, and no flow is open."""
+
+
+class Sensor:
+    """`read` its packets, and then either `finish` or `pause`. Then a `rest` can be taken."""
+
+    def __init__(self, origin: Origin, reading: Reading, rest: CaptureRest | None = None) -> None:
+        self._origin, self._reading = origin, reading
+        self._schema = measures.schema(with_early_packets=origin.packets > 0)
+        self._meter = Meter(origin.profile == Profile.CIC_LEGACY, origin.packets)
+        self._fragments = Fragments(rest.fragments if rest else None)
+        self._carried = [rest.in_doubt] if rest else []
+        self._in_doubt = [pa.RecordBatch.from_pylist([], self._schema)]
+        self._written_early = self._open = 0
+        if rest:
+            self._meter.resume(rest.meter)
+        past = rest.history if rest else np.zeros(0, EVENT) if reading.resuming else None
+        self._room = WaitingRoom(reading.seed, past) if reading.adds_context else None
+
+    def read(
+        self, arrivals: Iterable[Arrival], is_live: bool, threaded: bool
+    ) -> Iterator[pa.RecordBatch]:
+        for flows in self._carried:
+            if self._room:
+                self._room.add(flows)
+            else:
+                yield flows
+        harvests = self._harvests(read_ahead(iter(arrivals), threaded), is_live)
+        yield from self._flows(harvests, is_live, threaded)
+
+    def finish(self, threaded: bool) -> Iterator[pa.RecordBatch]:
+        def harvests() -> Iterator[_Harvest]:
+            waiting = self._fragments.place(np.zeros(0, PACKET), _FOREVER)
+            yield from map(self._reap, self._meter.feed(waiting))
+            yield from map(self._reap, self._meter.finish())
+
+        yield from self._flows(harvests(), False, threaded)
+        yield from self._room.release() if self._room else ()
+
+    def pause(self) -> Iterator[pa.RecordBatch]:
+        """Hand on the flows that no later packet can change."""
+        meter = self._meter
+        yield from self._flows([self._reap(meter.take_ended())], False, False)
+        still_open = self._to_batch(meter.still_open() or meter.take_ended())
+        self._open = len(still_open)
+        if self._room:
+            latest = (meter.latest - DISORDER) // _NANOSECONDS
+            yield from self._room.release_sure(still_open, latest, self._in_doubt)
+
+    def rest(self, tail: Tail) -> CaptureRest:
+        in_doubt = pa.concat_batches([each.select(self._schema.names) for each in self._in_doubt])
+        settled = self._meter.settled() // _NANOSECONDS
+        history = self._room.history(settled) if self._room else np.zeros(0, EVENT)
+        fragments = self._fragments.recent(self._meter.latest)
+        pending = self._open + len(in_doubt)
+        return CaptureRest(
+            tail, self._origin, fragments, self._meter.pause(), history, in_doubt, pending
+        )
+
+    def notes(self, name: str) -> Iterator[str]:
+        if self._written_early:
+            yield (
+                f"{name}: over {self._meter.capacity:,} flows were open at once, "
+                f"so {self._written_early:,} were ended early"
+            )
+        yield from self._room.timeline.notes(name) if self._room else ()
+
+    def _reap(self, ended: Ended) -> _Harvest:
+        return _Harvest(ended, self._meter.settled(), self._meter.latest)
+
+    def _harvests(self, arrivals: Iterable[Arrival], is_live: bool) -> Iterator[_Harvest | None]:
+        """Yields at least once for every arrival, so that whoever waits for it can give up."""
+        meter, flushed = self._meter, time.monotonic()
+        for packets, now in arrivals:
+            yield from map(self._reap, meter.feed(self._fragments.place(packets, now)))
+            if is_live and time.monotonic() - flushed > _FLUSH_EVERY:
+                yield from map(self._reap, meter.expire(now)) if now else ()
+                is_silent = now and now - meter.latest > _SILENCE
+                still_open = meter.still_open(BATCH_FLOWS) if is_silent else None
+                quiet_until = now if now and still_open and not len(still_open.flows) else 0
+                harvest = self._reap(meter.take_ended())
+                yield harvest._replace(still_open=still_open, quiet_until=quiet_until)
+                flushed = time.monotonic()
+            yield None
+
+    def _flows(
+        self, harvests: Iterable[_Harvest | None], is_live: bool, threaded: bool
+    ) -> Iterator[pa.RecordBatch]:
+        measured = (each and (self._to_batch(each.ended), each) for each in harvests)
+        for flows, harvest in filter(None, read_ahead(measured, threaded)):
+            self._written_early += int((harvest.ended.flows["end_reason"] == End.TABLE_FULL).sum())
+            settled = harvest.settled // _NANOSECONDS
+            if room := self._room:
+                # One wild time would hold up a pipe for good.
+                latest = harvest.latest + LONGEST_FLOW if is_live else _FOREVER
+                room.add(flows, latest // _NANOSECONDS)
+                yield from room.release(
+                    settled, harvest.still_open and self._to_batch(harvest.still_open)
+                )
+            else:
+                yield flows
+            if is_live:
+                reached = max(settled, harvest.quiet_until // _NANOSECONDS)
+                self._reading.watermark.advance(min(reached, room.earliest) if room else reached)
+
+    def _to_batch(self, ended: Ended) -> pa.RecordBatch:
+        return measures.to_batch(ended, self._schema, self._origin.profile)

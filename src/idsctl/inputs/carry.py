@@ -1,0 +1,105 @@
+"""What one run leaves to the next, so that input in pieces reads as if it were whole."""
+
+import secrets
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from idsctl.flows.origin import Origin
+
+DAY = 86_400
+_LEAST_PATIENCE = 900
+"""Seconds."""
+
+
+@dataclass(frozen=True)
+class Tail:
+    """Where a sensor's last capture file ended. Times are in nanoseconds."""
+
+    name: str
+    start: int
+    end: int
+    latest: int
+    """Of its last few times, strays and all."""
+
+
+@dataclass(frozen=True)
+class PausedMeter:
+    state: np.ndarray
+    flows: np.ndarray
+    """In the order of the timers' queues."""
+    early: np.ndarray
+
+
+@dataclass(frozen=True)
+class CaptureRest:
+    """Of one sensor."""
+
+    tail: Tail
+    origin: Origin
+    fragments: np.ndarray
+    meter: PausedMeter
+    history: np.ndarray
+    in_doubt: pa.RecordBatch
+    """Flows that have ended, but whose context depends on some that are open."""
+    pending: int
+    """Those, and the open ones."""
+    heard: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """When the flows of a log ended, in microseconds."""
+
+    earliest: int
+    first: int
+    """With `last`: once the outermost are taken for strays."""
+    middle: int
+    last: int
+    latest: int
+
+
+@dataclass(frozen=True)
+class LogRest:
+    """Of one sensor."""
+
+    name: str
+    layout: str
+    reach: Reach
+    history: np.ndarray
+    heard: float = field(default_factory=time.time)
+
+
+@dataclass
+class Carry:
+    """Reading takes the rests from it, and puts new ones in their place."""
+
+    seed: int = field(default_factory=lambda: secrets.randbits(64))
+    """That of the hashes in every history."""
+    captures: list[CaptureRest] = field(default_factory=list)
+    logs: list[LogRest] = field(default_factory=list)
+
+    @property
+    def pending(self) -> int:
+        return sum(rest.pending for rest in self.captures)
+
+
+@dataclass(frozen=True)
+class Resuming:
+    carry: Carry
+    is_final: bool
+    """Whether open flows are to be ended even so."""
+    expects_more: bool
+    """Whether a file is still being written."""
+
+    def is_overdue(self, rest: CaptureRest) -> bool:
+        """Whether it is no use to wait for the rest of a sensor's open flows."""
+        rotation = (rest.tail.end - rest.tail.start) / 1e9
+        patience = DAY if self.expects_more else min(max(2 * rotation, _LEAST_PATIENCE), DAY)
+        return rest.pending > 0 and (self.is_final or time.time() - rest.heard > patience)
+
+    @property
+    def has_overdue(self) -> bool:
+        return any(map(self.is_overdue, self.carry.captures))

@@ -1,0 +1,101 @@
+"""Suricata's EVE: a line of JSON for each convicted flow, written as soon as it is known."""
+
+import time
+import zlib
+from collections.abc import Iterator
+
+import polars as pl
+import pyarrow as pa
+from polars import col
+
+from idsctl.detection.roles import HAS_PORTS, IS_ICMP, identities
+from idsctl.flows.labels import ANOMALY
+from idsctl.flows.origin import Profile
+from idsctl.flows.protocols import ICMP, ICMPV6, NAMES
+from idsctl.reports.audit import Audit
+from idsctl.reports.community_id import COUNTERPARTS, community_id
+from idsctl.reports.harmless import harmless
+
+_SURE = 0.9
+_LOCAL_SIGNATURES = range(1_000_000, 2_000_000)
+_PROTOCOLS = (
+    {number: f"{number:03}" for number in range(256)}
+    | {number: name.upper() for number, name in NAMES.items()}
+    | {ICMPV6: "IPv6-ICMP"}
+)
+_UNKNOWN = r',"\w+":(?:null|\[null\])'
+"""EVE leaves out what is not known. Within a string, these quotes would be escaped."""
+
+
+def render(audit: Audit) -> Iterator[str]:
+    for verdicts, profile in audit.verdicts("alerts"):
+        if verdicts["attack"].true_count:
+            alerts = verdicts.drop_columns(["ballots", "absent"]).filter(verdicts["attack"])
+            yield _lines(alerts, profile).str.join("\n").item() + "\n"
+
+
+def _lines(alerts: pa.RecordBatch, profile: Profile | None) -> pl.Series:
+    judged = ("flow_id", "predicted", "score", "votes", "attack_votes", "reasons")
+    flows = identities(alerts, profile).with_columns(pl.Series(it, alerts[it]) for it in judged)
+    ends = (
+        flows[name].to_list() for name in ("src_ip", "dst_ip", "protocol", "src_port", "dst_port")
+    )
+    is_paired = (
+        col("protocol").eq(it) & col("src_port").is_in([*COUNTERPARTS[it]]) for it in (ICMP, ICMPV6)
+    )
+    event = pl.struct(
+        timestamp=_written(col("start").fill_null(time.time_ns() // 1000)),
+        flow_id="flow_id",
+        event_type=pl.lit("alert"),
+        src_ip=harmless(col("src_ip")),
+        src_port=pl.when(HAS_PORTS).then("src_port"),
+        dest_ip=harmless(col("dst_ip")),
+        dest_port=pl.when(HAS_PORTS).then("dst_port"),
+        proto=col("protocol").replace_strict(_PROTOCOLS, return_dtype=pl.String),
+        icmp_type=pl.when(IS_ICMP).then("src_port"),
+        icmp_code=pl.when(pl.any_horizontal(is_paired)).then(0).when(IS_ICMP).then("dst_port"),
+        community_id=pl.Series([*map(community_id, *ends)], dtype=pl.String),
+        alert=_alert(flows["predicted"]),
+        flow=pl.when(col("start").is_not_null()).then(
+            pl.struct(
+                start=_written(col("start")),
+                pkts_toserver="fwd_packets",
+                pkts_toclient="bwd_packets",
+                bytes_toserver="fwd_bytes",
+                bytes_toclient="bwd_bytes",
+            )
+        ),
+    )
+    return flows.select(event.struct.json_encode().str.replace_all(_UNKNOWN, "")).to_series()
+
+
+def _alert(classes: pl.Series) -> pl.Expr:
+    signatures = {
+        name: _LOCAL_SIGNATURES[zlib.crc32(name.encode()) % len(_LOCAL_SIGNATURES)]
+        for name in classes.unique()
+    }
+    values = {
+        "score": col("score").round(4),
+        "attack_votes": col("attack_votes"),
+        "votes": col("votes"),
+        "reasons": harmless(col("reasons")),
+    }
+    return pl.struct(
+        action=pl.lit("allowed"),
+        gid=1,
+        signature_id=col("predicted").replace_strict(signatures),
+        rev=1,
+        signature="idsctl: " + harmless(col("predicted")),
+        category=harmless(col("predicted")),
+        severity=pl.when(col("predicted") == ANOMALY)
+        .then(3)
+        .when(col("score") < _SURE)
+        .then(2)
+        .otherwise(1),
+        # A rule's metadata are lists of text.
+        metadata=pl.struct(pl.concat_list(it.cast(str)).alias(name) for name, it in values.items()),
+    )
+
+
+def _written(microseconds: pl.Expr) -> pl.Expr:
+    return microseconds.cast(pl.Datetime("us")).dt.to_string("%FT%T%.6f+0000")

@@ -1,0 +1,90 @@
+"""Filling the page. Jinja escapes all text, and the page's policy lets only its own script run."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from idsctl.reports import incidents, text, typesetting
+from idsctl.reports.audit import Audit, Report
+from idsctl.reports.evaluation import describe_evaluation
+from idsctl.reports.html import learning, results
+from idsctl.reports.html.drawing import Chart
+from idsctl.reports.html.site_map import site_map
+from idsctl.reports.summaries import FlowsSummary, ModelSummary, VerdictsSummary
+from idsctl.reports.typesetting import Block
+from idsctl.reports.voters import describe_voters
+from idsctl.selection.selection import Selection
+
+_MOST_REMARKS = 20
+_LONGEST_TEXT = 2000
+
+
+@dataclass(frozen=True)
+class Section:
+    report: Report
+    answer: str
+    circumstances: list[str]
+    parts: dict[str, list[Block | Chart]]
+    """By heading."""
+    audit: VerdictsSummary | None = None
+    timeline: Chart | None = None
+
+
+def render(audit: Audit) -> Iterator[str]:
+    style, script, page = (
+        files(__package__).joinpath(f"page.{it}").read_text() for it in ("css", "js", "html")
+    )
+    jinja = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_shown,
+    )
+    yield jinja.from_string(page).render(
+        sections=[*map(_section, audit.reports())],
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        words=incidents,
+        size=typesetting.size,
+        made_from=text.made_from,
+    )
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return typesetting.printable(typesetting.clipped(value, _LONGEST_TEXT))
+    return f"{value:,}" if isinstance(value, int) else "" if value is None else value
+
+
+def _section(report: Report) -> Section:
+    summary, circumstances = report.summary, [*text.circumstances(report, _MOST_REMARKS)]
+    if not isinstance(summary, VerdictsSummary):
+        answer, *details = text.describe(summary)
+        return Section(report, str(answer), circumstances, {"": [*_charts(report), *details]})
+    parts: dict[str, list[Block | Chart]] = {"The vote": [*describe_voters(summary, _MOST_REMARKS)]}
+    if evaluation := summary.evaluation:
+        measures = describe_evaluation("In all", evaluation)
+        parts["Against the labels"] = [*measures, *results.against_labels(evaluation)]
+    timeline = results.timeline(summary.timeline) if summary.timeline else None
+    return Section(report, text.verdict(report, summary), circumstances, parts, summary, timeline)
+
+
+def _charts(report: Report) -> Iterator[Chart]:
+    match summary := report.summary:
+        case FlowsSummary() if summary.classes:
+            yield results.class_balance(summary.classes)
+        case Selection():
+            yield learning.convergence(summary)
+        case ModelSummary():
+            yield from learning.training(summary)
+            if evaluation := summary.cross_validation or summary.validation:
+                yield from results.against_labels(evaluation)
+        case _ if report.subnets:
+            yield site_map(report.subnets)
