@@ -23,6 +23,8 @@ show idsctl train monday.flows.parquet --model pcnn --epochs 8 --features monday
 show idsctl detect tuesday.pcap -m site.joblib
 show idsctl vote tuesday.detections.parquet
 show idsctl report tuesday.verdicts.parquet
+show idsctl report tuesday.verdicts.parquet -o report.html
 
 echo
-echo "The traffic is synthetic, so this says nothing of accuracy. The files are in $1."
+echo "The traffic is synthetic, so this says nothing of accuracy."
+echo "Open $PWD/report.html in a browser."

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("IDSCTL_DATA", ROOT.parent / "shared" / "data")).absolute()
 COMMAND = str(Path(sys.executable).with_name("idsctl"))
 
+for variable in [*os.environ]:
+    if variable.startswith("IDSCTL_") and variable != "IDSCTL_DATA":
+        del os.environ[variable]
 # The test processes already fill the cores, and OpenMP crawls when it has to share them.
 os.environ["IDSCTL_JOBS"] = "1"
 
@@ -57,6 +61,10 @@ def shell(line, status=0):
 def lack(reason):
     """CI has all that the tests need, so there a lack is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def program(name):
+    return shutil.which(name) or lack(f"{name} is not installed")
 
 
 def prepared(*arguments, status=0):
@@ -121,4 +129,5 @@ def site(tmp_path_factory):
         for seed, day in enumerate(["monday", "tuesday"], start=1):
             iot_site.write(iot_site.build(seed), Path(f"{day}.pcap"), Path(f"{day}.csv"))
         idsctl("train", "monday.pcap", "--labels", "monday.csv", "-o", "model.joblib")
+        idsctl("detect", "tuesday.pcap", "-m", "model.joblib", "--labels", "tuesday.csv")
         return Path.cwd()

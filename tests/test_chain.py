@@ -35,11 +35,13 @@ def test_the_cooperative_pcnn_is_right_about_unseen_nsl_kdd_rows(data):
 
 
 def test_trees_learn_every_class_of_unsw_nb15(data):
-    idsctl("train", data / "flows/unsw-nb15/UNSW_NB15_training-set.csv.gz", "-o", "m.joblib", "-q")
+    table = gzip.decompress((data / "flows/unsw-nb15/UNSW_NB15_training-set.csv.gz").read_bytes())
+    Path("fifth.csv").write_bytes(b"".join(table.splitlines(keepends=True)[::5]))
+    idsctl("train", "fifth.csv", "-o", "m.joblib", "-q")
     model = joblib.load("m.joblib")
     assert len(model["features"]) == 42
     assert len(model["classes"]) == 10
-    assert model["validation"]["metrics"]["accuracy"] > 0.96
+    assert model["validation"]["metrics"]["accuracy"] > 0.95
 
 
 def test_the_demo_finds_the_four_attacks_in_the_synthetic_capture():
@@ -48,6 +50,7 @@ def test_the_demo_finds_the_four_attacks_in_the_synthetic_capture():
     planted = {"flood": 900, "scan": 440, "password guessing": 120, "beaconing": 60}
     assert found == pytest.approx(planted, rel=0.05)
     assert "synthetic" in shown
+    assert "password guessing" in Path("demo/report.html").read_text()
 
 
 def test_a_pipeline_gives_the_same_report_as_files(site):

@@ -115,6 +115,53 @@ def test_a_closed_pipe_ends_the_run_quietly(site):
     assert shell(f"idsctl prepare {site}/monday.pcap -o - | head -c 1 >/dev/null").stderr == ""
 
 
+def test_a_full_disk_leaves_the_old_output_and_says_so(toy):
+    Path("out").write_text("old")
+    for line in (f"prepare {toy}/train.csv -o out", f"report {toy}/verdicts.parquet -o out"):
+        assert "out: not written" in shell(f"ulimit -f 1; idsctl {line}", status=1).stderr
+    assert [path.read_text() for path in Path().iterdir()] == ["old"]
+    said = shell(f"idsctl report {toy}/flows.parquet >/dev/full", status=1).stderr
+    assert said == "idsctl: error: stdout: not written: No space left on device\n"
+
+
+def test_options_come_from_the_environment_unless_they_are_typed(toy, monkeypatch):
+    variables = {
+        "QUIET": 1,
+        "MODEL": toy / "model.joblib",
+        "OUTPUT": "shared",
+        "DETECT_OUTPUT": "own",
+        "FORMAT": "csv",
+        "FAIL_ON_ATTACK": "yes",
+        "REPORT_FAIL_ON_ATTACK": "no",
+        "EXPIRE": 60,
+        "EPOCHS": 3,
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(f"IDSCTL_{name}", str(value))
+    assert idsctl("detect", toy / "test.csv", status=3).stderr == ""
+    assert idsctl("report", "own").stdout.startswith("rank,")
+    assert idsctl("report", "own", "--format", "text").stdout.startswith("own:")
+    assert "in force for 60 s" in idsctl("report", "own", "--format", "nft").stdout
+    idsctl("report", "own", "-o", "own.json")
+    idsctl("train", toy / "flows.parquet")
+    assert Path("own.json").read_text().startswith("{")
+    assert {path.name for path in Path().iterdir()} == {"own", "own.json", "flows.trees.joblib"}
+
+    monkeypatch.setenv("IDSCTL_TOP", "many")
+    assert "IDSCTL_TOP" in idsctl("report", "own", status=2).stderr
+
+
+def test_every_command_can_be_quiet(toy):
+    for line in [
+        f"select {toy}/flows.parquet --iterations 1",
+        "partition --simulate",
+        f"vote {toy}/detections.parquet",
+        f"report {toy}/verdicts.parquet -o page.html",
+    ]:
+        result = idsctl(*line.split(), "--quiet")
+        assert result.stdout == result.stderr == ""
+
+
 def test_a_stream_that_is_cut_short_is_an_error_downstream(site):
     shell(f"idsctl detect {site}/monday.pcap -m {site}/model.joblib -o - >whole.arrow")
     whole = Path("whole.arrow").read_bytes()

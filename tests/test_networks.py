@@ -171,7 +171,7 @@ def capture_of_orders(name, seed):
 def test_vgg_lstm_learns_from_the_order_of_packets():
     labelled = ["--labels", "rules.csv"]
     options = [*labelled, "--packets", 6, "--no-context"]
-    model = train("vgg-lstm", capture_of_orders("a.pcap", 0), "m", *options, "--folds", 2)
+    model = train("vgg-lstm", capture_of_orders("a.pcap", 0), "m", *options)
     idsctl("detect", capture_of_orders("b.pcap", 1), "-m", model, *labelled)
     detections = pd.read_parquet("b.detections.parquet")
     assert detections.predicted.equals(detections.label)
@@ -237,13 +237,14 @@ def test_an_image_has_a_pixel_for_each_level_and_a_bar_for_each_quantity():
     assert len(images.unique(dim=0)) == len(images)
 
 
-def test_each_distinct_image_passes_through_the_backbone_once(toy, monkeypatch):
+def test_each_distinct_image_passes_through_the_backbone_once(monkeypatch):
     table, seen, forward = toy_table(100), [], Vgg.forward
     pd.concat([table] * 3).to_csv("copies.csv", index=False)
     monkeypatch.setattr(
         Vgg, "forward", lambda vgg, images: seen.append(images.shape[0]) or forward(vgg, images)
     )
-    train("vgg-lstm", "copies.csv", "m", "--epochs", 1, "--partition", toy / "subnets.parquet")
+    idsctl("partition", "--simulate", "--controllers", 2)
+    train("vgg-lstm", "copies.csv", "m", "--epochs", 1, "--partition", "subnets.parquet")
     assert 90 < sum(count for count in seen if isinstance(count, int)) < 120
 
 
@@ -270,7 +271,7 @@ def test_long_training_tells_of_its_progress_and_ctrl_c_spares_the_old_model(toy
         "m",
     ]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as run:
-        assert run.stderr.readline() == "Trial 1: autoencoder: 0 of 40\n"
+        assert run.stderr.readline() == "Trial 1: autoencoder: 0 of 40 epochs\n"
         run.send_signal(signal.SIGINT)
         said = run.stderr.read()
     assert run.returncode == 128 + signal.SIGINT

@@ -1,6 +1,7 @@
 """Reports and the measures in them."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,20 @@ def test_areas_stay_close_when_there_are_too_many_scores_to_keep():
     assert vars(outcomes.metrics()) == pytest.approx(expected, abs=1e-4)
 
 
+def test_the_curves_are_points_of_scikit_learns():
+    random = np.random.default_rng(1)
+    scores = random.random(20_000).astype("f4")
+    truth, outcomes = random.random(20_000) < scores**3, Outcomes()
+    outcomes.add(truth, scores > 0.5, scores)
+    curves = outcomes.curves()
+    alarms, caught, _ = metrics.roc_curve(truth, scores, drop_intermediate=False)
+    assert {*zip(curves.false_alarm_rate, curves.recall, strict=True)} <= {
+        *zip(alarms.round(8), caught.round(8), strict=True)
+    }
+    area = np.trapezoid(curves.recall, curves.false_alarm_rate)
+    assert area == pytest.approx(outcomes.metrics().roc_auc, abs=0.002)
+
+
 def test_a_measure_without_meaning_is_null(toy):
     toy_table().query("label == 'normal'").to_csv("calm.csv", index=False)
     idsctl("detect", "calm.csv", "-m", toy / "model.joblib")
@@ -99,21 +114,14 @@ def test_the_text_opens_with_the_answer(toy, file, answer):
 
 
 def test_the_text_sets_each_controller_beside_the_vote(toy):
-    lines = map(str.split, idsctl("report", toy / "verdicts.parquet").stdout.splitlines())
-    assert "vote c1 alone c2 alone c3 alone".split() in lines
+    text = idsctl("report", toy / "verdicts.parquet").stdout
+    assert re.search(r"\n  vote .*\n  c1 alone .*\n  c2 alone .*\n  c3 alone ", text)
 
 
 def test_the_format_follows_the_name_of_the_output(toy):
     assert not idsctl("report", toy / "flows.parquet", toy / "model.joblib", "-o", "r.json").stdout
     artifacts = json.loads(Path("r.json").read_text())["artifacts"]
     assert [each["kind"] for each in artifacts] == ["flows", "model"]
-
-
-def test_attackers_are_listed_with_their_victims(site):
-    idsctl("detect", site / "tuesday.pcap", "-m", site / "model.joblib")
-    rule = pd.read_csv(site / "tuesday.csv").set_index("class").loc["password guessing"]
-    busiest = reported("tuesday.detections.parquet")["pairs"][0]
-    assert [*busiest.values()] == ["password guessing", rule.attacker, rule.victim, 120]
 
 
 def test_text_from_an_input_cannot_drive_the_terminal():

@@ -81,6 +81,7 @@ def test_the_best_trial_is_the_model_and_reruns_agree(toy):
     assert len({*errors}) == 9
     assert errors[report["tuning"]["chosen"]] == min(errors) < errors[0]
     assert "fish swarm in 9 trials" in idsctl("report", "m").stdout
+    assert 'alt="Tuning"' in idsctl("report", "m", "--format", "html").stdout
     assert joblib.load(train("trees", toy / "flows.parquet", "again", *options)) == joblib.load("m")
     plain = joblib.load(train("trees", toy / "flows.parquet", "plain"))
     assert plain["members"] != joblib.load("m")["members"]
@@ -97,6 +98,7 @@ def test_escnn_keeps_its_pareto_set(toy):
     assert tuning["chosen"] in tuning["pareto"]
     assert all(trial["multiplications"] > 0 for trial in tuning["trials"])
     assert "knee" in idsctl("report", model).stdout
+    assert 'alt="Pareto front"' in idsctl("report", model, "--format", "html").stdout
 
 
 def test_tuning_needs_rows_to_judge_by():

@@ -18,6 +18,10 @@ MOST_CAPTURE_GROWTH = 5000
 _ALWAYS_READ = 16 << 20
 
 
+class GrowthError(OSError):
+    """As an OSError, it is taken like any other fault in a compressed stream."""
+
+
 class Decompressed(io.RawIOBase):
     def __init__(self, packed: Any, codec: str, most_growth: int) -> None:
         self._packed, self._most_growth = packed, most_growth
@@ -33,15 +37,22 @@ class Decompressed(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        room = _ALWAYS_READ + self._most_growth * self.taken - self._given
-        if room <= 0:
-            raise OSError(
+        if self._given > _ALWAYS_READ + self._most_growth * self.taken:
+            raise GrowthError(
                 f"it decompresses to over {self._most_growth:,} times its size; "
                 "if it is sound, decompress it first"
             )
         arrived: int = self._stream.readinto(buffer)
         self._given += arrived
         return arrived
+
+    def try_first_bite(self) -> None:
+        """Use up the first piece that Arrow takes. That is enough to show most such files."""
+        space = bytearray(1 << 18)
+        self.readinto(space)
+        first = self.taken
+        while self.taken == first and self.readinto(space):
+            pass
 
     def close(self) -> None:
         self._stream.close()

@@ -4,6 +4,7 @@ Without arrays or compression, joblib writes an ordinary pickle. A pickle can ru
 through the classes and functions it names, so the loader refuses every such name.
 """
 
+import io
 import pickle
 from typing import Any, BinaryIO, NoReturn
 
@@ -41,7 +42,7 @@ def read_model(file: InputFile) -> tuple[Header, dict[str, Any]]:
         raise refusal("it is not a joblib file of plain data")
     file.on_disk()
     try:
-        with file.open() as stream:
+        with io.BufferedReader(file.open()) as stream:
             stored = _PlainUnpickler(stream).load()
     except (_ForeignObjectError, OSError) as error:
         raise refusal(error) from error

@@ -77,9 +77,8 @@ class Flows:
     @property
     def watermark(self) -> Watermark | None:
         """That of a lone, live pipe of packets or of flows that were metered from one."""
-        (source, *others), file = self.sources, self._files[0]
-        is_live = file.is_live and not others and source.origin.layout == CAPTURE
-        return self._reading.watermark if is_live and source not in self._waiting else None
+        is_live = [file.is_live for file in self._files] == [True] and not self._waiting
+        return self._reading.watermark if is_live and self.origin.layout == CAPTURE else None
 
     def examples(self, needs_attacks: bool = True) -> Examples:
         """Read the flows into memory, to learn from: the labelled ones, if it needs attacks."""

@@ -150,7 +150,7 @@ def _selection(selection: Selection) -> Iterator[Block]:
             [
                 search.controller or "all",
                 search.evaluations,
-                *(f"{search.history[end]:.5f}" for end in (0, -1)),
+                *(f"{search.history[end]:.4g}" for end in (0, -1)),
                 percent(search.error_rate),
                 percent(search.error_rate_with_all),
             ]

@@ -67,7 +67,7 @@ def _section(report: Report) -> Section:
     summary, circumstances = report.summary, [*text.circumstances(report, _MOST_REMARKS)]
     if not isinstance(summary, VerdictsSummary):
         answer, *details = text.describe(summary)
-        return Section(report, str(answer), circumstances, {"": [*_charts(report), *details]})
+        return Section(report, str(answer), circumstances, {"": [*details, *_charts(report)]})
     parts: dict[str, list[Block | Chart]] = {"The vote": [*describe_voters(summary, _MOST_REMARKS)]}
     if evaluation := summary.evaluation:
         measures = describe_evaluation("In all", evaluation)
@@ -83,8 +83,8 @@ def _charts(report: Report) -> Iterator[Chart]:
         case Selection():
             yield learning.convergence(summary)
         case ModelSummary():
-            yield from learning.training(summary)
             if evaluation := summary.cross_validation or summary.validation:
                 yield from results.against_labels(evaluation)
+            yield from learning.training(summary)
         case _ if report.subnets:
             yield site_map(report.subnets)

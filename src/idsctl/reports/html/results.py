@@ -99,7 +99,9 @@ def _confusion(confusion: dict[str, dict[str, int]], axes: Axes) -> None:
     called = sum(map(Counter, confusion.values()), Counter())
     rows = [*confusion][:_MOST_CLASSES]
     others = [name for name, _ in called.most_common() if name not in rows]
-    columns = [*(name for name in rows if name in called), *others[:_MOST_CLASSES]]
+    # A model that names no class of these has no diagonal to show.
+    has_diagonal = any(name in called for name in rows if name != BENIGN)
+    columns = [*(name for name in rows if has_diagonal or name == BENIGN), *others[:_MOST_CLASSES]]
     counts = np.array([[confusion[row].get(column, 0) for column in columns] for row in rows])
     shares = counts / np.array([[sum(confusion[row].values())] for row in rows])
 

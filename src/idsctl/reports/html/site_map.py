@@ -20,7 +20,7 @@ _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
 def site_map(subnets: Subnets) -> Chart:
-    return chart("Subnets, coloured by controller", partial(_draw, subnets), WIDE, 7)
+    return chart("Subnets, coloured by controller", partial(_draw, subnets), WIDE, 6)
 
 
 def _draw(subnets: Subnets, axes: Axes) -> None:
@@ -33,9 +33,12 @@ def _draw(subnets: Subnets, axes: Axes) -> None:
         axes.set(xlabel="m", ylabel="m")
     else:
         seats = np.exp(2j * np.pi * np.arange(len(controllers.names)) / len(controllers.names))
-        reach = min(0.75, 2.4 / len(seats))
+        reach = min(0.6, 2.4 / len(seats))
         places = _around(seats, owners, heads, reach)
         axes.set_axis_off()
+        leaders = np.unique(heads)[:_MOST_AS_SHAPES]
+        spokes = _lines(places[leaders], seats[owners[leaders]])
+        axes.add_collection(LineCollection(spokes, colors=GREY, lw=0.5, zorder=0))
 
     colours = to_rgba_array(COLOURS)[owners % len(COLOURS)]
     shown = np.arange(0, len(nodes), len(nodes) // _MOST_DRAWN + 1)

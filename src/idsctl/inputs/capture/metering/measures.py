@@ -24,7 +24,7 @@ def schema(with_early_packets: bool) -> pa.Schema:
 
 def to_batch(ended: Ended, schema: pa.Schema, profile: Profile | None) -> pa.RecordBatch:
     columns = dict(_identity(ended.flows)) | derived.complete(dict(_measures(ended.flows)), profile)
-    if ended.early.size:
+    if ended.early.shape[1]:
         columns.update(_early_packets(ended))
     arrays = [_typed(columns[field.name], field.type) for field in schema]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.artifacts.chunks import ChunkReader
+from idsctl.artifacts.decompression import GrowthError
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError
@@ -17,6 +19,7 @@ from idsctl.errors import InputError
 HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 23
 """Also the longest line."""
+_MOST_LINES = 1 << 19
 _STRAY_ZEROS = 4
 _CACHED_BYTES = 1 << 18
 REPLACED = "bytes that are not UTF-8 were read as \N{REPLACEMENT CHARACTER}"
@@ -41,6 +44,15 @@ class Block(NamedTuple):
         at = self.ends[lines - 1] + 1
         return Block(self.first_line + lines, self.data[at:], self.ends[lines:] - at, self.is_last)
 
+    def in_parts(self, quote: bytes) -> Iterator["Block"]:
+        """Each line takes memory, however short it is."""
+        rest = self
+        while len(rest.ends) > _MOST_LINES:
+            cut = _cut(rest.data, int(rest.ends[_MOST_LINES - 1]) + 1, b"\n", quote)
+            yield (part := Block.of(rest.first_line, rest.data[:cut], False))
+            rest = rest.without_first(len(part.ends))
+        yield rest
+
     @property
     def places(self) -> Array:
         return self.first_line + np.arange(len(self.ends))
@@ -53,6 +65,7 @@ class Block(NamedTuple):
 
 def head(file: InputFile) -> str:
     """The text that a file's format is told from."""
+    _refuse_if_it_swells(file)
     totals = Totals()
     text = next((block.text()[0] for block in blocks(file, totals)), "")
     if text.count("\0", 0, 4096) > _STRAY_ZEROS:
@@ -65,24 +78,38 @@ def head(file: InputFile) -> str:
     return text
 
 
+def _refuse_if_it_swells(file: InputFile) -> None:
+    """Reading would come to the same end, but only after millions of lines."""
+    file.on_disk()
+    with suppress(OSError), file.open() as stream:
+        try:
+            if file.compressed:
+                stream.try_first_bite()
+        except GrowthError as error:
+            raise InputError(f"{file.name}: {error}") from error
+
+
 def blocks(file: InputFile, totals: Totals, skip: int = 0, quote: str = "") -> Iterator[Block]:
     """Yield the lines after the first `skip`, cutting outside `quote`s where that is possible."""
     first_line = 1
     for data, is_last in _whole_lines(file, totals, quote.encode()):
         block, above = Block.of(first_line, data, is_last), max(0, skip + 1 - first_line)
         if above < len(block.ends):
-            yield block.without_first(above) if above else block
+            yield from (block.without_first(above) if above else block).in_parts(quote.encode())
         first_line += len(block.ends)
 
 
 def _whole_lines(file: InputFile, totals: Totals, quote: bytes) -> Iterator[tuple[bytes, bool]]:
     file.on_disk()
-    buffer, held, size, line_end = bytearray(BLOCK_BYTES + 1), 0, HEAD_BYTES, b""
+    buffer, held, size, found = bytearray(BLOCK_BYTES + 1), 0, HEAD_BYTES, b""
     with ChunkReader(file) as reader:
         while True:
             while held < size and (arrived := reader.read_into(memoryview(buffer)[held:size])):
                 held += arrived
-            line_end = line_end or (b"\n" if buffer.find(b"\n", 0, held) >= 0 else b"\r")
+            found = found or next(
+                (it for it in (b"\n", b"\r") if buffer.find(it, 0, held) >= 0), b""
+            )
+            line_end = found or b"\n"
             is_last = held < size
             if is_last and held and not reader.failure and buffer[held - 1] != line_end[0]:
                 buffer[held], held = line_end[0], held + 1
@@ -97,7 +124,7 @@ def _whole_lines(file: InputFile, totals: Totals, quote: bytes) -> Iterator[tupl
         totals.damage.append(f"{file.name}: {cause}; the rest was not read")
 
 
-def _cut(buffer: bytearray, held: int, line_end: bytes, quote: bytes) -> int:
+def _cut(buffer: bytes | bytearray, held: int, line_end: bytes, quote: bytes) -> int:
     last = buffer.rfind(line_end, 0, held) + 1
     if not quote or buffer.find(quote, 0, last) < 0:
         return last

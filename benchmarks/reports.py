@@ -1,0 +1,68 @@
+"""Each report format on large verdicts, and what a run from cron costs.
+
+Needs GNU time, and room in TMPDIR for 10 M verdicts.
+"""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from harness import DATA, best, header, row, run
+from polars import col
+
+FORMATS = ("text", "html", "csv", "eve")
+
+
+def repeat(flows: int, is_spoofed: bool) -> None:
+    """Write `large`, in which each copy of the real verdicts has a later day."""
+    real, schema = pl.read_parquet("verdicts"), pq.read_schema("verdicts")
+    random = np.random.default_rng(0)
+    with pq.ParquetWriter("large", schema, compression="lz4") as writer:
+        for copy, first in enumerate(range(0, flows, len(real))):
+            own = real.with_columns(
+                col("start") + pl.duration(days=copy),
+                flow_id=random.integers(1 << 62, size=len(real)),
+            )
+            if is_spoofed:
+                octets = (pl.Series(random.integers(1, 224, len(real))) for _ in range(4))
+                source = pl.concat_str(octets, separator=".")
+                own = own.with_columns(src_ip=pl.when("attack").then(source).otherwise("src_ip"))
+            writer.write_table(pa.table(own.head(flows - first)).cast(schema))
+
+
+def formats() -> None:
+    run(f"idsctl train {DATA}/flows/iot-23 -o model")
+    run(f"idsctl detect {DATA}/flows/iot-23 -m model -o - | idsctl vote - -o verdicts")
+    header("Verdicts", *(f"`{name}`" for name in FORMATS), "The page")
+    for flows, is_spoofed in ((10_000, False), (10**6, False), (10**7, False), (10**7, True)):
+        repeat(flows, is_spoofed)
+        repeats = 1 if flows > 10**6 else 3
+        timings = (best(f"idsctl report large -o out.{name}", repeats) for name in FORMATS)
+        cells = [f"{each.seconds:.1f} s, {each.megabytes:,.0f} MB" for each in timings]
+        page = f"{Path('out.html').stat().st_size / 1e6:.1f} MB"
+        row(f"{flows:,}{', spoofed' * is_spoofed}", *cells, page)
+
+
+def from_cron() -> None:
+    capture = DATA / "captures/traffic/desktop_web_1.pcap"
+    run(f"idsctl train {DATA}/captures/traffic --model baseline -o model")
+    detect = f"idsctl detect {capture} -m model"
+    lines = {
+        "Without `--state`": detect,
+        "With `--state`": f"rm -f state; {detect} --state state",
+        "With nothing new": f"{detect} --state state",
+    }
+    header("`detect`, 4,631 packets", "Time", "Peak memory")
+    for name, line in lines.items():
+        timing = best(line)
+        row(name, f"{timing.seconds:.2f} s", f"{timing.megabytes:,.0f} MB")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
+        formats()
+        from_cron()

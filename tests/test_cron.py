@@ -1,0 +1,307 @@
+"""`detect --state`: run after run must add up to one run over everything."""
+
+import fcntl
+import gzip
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import iot_site
+import pandas as pd
+import pytest
+import wrappers
+from conftest import COMMAND, idsctl, prepared, reported, shell
+from packets import UDP, Packet, pcap
+from pandas.testing import assert_frame_equal
+from test_context import saved, zeek_log
+from traffic import CLIENT, NOON, SERVER, random_traffic, talk
+
+from idsctl.artifacts.files import open_inputs
+from idsctl.cron.state import State, read_state, write_state
+from idsctl.flows.origin import Profile
+from idsctl.inputs.carry import Resuming
+from idsctl.inputs.flows import Flows
+from idsctl.inputs.reading import Reading
+
+pytestmark = pytest.mark.usefixtures("captures")
+
+
+@pytest.fixture
+def captures(site):
+    Path("caps").mkdir()
+    shutil.copy(site / "model.joblib", "model")
+
+
+LINE = "detect caps -m model --state state -o found".split()
+
+
+def arrive(name, content, age=1000):
+    path = Path("caps", name)
+    path.write_bytes(content if isinstance(content, bytes) else pcap(content))
+    os.utime(path, (time.time() - age,) * 2)
+    return path
+
+
+def run(*options, status=0):
+    return idsctl(*LINE, "--json", *options, status=status).json
+
+
+def found():
+    return pd.read_parquet("found").sort_values("flow_id", ignore_index=True)
+
+
+def assert_as_one_run():
+    idsctl("detect", "caps", "-m", "model", "-o", "whole")
+    assert_frame_equal(found(), pd.read_parquet("whole").sort_values("flow_id", ignore_index=True))
+
+
+def hour(number):
+    """Ten flows that end at once, and one that goes on."""
+    start = NOON + 20 * number
+    probes = (
+        Packet(start + n, ("10.0.0.7", 1024 + 10 * number + n), ("10.0.0.8", 9), flags="R")
+        for n in range(10)
+    )
+    return [*probes, *(Packet(start + n, CLIENT, SERVER, UDP) for n in (17, 18, 19))]
+
+
+def test_a_day_in_pieces_gives_the_detections_and_the_report_of_the_whole():
+    packets = iot_site.build(2).packets
+    cuts = [0, *sorted(random.Random(0).sample(range(len(packets)), 5)), len(packets)]
+    for number, (first, end) in enumerate(pairwise(cuts)):
+        arrive(f"{number}.pcap", packets[first:end])
+        summary = run()
+        assert summary["packets"] == end - first
+        assert summary["pending"] > 0
+    assert "Not judged yet" in idsctl("report", "found").stdout
+    assert run()["output"] is None
+    assert run("--flush")["pending"] == 0
+    assert len([*Path("found").iterdir()]) == 7
+
+    assert_as_one_run()
+    assert reported("found")["incidents"] == reported("whole")["incidents"]
+    assert idsctl("vote", "found", "--json").json["packets"] == len(packets)
+
+
+def in_runs(pieces, **how):
+    """The flows of one file after another, with the state written and read in between."""
+    state, frames = State(), []
+    for number, piece in enumerate(pieces, start=1):
+        resuming = Resuming(state.carry, is_final=number == len(pieces), expects_more=False)
+        flows = Flows(open_inputs([str(piece)]), Reading(resuming=resuming, **how))
+        frames += (batch.to_pandas() for batch in flows.batches())
+        write_state(Path("state"), state)
+        state = read_state(Path("state"))
+    return pd.concat(frames).sort_values("flow_id", ignore_index=True)
+
+
+@pytest.mark.parametrize("profile", Profile)
+@pytest.mark.parametrize("seed", range(4))
+def test_every_column_is_the_same_wherever_the_runs_are_cut(seed, profile):
+    packets = wrappers.assortment(random_traffic(seed, 600), seed=seed)
+    cuts = [0, *sorted(random.Random(seed).sample(range(9, len(packets) - 9, 6), 6)), len(packets)]
+    pieces = [arrive(str(first), packets[first:end]) for first, end in pairwise(cuts)]
+    whole, _ = prepared("caps", "--profile", profile.value, "--packets", 3)
+    expected = whole.sort_values("flow_id", ignore_index=True)
+    assert_frame_equal(in_runs(pieces, profile=profile, packets=3), expected, check_exact=True)
+
+
+@pytest.mark.parametrize("stretch", [1, 40])
+def test_host_history_carries_over_from_log_to_log(stretch):
+    log = zeek_log(0, 900).assign(ts=NOON + stretch * pd.Series(range(900)) * 3.0, duration=1)
+    pieces = [saved(log[first : first + 300], f"caps/{first}.csv") for first in (0, 300, 600)]
+    expected = prepared("caps")[0].sort_values("flow_id", ignore_index=True)
+    assert_frame_equal(in_runs(pieces), expected)
+
+
+def test_two_sensors_carry_their_own_flows_even_when_one_is_late():
+    for names in (["east-0", "west-0"], ["west-1"], ["east-1", "east-2", "west-2"]):
+        for name in names:
+            start, size = NOON + 10 * int(name[-1]), len(name) + 9 * name.startswith("w")
+            arrive(name, [Packet(start + n, CLIENT, SERVER, UDP, size) for n in range(10)])
+        run()
+    run("--flush")
+    assert sorted(zip(found().fwd_packets, found().fwd_bytes, strict=True)) == [
+        (30, 1020),
+        (30, 1290),
+    ]
+
+
+def test_an_attack_is_told_at_once_although_others_hosts_have_open_flows():
+    arrive(
+        "0", [*talk("0>S 0<SA 0>A", client=("10.1.1.1", 5000), server=("10.1.1.2", 22)), *hour(1)]
+    )
+    assert (run()["flows"], run()["pending"]) == (10, 2)
+
+
+def test_a_capture_is_left_while_it_is_open_cut_short_or_growing():
+    whole = pcap(hour(0))
+    with arrive("0", whole).open("ab"):
+        assert run()["packets"] == 0
+    arrive("0", whole[:-7], age=5)
+    assert "Still being written" in idsctl(*LINE).stderr
+    arrive("0", gzip.compress(whole)[:-30], age=5)
+    assert run()["packets"] == 0
+
+    growing = arrive("0", whole, age=0)
+    writer = f"while :; do touch {growing}; sleep 0.05; done"
+    with subprocess.Popen(["sh", "-c", writer]) as touching:
+        packets = run()["packets"]
+        touching.kill()
+    assert packets == 0
+    arrive("0", whole)
+    assert run()["packets"] == 13
+
+
+def test_a_file_that_is_added_to_renamed_or_compressed_is_not_read_again():
+    arrive("0", hour(0))
+    run()
+    arrive("0", hour(0) + hour(1))
+    assert run()["packets"] == 13
+    arrive("old.gz", gzip.compress(Path("caps/0").read_bytes()))
+    assert run()["output"] is None
+    arrive("0", hour(2))  # A ring of files comes round to the same name.
+    assert run("--flush")["packets"] == 13
+    assert_as_one_run()
+
+
+def test_a_log_that_is_added_to_gives_only_its_new_rows():
+    log = zeek_log(0, 600)
+    idsctl("train", saved(log.assign(label="benign")), "--model", "baseline", "-o", "model")
+    for rows in (200, 600):
+        arrive("conn.csv", Path(saved(log[:rows])).read_bytes())
+        run()
+    assert len(found()) == 600
+
+
+def test_open_flows_are_ended_once_no_more_captures_come(monkeypatch):
+    arrive("0", hour(0))
+    assert run()["pending"] == 1
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 1000)
+    assert run()["flows"] == 1
+    assert run()["output"] is None
+    assert_as_one_run()
+
+
+def test_a_quiet_directory_and_the_runs_own_files_are_no_trouble():
+    line = "detect caps -m model --state caps/state -o caps/found -q".split()
+    assert idsctl(*line).stderr == ""
+    arrive("0", hour(0))
+    assert idsctl(*line).stderr == idsctl(*line).stderr == ""
+    assert len([*Path("caps/found").iterdir()]) == 1
+
+
+def test_a_damaged_or_stray_file_is_told_of_once():
+    arrive("notes", b"\0" * 99)
+    assert "notes" in run(status=4)["damage"][0]
+    arrive("0", pcap(hour(0)) + b"\xff" * 99)
+    assert run(status=4)["packets"] == 13
+    assert run()["damage"] == []
+    assert "Damaged input" in idsctl("report", "found").stdout
+
+
+def test_overlapping_runs_neither_repeat_nor_lose_work():
+    for number in range(3):
+        arrive(str(number), hour(number))
+    with Path(".state.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert idsctl(*LINE, "-q").stderr == ""
+        os.utime(".state.lock", (0, 0))
+        assert "in use" in idsctl(*LINE, "-q").stderr
+    assert not Path("found").exists()
+
+    runs = [subprocess.Popen([COMMAND, *LINE, "-q"]) for _ in range(3)]
+    assert [each.wait(100) for each in runs] == [0] * 3
+    run("--flush")
+    assert_as_one_run()
+
+
+KILLED_AT_A_RENAME = """
+import os, sys
+from idsctl.cli.main import main
+left, signal = int(sys.argv.pop()), int(sys.argv.pop())
+def strike(event, arguments):
+    global left
+    if event == "os.rename" and "__pycache__" not in str(arguments) and (left := left - 1) == 0:
+        os.kill(os.getpid(), signal)
+sys.addaudithook(strike)
+main()
+"""
+
+
+@pytest.mark.parametrize(("signal", "renames"), [(9, 1), (9, 2), (9, 3), (15, 2), (15, 3)])
+def test_a_run_that_is_killed_at_any_step_loses_and_repeats_nothing(signal, renames):
+    arrive("0", hour(0))
+    first = Path(run()["output"])
+    before = first.read_bytes()
+    arrive("1", hour(1))
+    line = [sys.executable, "-c", KILLED_AT_A_RENAME, *LINE, str(signal), str(renames)]
+    assert subprocess.run(line, capture_output=True).returncode in (-9, 143)
+    assert [*Path("found").glob("[!.]*")] == [first]
+
+    run("--flush")
+    assert first.read_bytes() == before
+    assert not [*Path().rglob("*.tmp"), *Path("found").glob(".*")]
+    assert_as_one_run()
+
+
+def test_a_full_disk_records_nothing():
+    arrive("0", hour(0))
+    run()
+    arrive("1", hour(1))
+    before = Path("state").read_bytes()
+    failed = shell(f"ulimit -f 1; idsctl {' '.join(LINE)}", status=1)
+    assert "not written" in failed.stderr
+    assert Path("state").read_bytes() == before
+    run("--flush")
+    assert_as_one_run()
+
+
+def test_a_state_that_is_damaged_or_something_else_is_refused_and_kept():
+    arrive("0", hour(0))
+    run()
+    whole = Path("state").read_bytes()
+    for content in (whole[:-9], whole[:99] + b"x" + whole[100:], b"text", gzip.compress(b"\x80")):
+        Path("state").write_bytes(content)
+        assert "not a state" in idsctl(*LINE, status=1).stderr
+        assert Path("state").read_bytes() == content
+
+
+def test_a_model_that_meters_otherwise_must_wait_for_the_open_flows(site):
+    arrive("0", hour(0))
+    run()
+    options = [
+        "--labels",
+        site / "monday.csv",
+        "--profile",
+        "cic-legacy",
+        "--binary",
+        "-o",
+        "other",
+    ]
+    idsctl("train", site / "monday.pcap", *options)
+    arrive("1", hour(1))
+    assert "--flush" in idsctl(*LINE, "-m", "other", status=1).stderr
+    run("--flush")
+    arrive("2", hour(2))
+    assert run("-m", "other")["packets"] == 13
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "caps --flush",
+        "- --state s",
+        "caps --state s -o -",
+        "caps --state s -o model",
+        "caps --state s -o .",
+    ],
+)
+def test_wrong_usage_is_refused(line):
+    idsctl("detect", "-m", "model", *line.split(), status=2)
