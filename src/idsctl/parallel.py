@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, count, islice, takewhile
+from operator import call
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -44,3 +45,7 @@ def read_ahead(items: Iterator[Item], threaded: bool) -> Iterator[Item]:
         return items
     drawn = ordered_map(lambda _: list(islice(items, 1)), count(), workers=1)
     return chain.from_iterable(takewhile(bool, drawn))
+
+
+def side_by_side(tasks: Iterable[Callable[[], Result]], jobs: int) -> list[Result]:
+    return [*ordered_map(call, tasks, jobs if jobs > 1 else 0)]

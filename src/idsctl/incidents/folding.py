@@ -6,12 +6,13 @@ import polars as pl
 from idsctl.arrays import Array, mix, run_starts
 from idsctl.detection.matching import chains
 from idsctl.incidents.alerts import LONGEST_PAUSE
+from idsctl.parallel import ordered_map
 
 _MANY = 5
 """Hosts."""
 
 
-def fold(cells: pl.DataFrame) -> Array:
+def fold(cells: pl.DataFrame, jobs: int) -> Array:
     """Return a number for each cell, which those of one incident share."""
     predicted, attackers, victims = (_codes(cells[n]) for n in ("predicted", "attacker", "victim"))
     firsts, lasts = (cells[name].fill_null(0).to_numpy() for name in ("first", "last"))
@@ -19,7 +20,7 @@ def fold(cells: pl.DataFrame) -> Array:
     def spells(hosts: Array, rows: Array | slice = slice(None)) -> Array:
         return chains(mix(predicted[rows], hosts[rows]), firsts[rows], lasts[rows], LONGEST_PAUSE)
 
-    of_attacker, of_victim = spells(attackers), spells(victims)
+    of_attacker, of_victim = ordered_map(spells, [attackers, victims], jobs)
     swept, crowd = _distinct_in(of_attacker, victims), _distinct_in(of_victim, attackers)
     # Many bots that each scan many hosts are both. The wider view leaves the fewer incidents.
     numbers = np.where(swept >= crowd, 3 * of_attacker, 3 * of_victim + 1)

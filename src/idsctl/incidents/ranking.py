@@ -32,11 +32,11 @@ class Ranking:
     hosts: list[Host] = field(default_factory=list)
 
 
-def rank(alerts: Alerts, top: int) -> Ranking:
+def rank(alerts: Alerts, top: int, jobs: int) -> Ranking:
     if not alerts.count:
         return Ranking()
     cells = alerts.cells()
-    cells = cells.with_columns(incident=fold(cells)).with_row_index("cell")
+    cells = cells.with_columns(incident=fold(cells, jobs)).with_row_index("cell")
     every = cells.group_by("incident").agg(
         pl.first("predicted"),
         pl.min("first", "cell"),

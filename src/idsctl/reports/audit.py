@@ -23,6 +23,7 @@ from idsctl.flows.origin import Origin, Profile
 from idsctl.incidents.allowance import Allowance
 from idsctl.models.model import read_model
 from idsctl.network.subnets import Controllers, Subnets
+from idsctl.parallel import read_ahead
 from idsctl.progress import Progress
 from idsctl.reports import summaries
 from idsctl.selection.selection import Selection
@@ -62,7 +63,7 @@ class Audit:
         """So far, less those that are allowed."""
         self.troubles = Totals()
         """What was wrong with the files themselves."""
-        self._jobs, self._progress = jobs, progress
+        self.jobs, self._progress = jobs, progress
         self._controllers: set[str] = set()
         self._reports: dict[InputFile, Report] = {}
         self._files = files
@@ -161,11 +162,12 @@ class Audit:
         voters = Voters.together(table.details(Voters) for table in tables)
         self._controllers.update(voters.addresses)
         if kind == Kind.DETECTIONS:
-            voted = Poll(tables, Procedure(), totals, self._jobs, self._progress).verdicts()
+            voted = Poll(tables, Procedure(), totals, self.jobs, self._progress).verdicts()
         else:
-            voted = _stored_verdicts(tables, totals)
+            are_files = not any(table.is_stream for table in tables)
+            voted = read_ahead(_stored_verdicts(tables, totals), are_files and self.jobs > 1)
 
-        allowed, tally = AllowList(self.view.allow), VerdictsTally()
+        allowed, tally = AllowList(self.view.allow), VerdictsTally(self.jobs)
         for verdicts in voted:
             is_allowed = allowed.covers(verdicts, voters.profile)
             if self.view.top:

@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 import pyarrow as pa
@@ -12,10 +13,12 @@ from idsctl.detection.roles import HAS_PORTS, IS_ICMP, identities
 from idsctl.flows.labels import ANOMALY
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import ICMP, ICMPV6, NAMES
+from idsctl.parallel import ordered_map
 from idsctl.reports.audit import Audit
 from idsctl.reports.community_id import COUNTERPARTS, community_id
 from idsctl.reports.harmless import harmless
 
+_SLICE_ROWS = 8192
 _SURE = 0.9
 _LOCAL_SIGNATURES = range(1_000_000, 2_000_000)
 _PROTOCOLS = (
@@ -29,12 +32,12 @@ _UNKNOWN = r',"\w+":(?:null|\[null\])'
 
 def render(audit: Audit) -> Iterator[str]:
     for verdicts, profile in audit.verdicts("alerts"):
-        if verdicts["attack"].true_count:
-            alerts = verdicts.drop_columns(["ballots", "absent"]).filter(verdicts["attack"])
-            yield _lines(alerts, profile).str.join("\n").item() + "\n"
+        alerts = verdicts.drop_columns(["ballots", "absent"]).filter(verdicts["attack"])
+        slices = (alerts.slice(at, _SLICE_ROWS) for at in range(0, len(alerts), _SLICE_ROWS))
+        yield from ordered_map(partial(_lines, profile=profile), slices, audit.jobs)
 
 
-def _lines(alerts: pa.RecordBatch, profile: Profile | None) -> pl.Series:
+def _lines(alerts: pa.RecordBatch, profile: Profile | None) -> str:
     judged = ("flow_id", "predicted", "score", "votes", "attack_votes", "reasons")
     flows = identities(alerts, profile).with_columns(pl.Series(it, alerts[it]) for it in judged)
     ends = (
@@ -66,7 +69,8 @@ def _lines(alerts: pa.RecordBatch, profile: Profile | None) -> pl.Series:
             )
         ),
     )
-    return flows.select(event.struct.json_encode().str.replace_all(_UNKNOWN, "")).to_series()
+    lines = flows.select(event.struct.json_encode().str.replace_all(_UNKNOWN, ""))
+    return lines.write_csv(include_header=False, quote_style="never")
 
 
 def _alert(classes: pl.Series) -> pl.Expr:
