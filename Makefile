@@ -11,7 +11,7 @@ setup: .venv/installed
 	touch $@
 
 test: setup
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-install:
 	PYTHON=$(PYTHON) sh tests/install.sh

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from idsctl.cli.main import app
+from idsctl.cli.main import app, collect_seldom
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("IDSCTL_DATA", ROOT.parent / "shared" / "data")).absolute()
@@ -23,6 +23,8 @@ for variable in [*os.environ]:
         del os.environ[variable]
 # The test processes already fill the cores, and OpenMP crawls when it has to share them.
 os.environ["IDSCTL_JOBS"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+collect_seldom()
 
 
 @dataclass
@@ -91,6 +93,11 @@ def toy_table(rows=600, seed=0):
             "label": label,
         }
     )
+
+
+def pytest_collection_modifyitems(items):
+    """Training comes first, so that one process compiles the meter while the other is busy."""
+    items.sort(key=lambda item: item.path.stem not in ("test_tuning", "test_networks"))
 
 
 @pytest.fixture(autouse=True)

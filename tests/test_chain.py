@@ -17,9 +17,9 @@ def test_the_cooperative_pcnn_is_right_about_unseen_nsl_kdd_rows(data):
 
     for command in [
         f"prepare {kdd}/KDDTrain+_20Percent.txt.gz -o data.parquet",
-        "select data.parquet -o features.parquet",
+        "select data.parquet --iterations 15 -o features.parquet",
         "partition --simulate --controllers 3 -o subnets.parquet",
-        "train --model pcnn data.parquet --binary --features features.parquet"
+        "train --model pcnn data.parquet --binary --epochs 5 --features features.parquet"
         " --partition subnets.parquet -o model.joblib",
         "detect other-rows.csv -m model.joblib -o detections.parquet",
         "vote detections.parquet -o verdicts.parquet",

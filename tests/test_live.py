@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,6 +18,14 @@ from pandas.testing import assert_frame_equal
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 
 
+def trickle(capture, pipe):
+    """Flows leave in the batches in which they ended, so a single burst would wait for silence."""
+    pipe.write(capture[: len(capture) // 2])
+    time.sleep(1.2)
+    pipe.write(capture[len(capture) // 2 :])
+    pipe.flush()
+
+
 def test_the_example_prints_alerts_while_the_capture_goes_on(site, tmp_path):
     tcpdump = tmp_path / "tcpdump"
     tcpdump.write_text("#!/bin/sh\nexec cat\n")
@@ -23,15 +33,14 @@ def test_the_example_prints_alerts_while_the_capture_goes_on(site, tmp_path):
     path = {"PATH": f"{tmp_path}:{Path(COMMAND).parent}:{os.environ['PATH']}"}
     line = ["timeout", "100", "bash", ROOT / "examples/live.sh", "eth0", site / "model.joblib"]
     with subprocess.Popen(line, env=os.environ | path, **PIPES) as chain:
-        chain.stdin.write(pcap(iot_site.build(2).packets[:5000]))
-        chain.stdin.flush()
+        trickle(pcap(iot_site.build(2).packets[:20_000]), chain.stdin)
         assert json.loads(chain.stdout.readline())["alert"]["category"] == "beaconing"
         chain.communicate()
     assert chain.returncode == 0
 
 
 def test_live_sensors_vote_before_they_close_and_as_their_files_would(site):
-    packets = iot_site.build(2).packets[:9000]
+    packets = iot_site.build(2).packets[:16_000]
     views = {"all": pcap(packets), "some": pcap(each for each in packets if not each.vlans)}
     with ExitStack() as running:
 
@@ -45,17 +54,16 @@ def test_live_sensors_vote_before_they_close_and_as_their_files_would(site):
         vote = start(
             "vote", *(f"/dev/fd/{it}" for it in ends), stdout=subprocess.PIPE, pass_fds=ends
         )
-        feeders = []
-        for sensor, (name, view) in zip(sensors, views.items(), strict=True):
+        feeders = running.enter_context(ThreadPoolExecutor())
+        fed = feeders.map(trickle, views.values(), [each.stdin for each in sensors])
+        for name, view in views.items():
             Path(name).write_bytes(view)
-            feeders.append(subprocess.Popen(["cat", name], stdout=sensor.stdin))
             idsctl(*detect, name, name)
 
         stream, early = pa.ipc.open_stream(vote.stdout), []
         while {1, 2} - {votes for batch in early for votes in batch["votes"].to_pylist()}:
             early.append(next(stream))
-        for sensor, feeder in zip(sensors, feeders, strict=True):
-            feeder.wait()
+        for sensor, _ in zip(sensors, fed, strict=True):
             sensor.stdin.close()
         live = pa.Table.from_batches([*early, *stream])
 

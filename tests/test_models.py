@@ -23,10 +23,20 @@ from idsctl.models.registry import MODELS
 from idsctl.models.runtimes.network import attack_scores
 
 
+def trained_through_odd_values(kind, output):
+    table = toy_table().assign(absent=np.nan)
+    table.loc[:30, "noise"] = np.resize([np.nan, np.inf, -1e300], 31)
+    table.loc[:30, "service"] = None
+    table.loc[40, "label"] = "rare"
+    table.loc[41, "label"] = None
+    table.to_csv("odd.csv", index=False)
+    return train(kind, "odd.csv", output)
+
+
 @pytest.fixture(scope="module", params=MODELS)
-def model(request, toy, tmp_path_factory):
+def model(request, tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("model")):
-        return train(request.param, toy / "flows.parquet", "model")
+        return trained_through_odd_values(request.param, "model")
 
 
 def test_it_names_the_classes_of_unseen_flows(model):
@@ -58,9 +68,9 @@ def test_it_can_be_updated(model, toy):
     assert (new.attack == (new.label != "benign")).mean() > 0.9
 
 
-def test_the_same_seed_gives_the_same_model(model, toy):
+def test_the_same_seed_gives_the_same_model(model):
     kind = joblib.load(model)["model"]
-    assert joblib.load(train(kind, toy / "flows.parquet", "again")) == joblib.load(model)
+    assert joblib.load(trained_through_odd_values(kind, "again")) == joblib.load(model)
 
 
 @pytest.mark.parametrize("kind", MODELS)
@@ -80,6 +90,7 @@ def test_each_member_of_a_committee_has_its_own_seed_and_stores_what_it_learned(
     monkeypatch.setattr(learning.Trainer, "finish", watched)
     idsctl("partition", "--simulate", "--controllers", 2)
     options = ["--partition", "subnets.parquet", "--features", toy / "features.parquet"]
+    options += ["--epochs", 1] * MODELS[kind].is_network
     _, model = read_model(InputFile(str(train(kind, toy / "flows.parquet", "m", *options))))
 
     assert model.members[0].predictor != model.members[1].predictor
@@ -117,17 +128,12 @@ def test_odd_values_get_sane_scores(model):
     assert detections.score.between(0, 1).all()
 
 
-@pytest.mark.parametrize("kind", [name for name, kind in MODELS.items() if kind.needs_attacks])
-def test_it_trains_through_odd_values_and_a_class_of_one(kind):
-    table = toy_table().assign(constant=1, absent=np.nan)
-    table.loc[:30, "noise"] = np.resize([np.nan, np.inf, -1e300], 31)
-    table.loc[:30, "service"] = None
-    table.loc[40, "label"] = "rare"
-    table.loc[41, "label"] = None
-    table.to_csv("odd.csv", index=False)
-    report = reported(train(kind, "odd.csv", "odd.joblib"))
-    assert report["classes"] == ["benign", "flood", "probe", "rare"]
-    assert report["validation"]["metrics"]["accuracy"] > 0.9
+def test_it_trains_through_odd_values_and_a_class_of_one(model):
+    report = reported(model)
+    if MODELS[report["model"]].needs_attacks:
+        assert report["classes"] == ["benign", "flood", "probe", "rare"]
+        assert report["validation"]["metrics"]["accuracy"] > 0.9
+    assert "absent" not in report["features"]
 
 
 def test_a_class_of_three_rows_is_learned_and_upsets_no_other():

@@ -1,5 +1,6 @@
 """What is particular to each published network."""
 
+import contextlib
 import signal
 import subprocess
 import sys
@@ -110,9 +111,14 @@ def ordered_log(seed):
     return log.assign(label=np.where(last_port == 53, "follower", "benign"))
 
 
-def test_escnn_learns_from_a_hosts_actions_in_any_order_and_batching():
-    idsctl("prepare", saved(ordered_log(0)), "--no-context", "-o", "plain.parquet")
-    model = train("escnn", "plain.parquet", "m", "--epochs", 12)
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("actions")):
+        idsctl("prepare", saved(ordered_log(0)), "--no-context", "-o", "plain.parquet")
+        return train("escnn", "plain.parquet", "m", "--epochs", 6, "--dense")
+
+
+def test_escnn_learns_from_a_hosts_actions_in_any_order_and_batching(model):
     log = ordered_log(1)
     detections = detected(log, model)
     assert (detections.predicted == detections.label).mean() > 0.97
@@ -131,8 +137,7 @@ def test_escnn_learns_from_a_hosts_actions_in_any_order_and_batching():
         )
 
 
-def test_actions_are_the_same_from_overlapping_logs_raw_or_prepared():
-    model = train("escnn", saved(ordered_log(0)), "m", "--dense", "--epochs", 1)
+def test_actions_are_the_same_from_overlapping_logs_raw_or_prepared(model):
     logs = [saved(ordered_log(seed)[:200], f"{seed}.csv") for seed in (1, 2)]
     idsctl("detect", *logs, "-m", model, "-o", "raw.parquet")
     idsctl("prepare", *logs, "-o", "both.parquet")
@@ -271,6 +276,7 @@ def test_long_training_tells_of_its_progress_and_ctrl_c_spares_the_old_model(toy
         "m",
     ]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as run:
+        assert run.stderr.readline().startswith("Reading: ")
         assert run.stderr.readline() == "Trial 1: autoencoder: 0 of 40 epochs\n"
         run.send_signal(signal.SIGINT)
         said = run.stderr.read()

@@ -42,14 +42,18 @@ def idsctl(
     """
 
 
+def collect_seldom() -> None:
+    """The imports make many objects that are never garbage. Searching them for it, during the run
+    and again on the way out, takes a third of a short run."""
+    gc.set_threshold(200_000)
+
+
 def main() -> None:
     # As an exception, termination unwinds the run and removes its unfinished files.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
             signal.signal(ending, lambda number, frame: sys.exit(128 + number))
-    # The imports make many objects that are never garbage. Searching them for it, during
-    # the run and again on the way out, takes a third of a short run.
-    gc.set_threshold(200_000)
+    collect_seldom()
     try:
         app(prog_name="idsctl")
     finally:
