@@ -297,6 +297,7 @@ def test_a_model_that_meters_otherwise_must_wait_for_the_open_flows(site):
     "line",
     [
         "caps --flush",
+        "caps --state caps",
         "- --state s",
         "caps --state s -o -",
         "caps --state s -o model",

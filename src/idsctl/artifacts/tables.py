@@ -171,7 +171,7 @@ class TableArtifact:
         self.header = read_header(self._stored(_HEADER, dict[str, Any]), self.name)
         self.totals = self._stored(_TOTALS, Totals) if _TOTALS in metadata else Totals()
         """From a stream, known only after the last batch."""
-        self.watermark = Watermark() if _IS_LIVE in metadata else None
+        self.watermark = Watermark() if file.is_live and _IS_LIVE in metadata else None
         """Advances between the batches of a live stream."""
 
     @property

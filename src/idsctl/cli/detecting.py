@@ -22,6 +22,7 @@ from idsctl.inputs.opening import NothingToReadError, pass_over
 from idsctl.inputs.reading import Reading
 from idsctl.models.model import read_model
 from idsctl.reports import text
+from idsctl.reports.typesetting import counted
 
 _STUCK = 3600
 """Seconds after which another run is worth a mail from cron."""
@@ -122,6 +123,6 @@ class Detecting:
         self._run.say(*text.account(totals), answer)
         if totals.pending:
             self._run.say(
-                f"{totals.pending:,} flows may go on, so wait for the next run or for --flush."
+                f"Left to the next run, or to --flush: {counted(totals.pending, 'flow')}."
             )
         self._run.finish(output, self._summary(), totals)

@@ -21,6 +21,7 @@ class Command(TyperCommand):
                 names = [f"{name}_{own}", *[own] * is_shared]
                 option.envvar = [f"IDSCTL_{each.upper()}" for each in names]
                 option.show_envvar = False
+                option.metavar = " " if option.is_flag else option.metavar  # Rather than <bool>.
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         try:

@@ -27,6 +27,8 @@ class BusyError(IdsctlError):
 
 class Shift:
     def __init__(self, state: str, directory: str) -> None:
+        if Path(state).is_dir():
+            raise UsageError(f"{state}: this is a directory; give --state the name of a file")
         self._path, self._directory = Output(state).path, Path(directory)
         if self._directory.exists() and not self._directory.is_dir():
             raise UsageError(f"{directory}: this is a file; with --state, give -o a directory")
@@ -56,7 +58,9 @@ class Shift:
 
     @property
     def draft(self) -> Output:
-        return Output(str(self._hidden(self._directory, self.state.runs + 1)))
+        draft = Output(str(self._hidden(self._directory, self.state.runs + 1)))
+        draft.name = str(self._directory)
+        return draft
 
     @property
     def settings(self) -> dict[str, str]:

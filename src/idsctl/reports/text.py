@@ -23,7 +23,7 @@ from idsctl.reports.typesetting import Block, Table, counted, percent, period, t
 from idsctl.reports.voters import describe_voters
 from idsctl.selection.selection import Selection
 
-_MOST_NOTES = 3
+_MOST_NOTES = 2
 
 
 def render(audit: Audit) -> Iterator[str]:
@@ -39,6 +39,7 @@ def _section(report: Report, top: int) -> Iterator[Block]:
     yield f"{report.file}: {answer}"
     yield from circumstances(report, _MOST_NOTES)
     yield from details
+    yield from notes(report, _MOST_NOTES)
     yield from made_from(report, 2)
 
 
@@ -64,27 +65,25 @@ def verdict(report: Report, summary: VerdictsSummary) -> str:
 
 
 def circumstances(report: Report, most: int) -> Iterator[str]:
-    """How much was examined, how much was not, and what else is known of the input."""
-    if not (totals := report.totals):
-        return
-    summary = report.summary
-    period = (
-        _period(summary.first, summary.last)
-        if isinstance(summary, FlowsSummary | VerdictsSummary)
-        else ()
-    )
-    if line := " ".join([*account(totals), *period]):
-        yield line
-    if totals.pending:
-        yield f"Not judged yet, since they may go on: {counted(totals.pending, 'flow')}."
-    for title, remarks in (
-        ("Damaged input", totals.damage + totals.earlier_damage),
-        ("Note", totals.notes),
-    ):
-        different = [*dict.fromkeys(remarks)]
-        yield from (f"{title}: {remark}" for remark in different[:most])
-        if len(different) > most:
-            yield f"{title}: and {len(different) - most:,} more, which --format json lists"
+    """How much was examined, and how much was not."""
+    summary, totals = report.summary, report.totals
+    if totals and isinstance(summary, FlowsSummary | VerdictsSummary):
+        if line := " ".join([*account(totals), *_period(summary.first, summary.last)]):
+            yield line
+        if totals.pending:
+            yield f"Not judged yet, since they may go on: {counted(totals.pending, 'flow')}."
+        yield from _remarks("Damaged input", totals.damage + totals.earlier_damage, most)
+
+
+def notes(report: Report, most: int) -> Iterator[str]:
+    return _remarks("Note", report.totals.notes if report.totals else [], most)
+
+
+def _remarks(title: str, remarks: list[str], most: int) -> Iterator[str]:
+    different = [*dict.fromkeys(remarks)]
+    yield from (f"{title}: {remark}" for remark in different[:most])
+    if len(different) > most:
+        yield f"{title}: and {len(different) - most:,} more, which --format json lists"
 
 
 def made_from(report: Report, most: int) -> Iterator[str]:

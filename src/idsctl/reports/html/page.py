@@ -65,15 +65,20 @@ def _shown(value: object) -> object:
 
 def _section(report: Report) -> Section:
     summary, circumstances = report.summary, [*text.circumstances(report, _MOST_REMARKS)]
+    notes: dict[str, list[Block | Chart]] = {"Notes": [*text.notes(report, _MOST_REMARKS)]}
     if not isinstance(summary, VerdictsSummary):
         answer, *details = text.describe(summary)
-        return Section(report, str(answer), circumstances, {"": [*details, *_charts(report)]})
+        return Section(
+            report, str(answer), circumstances, {"": [*details, *_charts(report)]} | notes
+        )
     parts: dict[str, list[Block | Chart]] = {"The vote": [*describe_voters(summary, _MOST_REMARKS)]}
     if evaluation := summary.evaluation:
         measures = describe_evaluation("In all", evaluation)
         parts["Against the labels"] = [*measures, *results.against_labels(evaluation)]
     timeline = results.timeline(summary.timeline) if summary.timeline else None
-    return Section(report, text.verdict(report, summary), circumstances, parts, summary, timeline)
+    return Section(
+        report, text.verdict(report, summary), circumstances, parts | notes, summary, timeline
+    )
 
 
 def _charts(report: Report) -> Iterator[Chart]:
