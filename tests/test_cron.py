@@ -22,6 +22,7 @@ from test_context import saved, zeek_log
 from traffic import CLIENT, NOON, SERVER, random_traffic, talk
 
 from idsctl.artifacts.files import open_inputs
+from idsctl.cli.detecting import Detecting
 from idsctl.cron.state import State, read_state, write_state
 from idsctl.flows.origin import Profile
 from idsctl.inputs.carry import Resuming
@@ -35,6 +36,15 @@ pytestmark = pytest.mark.usefixtures("captures")
 def captures(site):
     Path("caps").mkdir()
     shutil.copy(site / "model.joblib", "model")
+
+
+@pytest.fixture
+def later(monkeypatch):
+    def skip(seconds):
+        now = time.time() + seconds
+        monkeypatch.setattr(time, "time", lambda: now)
+
+    return skip
 
 
 LINE = "detect caps -m model --state state -o found".split()
@@ -78,7 +88,7 @@ def test_a_day_in_pieces_gives_the_detections_and_the_report_of_the_whole():
         summary = run()
         assert summary["packets"] == end - first
         assert summary["pending"] > 0
-    assert "Not judged yet" in idsctl("report", "found").stdout
+    assert "not judged yet" in idsctl("report", "found").stdout
     assert run()["output"] is None
     assert run("--flush")["pending"] == 0
     assert len([*Path("found").iterdir()]) == 7
@@ -174,16 +184,88 @@ def test_a_log_that_is_added_to_gives_only_its_new_rows():
     log = zeek_log(0, 600)
     idsctl("train", saved(log.assign(label="benign")), "--model", "baseline", "-o", "model")
     for rows in (200, 600):
-        arrive("conn.csv", Path(saved(log[:rows])).read_bytes())
+        arrive("conn.csv", Path(saved(log[:rows])).read_bytes().replace(b"\n", b"\n1,2\n", 1))
+        run(status=4 * (rows == 200))
+    assert (len(found()), reported("found")["totals"]["rows"]) == (600, 601)
+
+
+def test_a_file_that_is_never_closed_is_read_as_far_as_it_goes(later):
+    log = Path(saved(zeek_log(0, 300).assign(label="benign"))).read_bytes()
+    idsctl("train", "conn.csv", "--model", "baseline", "-o", "model")
+    for name, whole in {"log": log, "capture": pcap(hour(0))}.items():
+        with arrive(name, whole[:-3]).open("ab", buffering=0) as writer:
+            assert run()["unfinished"] == [f"caps/{name}"]
+            later(1000)
+            part = run()
+            assert run()["output"] is None
+            writer.write(whole[-3:])
+        os.utime(f"caps/{name}", (0, 0))
+        counts = [each["rows"] + each["packets"] for each in (part, run())]
+        assert counts == [299 if name == "log" else 12, 1]
+
+
+def test_files_that_were_read_and_then_touched_or_compressed_take_no_part():
+    names = [f"20260302T12{minute:02}00.pcap" for minute in range(4)]
+    for number in (0, 1):
+        arrive(names[number], hour(number))
+    run()
+    for number, name in enumerate(names):
+        Path("caps", name).unlink(missing_ok=True)
+        arrive(f"{name}.gz", gzip.compress(pcap(hour(number))))
+    run("--flush")
+    assert_as_one_run()
+
+
+def test_a_late_file_does_not_take_the_successors_of_the_others():
+    for number, name in [(0, "a00"), (2, "a40"), (1, "b20"), (3, "b60"), (4, "b80")]:
+        arrive(name, hour(number))
         run()
-    assert len(found()) == 600
+    run("--flush")
+    assert sorted(found().query("protocol == 17").fwd_packets) == [3, 12]
 
 
-def test_open_flows_are_ended_once_no_more_captures_come(monkeypatch):
+def test_files_that_are_renamed_during_a_run_are_left_to_the_next(monkeypatch):
+    arrive("1", hour(0))
+    arrive("0", hour(1))
+    write = Detecting._write
+
+    def after_rotation(*arguments):
+        Path("caps/1").rename("caps/2")
+        Path("caps/0").rename("caps/1")
+        arrive("0", hour(2))
+        return write(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Detecting, "_write", after_rotation)
+        assert "moved or replaced" in idsctl(*LINE, status=1).stderr
+    run("--flush")
+    assert_as_one_run()
+
+
+def test_a_state_that_is_put_back_from_a_copy_hides_no_findings():
+    for number in range(3):
+        arrive(str(number), hour(number))
+        run("--flush") if number == 2 else run()
+        shutil.copy(*["state", "copy"][:: 1 if number == 0 else -1])
+    assert len([*Path("found").iterdir()]) == 3
+    assert reported("found")["flows"] == 31
+
+
+def test_input_that_the_model_cannot_judge_stops_no_other_and_waits_for_another_model(toy):
+    arrive("table.csv", (toy / "test.csv").read_bytes())
+    Path("caps/link").symlink_to("nowhere")
+    assert "table.csv" in run(status=4)["damage"][0]
+    assert run()["damage"] == []
+    arrive("conn.csv", Path(saved(zeek_log(0))).read_bytes())
+    arrive("0", hour(0))
+    assert run("--flush", status=4)["packets"] == 13
+    assert run("-m", toy / "model.joblib", status=4)["flows"] == 600
+
+
+def test_open_flows_are_ended_once_no_more_captures_come(later):
     arrive("0", hour(0))
     assert run()["pending"] == 1
-    now = time.time()
-    monkeypatch.setattr(time, "time", lambda: now + 1000)
+    later(1000)
     assert run()["flows"] == 1
     assert run()["output"] is None
     assert_as_one_run()

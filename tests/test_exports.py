@@ -5,6 +5,7 @@ import io
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -58,6 +59,13 @@ def test_an_alert_has_suricatas_fields_and_the_specifications_community_id():
             "bytes_toclient": 2000,
         },
     }
+
+
+def test_a_name_for_lines_of_json_means_eve():
+    for name in ("eve.json", "alerts.jsonl"):
+        idsctl("report", cast("a", [{}]), "-o", name)
+        assert json.loads(Path(name).read_text())["event_type"] == "alert"
+    assert "gzip" in idsctl("report", "a.parquet", "-o", "a.csv.gz", status=2).stderr
 
 
 def test_severity_falls_from_a_sure_attack_to_an_anomaly():

@@ -157,7 +157,7 @@ ALERTS = [
         (f"to:{VICTIM}", "ssh ntp"),
         ("22", "ssh"),
         ("128", ""),
-        ("6000-6010,udp/123", "back ntp"),
+        ("6000-6010, udp/123,", "back ntp"),
         ("123/tcp", ""),
         ("icmpv6", "ping"),
         (f"10.0.0.0/16+to:{VICTIM}", "ntp"),
@@ -180,9 +180,16 @@ def test_allowing_holds_for_every_format_and_the_exit_code():
     assert "9 allowed" in idsctl("report", "a.parquet", "--allow", 22).stdout
 
 
-@pytest.mark.parametrize("text", ["", "host", "70000", "9-1", "10.0.0.5:22", "22+23", "web/80"])
+@pytest.mark.parametrize("text", ["+", "host", "70000", "9-1", "10.0.0.5:22", "22+23", "web/80"])
 def test_an_allowance_that_cannot_be_read_is_refused(text):
     assert "--allow" in idsctl("report", cast("a", [{}]), "--allow", text, status=2).stderr
+
+
+def test_verdicts_that_overlap_count_each_flow_once():
+    for name, flows in {"early": range(5), "all": range(9), "late": range(7, 12)}.items():
+        idsctl("vote", cast("a", [{"flow_id": number + 1} for number in flows]), "-o", name)
+    (summary,) = idsctl("report", "early", "all", "late", "all", "--json").json["artifacts"]
+    assert summary["attacks"] == 12
 
 
 def test_a_directory_is_one_report_and_a_broken_file_costs_it_nothing_else():

@@ -19,6 +19,10 @@ class DamageError(InputError):
     """An artifact is damaged or cut short."""
 
 
+class MovedError(IdsctlError):
+    """A file's name has come to mean another file, or none, while the run was under way."""
+
+
 class TrainingError(IdsctlError):
     """The flows were read, but nothing can be learned from them."""
 

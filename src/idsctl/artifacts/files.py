@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from idsctl.artifacts.decompression import CODECS, MOST_GROWTH, Decompressed
-from idsctl.errors import InputError, UsageError
+from idsctl.errors import InputError, MovedError, UsageError
 from idsctl.progress import BYTES, Progress
 
 STDIN = "-"
@@ -40,13 +40,16 @@ class InputFile:
         self.argument = str(argument)
         self.name = "stdin" if piped else os.fsencode(argument).decode(errors="replace")
         self.path = None if piped or not Path(argument).is_file() else Path(argument)
-        self.size = self.path.stat().st_size if self.path else None
         self.reached: Callable[[int], None] = lambda position: None
         """Readers call this with the bytes that they have taken, compressed or not."""
         self.records_before = self.records = 0
-        """The packets or flows that an earlier run has read, and those that this one has met."""
+        """The packets or lines that an earlier run has read, and those that this one has met."""
+        self.is_growing = False
+        """If so, a last record that breaks off is left for a later run."""
 
         raw = io.FileIO(sys.stdin.fileno(), closefd=False) if piped else io.FileIO(argument)
+        self._found = os.fstat(raw.fileno()) if self.path else None
+        self.size = self._found.st_size if self._found else None
         self.head = _first_bytes(raw, MAGIC_BYTES)
         self._codec = self._by_magic(CODECS)
         if self._codec and not self.path:
@@ -75,11 +78,13 @@ class InputFile:
 
     def open(self, most_growth: int = MOST_GROWTH) -> Any:
         """Return the decompressed bytes as a binary stream. A pipe's reads may come back short."""
-        raw = pa.OSFile(os.fsencode(self.path)) if self.path else self._pipe
+        raw = pa.OSFile(os.fsencode(self.on_disk())) if self.path else self._pipe
         return Decompressed(raw, self._codec, most_growth) if self._codec else raw
 
     def on_disk(self) -> Path:
         """Return the path of the bytes, first spooling a pipe to a temporary file."""
+        if self.path and self._found and not _is_still(self.path, self._found):
+            raise MovedError(f"{self.name}: it was moved or replaced during the run; run again")
         if self.path is None:
             descriptor, name = tempfile.mkstemp(prefix="idsctl-")
             self.path = Path(name)
@@ -141,8 +146,16 @@ def _files_below(directory: Path) -> Iterator[str]:
     for entry in sorted(entry for entry in directory.iterdir() if entry.name[0] not in "._"):
         if entry.is_dir():
             yield from _files_below(entry)
-        elif entry.stat().st_size:
+        elif not entry.exists() or entry.stat().st_size:
             yield f"./{STDIN}" if str(entry) == STDIN else str(entry)
+
+
+def _is_still(path: Path, found: os.stat_result) -> bool:
+    try:
+        now = path.stat()
+    except FileNotFoundError:
+        return False
+    return os.path.samestat(now, found) and now.st_size >= found.st_size
 
 
 def _first_bytes(raw: io.FileIO, count: int) -> bytes:

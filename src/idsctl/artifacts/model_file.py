@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NoReturn
 
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Header, Kind, plain, read_header
-from idsctl.errors import InputError
+from idsctl.errors import InputError, MovedError
 
 PICKLE_MAGIC = b"\x80"
 
@@ -44,7 +44,7 @@ def read_model(file: InputFile) -> tuple[Header, dict[str, Any]]:
     try:
         with io.BufferedReader(file.open()) as stream:
             stored = _PlainUnpickler(stream).load()
-    except (_ForeignObjectError, OSError) as error:
+    except (_ForeignObjectError, OSError, MovedError) as error:
         raise refusal(error) from error
     except Exception as error:  # On damaged input, pickle may raise any exception at all.
         raise refusal("it is damaged or cut short") from error

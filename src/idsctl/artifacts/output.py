@@ -54,7 +54,7 @@ class Output:
             raise
 
     def _replace(self) -> Iterator[BinaryIO]:
-        _remove_abandoned_drafts(self.path.parent)
+        remove_abandoned_drafts(self.path.parent)
         draft = self.path.with_name(_DRAFT.format(secrets.token_hex(6)))
         try:
             with draft.open("xb") as stream:
@@ -86,7 +86,7 @@ def rename(old: Path, new: Path) -> None:
             os.close(directory)
 
 
-def _remove_abandoned_drafts(directory: Path) -> None:
+def remove_abandoned_drafts(directory: Path) -> None:
     """A run that is killed outright leaves its draft, but not its lock on it."""
     for draft in directory.glob(_DRAFT.format("*")):
         with suppress(OSError), draft.open("r+b", buffering=0) as stream:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -12,17 +13,16 @@ from idsctl.artifacts.tables import write_table
 from idsctl.artifacts.totals import Totals
 from idsctl.cli.run import Run
 from idsctl.cron.shift import BusyError, Shift
-from idsctl.detection.admission import admitted, reading_for
+from idsctl.detection.admission import admitted, check_fit, reading_for
 from idsctl.detection.scoring import Detector, detection_schema, voters_of
 from idsctl.detection.voting import Election
 from idsctl.errors import listing
 from idsctl.inputs.carry import Resuming
 from idsctl.inputs.flows import Flows
-from idsctl.inputs.opening import NothingToReadError, pass_over
+from idsctl.inputs.opening import NothingToReadError
 from idsctl.inputs.reading import Reading
 from idsctl.models.model import read_model
 from idsctl.reports import text
-from idsctl.reports.typesetting import counted
 
 _STUCK = 3600
 """Seconds after which another run is worth a mail from cron."""
@@ -40,6 +40,7 @@ class Detecting:
         self._run, self._file, self._rate = run, file, rate
         given = {"model": file.name, "controller": controller, "false_alarm_rate": rate}
         self._settings = self._reading.settings() | given
+        self._left: list[str] = []
         self.attacks = 0
 
     def all_of(self, files: list[InputFile], target: Output) -> None:
@@ -57,26 +58,27 @@ class Detecting:
 
     def _take_turn(self, shift: Shift, inputs: list[str], is_final: bool) -> None:
         run, arrivals = self._run, shift.arrivals(inputs, self._file.argument, self._reading.rules)
-        resuming = Resuming(shift.state.carry, is_final, bool(arrivals.unfinished))
-        if arrivals.unfinished:
-            run.say(
-                f"Still being written, so left for later: {listing(map(str, arrivals.unfinished))}"
-            )
+        check = partial(check_fit, self._model)
+        resuming = Resuming(shift.state.carry, is_final, bool(arrivals.waiting), check)
+        self._left = [*map(str, arrivals.left)]
+        if self._left:
+            run.say(f"Still being written, so left for later: {listing(self._left)}")
 
         output, totals = None, Totals(pending=resuming.carry.pending)
         if arrivals.files or resuming.has_overdue:
-            reading, draft = replace(self._reading, resuming=resuming), shift.draft
+            reading, settings = (
+                replace(self._reading, resuming=resuming),
+                self._settings | shift.settings,
+            )
             try:
-                totals = self._write(
-                    arrivals.files, reading, draft, self._settings | shift.settings
-                )
+                totals = self._write(arrivals.files, reading, shift.draft, settings)
             except NothingToReadError as nothing:  # A stray file must not fail every run.
-                pass_over(nothing.refusals, totals)
-            if totals.packets or totals.flows:
-                output = Output(shift.commit(arrivals, self.attacks))
-            else:
-                draft.path.unlink(missing_ok=True)
-                shift.record(arrivals)
+                totals = replace(nothing.totals, pending=totals.pending)
+        if totals.packets or totals.rows or totals.flows:
+            output = Output(shift.commit(arrivals, self.attacks))
+        elif arrivals.files or resuming.has_overdue or arrivals.waiting != shift.state.waiting:
+            shift.draft.path.unlink(missing_ok=True)
+            shift.record(arrivals)
         if recovered := shift.recovered:
             run.say(f"Delivered {recovered.path}, which an interrupted run had finished")
             self.attacks += recovered.attacks
@@ -116,13 +118,15 @@ class Detecting:
             )
 
     def _summary(self) -> dict[str, object]:
-        return {"attacks": self.attacks, "drift": self._detector.drift.features()}
+        return {
+            "attacks": self.attacks,
+            "drift": self._detector.drift.features(),
+            "unfinished": self._left,
+        }
 
     def _finish(self, output: Output | None, totals: Totals) -> None:
-        answer = text.found(self.attacks, totals) if output else "Nothing is new."
+        answer = text.found(self.attacks, totals) if output else "no new traffic"
         self._run.say(*text.account(totals), answer)
         if totals.pending:
-            self._run.say(
-                f"Left to the next run, or to --flush: {counted(totals.pending, 'flow')}."
-            )
+            self._run.say("Flows that may go on wait for the next run, or for --flush.")
         self._run.finish(output, self._summary(), totals)

@@ -23,7 +23,7 @@ def _number(help: str, default: int | None, most: int, metavar: str = "N") -> An
 
 
 def _allowances(texts: list[str] | None) -> list[Allowance]:
-    return [Allowance.parse(each) for text in texts or [] for each in text.split(",")]
+    return [Allowance.parse(each) for text in texts or [] for each in text.split(",") if each]
 
 
 def _checked(text: str) -> str:
@@ -104,11 +104,11 @@ def report(
             "meter": meter,
         }
         fit = FORMATS[formats[output]].options
-        usual_top = next(filter(None, (FORMATS[name].top for name in formats.values())), 0)
-        unfit = [name for name in asked if name not in fit] + ["top"] * (not usual_top)
+        tops = [FORMATS[name].top for name in formats.values() if FORMATS[name].top]
+        unfit = [name for name in asked if name not in fit] + ([] if tops else ["top"])
         run.refuse(unfit, f"does not apply to --format {formats[output]}")
         policy = Policy(**{name: asked[name] for name in fit if asked[name] is not None})
-        view = View(usual_top and (top or usual_top), _allowances(allow), policy)
+        view = View((top or tops[0]) if tops else 0, _allowances(allow), policy)
 
         files = open_inputs(inputs, may_fail=True)
         targets = {
@@ -134,9 +134,13 @@ def _format(output: str, given: str | None, is_typed: bool) -> str:
     """The output's name counts for more than the environment."""
     if given and is_typed:
         return given
+    if output.endswith(("eve.json", ".jsonl", ".ndjson")):
+        return "eve"
     if (suffix := Path(output).suffix[1:]) in FORMATS:
         return suffix
-    media_type = mimetypes.MimeTypes().guess_type(output)[0]
+    media_type, packing = mimetypes.MimeTypes().guess_type(output)
+    if packing:
+        raise UsageError(f"{output}: reports are not compressed; pipe one through {packing}")
     if media_type is None:
         return given or "text"
     name = "text" if media_type == "text/plain" else media_type.partition("/")[2]

@@ -3,55 +3,84 @@
 import os
 import stat
 import time
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 from xxhash import xxh3_64
 
 from idsctl.artifacts.chunks import ChunkReader
 from idsctl.artifacts.files import InputFile, expand
-from idsctl.cron.finished import unfinished
-from idsctl.cron.state import Handled
+from idsctl.cron.finished import can_be_read_in_part, unfinished
+from idsctl.cron.state import Handled, State
 from idsctl.errors import UsageError
 from idsctl.inputs.carry import DAY
 
 _KNOWN_BY = 1 << 20
+_LONGEST_WAIT = 900
+"""Seconds. Some writers never let go of their file, so then it is read as far as it goes."""
 _REMEMBERED = 7 * DAY
 """After a file has gone, in case it was only moved aside or its disk unmounted."""
 
 
 class Arrivals:
-    def __init__(self, arguments: list[str], handled: list[Handled], own: list[Path]) -> None:
+    def __init__(self, arguments: list[str], state: State, own: list[Path], model: Path) -> None:
         """`own` are the run's files and directories, which may lie among its input."""
-        self._handled = {(each.path, each.size, each.modified): each for each in handled}
-        changed: dict[Path, os.stat_result] = {}
-        for path in map(Path, chain.from_iterable(map(expand, arguments))):
-            if (mark := _mark(path, found := path.stat())) in self._handled:
-                self._handled[mark] = replace(self._handled[mark], seen=time.time())
-            elif not stat.S_ISREG(found.st_mode):
-                raise UsageError(f"{path}: --state keeps track of files, and this is none")
-            elif not any(map(path.resolve().is_relative_to, own)):
-                changed[path] = found
+        self._now, self._model = time.time(), model.stat().st_mtime_ns
+        self._handled = {(it.path, it.size, it.modified): it for it in state.handled}
+        changed = {
+            path: found
+            for path, found in _files_in(arguments)
+            if not (self._is_handled(path, found) or any(map(path.resolve().is_relative_to, own)))
+        }
 
-        self.unfinished = unfinished(changed)
+        since = {path: state.waiting.get(_url(path), self._now) for path in unfinished(changed)}
+        overdue = {path for path in since if self._now - since[path] > _LONGEST_WAIT}
+        growing = {*filter(can_be_read_in_part, overdue)}
+        self.waiting = {_url(path): self._now if path in growing else since[path] for path in since}
+        self.left = sorted(since.keys() - growing)
+        """Those that are still being written, and are not read at all."""
+
         self._new: dict[InputFile, Handled] = {}
-        for path in sorted(changed.keys() - {*self.unfinished}):
-            mark, file = _mark(path, changed[path]), InputFile(path, is_in_directory=True)
-            beginning = _beginning(file)
-            file.records_before = _records_before(beginning, handled)
-            digest = xxh3_64(beginning).intdigest()
-            self._new[file] = Handled(*mark, len(beginning), digest, 0, time.time())
+        for path in sorted(changed.keys() - {*self.left}):
+            file = InputFile(path, is_in_directory=True)
+            beginning, file.is_growing = _beginning(file), path in growing
+            file.records_before = _records_before(beginning, state.handled)
+            url, size, modified = _mark(path, changed[path])
+            size = -1 if file.is_growing else size  # Its last line may yet prove to be whole.
+            known_by = len(beginning), xxh3_64(beginning).intdigest()
+            self._new[file] = Handled(url, size, modified, *known_by, 0, self._model, self._now)
         self.files = [*self._new]
 
     def handled(self) -> list[Handled]:
         """Once the files have been read."""
-        earlier = [each for each in self._handled.values() if time.time() - each.seen < _REMEMBERED]
+        earlier = [each for each in self._handled.values() if self._now - each.seen < _REMEMBERED]
         return earlier + [replace(each, records=file.records) for file, each in self._new.items()]
+
+    def _is_handled(self, path: Path, found: os.stat_result) -> bool:
+        """A file that gave nothing is tried again with the next model, which it may fit."""
+        known = self._handled.get(mark := _mark(path, found))
+        if known and (known.records or known.model == self._model):
+            self._handled[mark] = replace(known, seen=self._now)
+            return True
+        return False
+
+
+def _files_in(arguments: list[str]) -> Iterator[tuple[Path, os.stat_result]]:
+    for argument in arguments:
+        for path in map(Path, expand(argument)):
+            if path == Path(argument) or path.exists():  # Others come and go.
+                if not stat.S_ISREG((found := path.stat()).st_mode):
+                    raise UsageError(f"{path}: --state keeps track of files, and this is none")
+                yield path, found
+
+
+def _url(path: Path) -> str:
+    return path.absolute().as_uri()
 
 
 def _mark(path: Path, found: os.stat_result) -> tuple[str, int, int]:
-    return path.absolute().as_uri(), found.st_size, found.st_mtime_ns
+    return _url(path), found.st_size, found.st_mtime_ns
 
 
 def _beginning(file: InputFile) -> memoryview:

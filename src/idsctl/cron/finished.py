@@ -12,6 +12,7 @@ from idsctl.artifacts.chunks import ChunkReader
 from idsctl.artifacts.files import MAGIC_BYTES, InputFile
 from idsctl.artifacts.tables import PARQUET_MAGIC
 from idsctl.artifacts.totals import Totals
+from idsctl.errors import MovedError
 from idsctl.inputs.capture.magic import is_capture
 
 _WATCH = 1.0
@@ -27,13 +28,20 @@ def unfinished(found: dict[Path, os.stat_result]) -> list[Path]:
     return [path for path, before in found.items() if _is_unfinished(path, before)]
 
 
+def can_be_read_in_part(path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        file = InputFile(path, may_fail=True)
+        return not (file.fault or file.compressed or file.head.startswith(PARQUET_MAGIC))
+    return False
+
+
 def _is_unfinished(path: Path, before: os.stat_result) -> bool:
     try:
         now = path.stat()
         has_changed = (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
         is_recent = time.time() - now.st_mtime < _RECENT
         return has_changed or _is_open_to_write(path) or (is_recent and _breaks_off(path))
-    except FileNotFoundError:  # It is being renamed or compressed.
+    except (FileNotFoundError, MovedError):  # It is being renamed or compressed.
         return True
 
 

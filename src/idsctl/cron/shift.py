@@ -6,14 +6,15 @@ either finds the work unrecorded and does it again, or finds it recorded and giv
 """
 
 import fcntl
+import secrets
 import time
 from pathlib import Path
 from typing import Self
 
-from idsctl.artifacts.output import Output, rename
+from idsctl.artifacts.output import Output, remove_abandoned_drafts, rename
 from idsctl.cron.arrivals import Arrivals
 from idsctl.cron.state import Delivery, State, read_state, write_state
-from idsctl.detection.series import RUN, SERIES
+from idsctl.detection.series import RUN, SERIES, TOKEN
 from idsctl.errors import IdsctlError, UsageError
 
 
@@ -32,6 +33,7 @@ class Shift:
         self._path, self._directory = Output(state).path, Path(directory)
         if self._directory.exists() and not self._directory.is_dir():
             raise UsageError(f"{directory}: this is a file; with --state, give -o a directory")
+        self._token = secrets.token_hex(4)
         self.recovered: Delivery | None = None
         """The output of a run that was killed before it could name it."""
 
@@ -49,12 +51,11 @@ class Shift:
     def __exit__(self, *error: object) -> None:
         self._lock.close()
 
-    def arrivals(self, inputs: list[str], *others: str | Path | None) -> Arrivals:
-        """`others` are further files that the run reads."""
-        own = [Path(each).resolve() for each in (self._path, self._directory, *others) if each]
+    def arrivals(self, inputs: list[str], model: str, rules: Path | None) -> Arrivals:
+        own = [Path(each).resolve() for each in (self._path, self._directory, model, rules) if each]
         if clash := [each for each in inputs if any(map(Path(each).resolve().is_relative_to, own))]:
             raise UsageError(f"{clash[0]}: give --state and -o places apart from the input")
-        return Arrivals(inputs, self.state.handled, own)
+        return Arrivals(inputs, self.state, own, Path(model))
 
     @property
     def draft(self) -> Output:
@@ -63,24 +64,22 @@ class Shift:
         return draft
 
     @property
-    def settings(self) -> dict[str, str]:
+    def settings(self) -> dict[str, object]:
         """For the output's provenance."""
-        return {SERIES: self.state.series, RUN: f"{self.state.runs + 1:06}"}
+        return {SERIES: self.state.series, RUN: self.state.runs + 1, TOKEN: self._token}
 
     def commit(self, arrivals: Arrivals, attacks: int) -> str:
         """Record the files as handled, and return the name that the draft is given."""
         stamp, draft = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime()), self.draft.path
-        output = (
-            self._directory / f"{'-'.join([stamp, *self.settings.values()])}.detections.parquet"
-        )
         self.state.runs += 1
+        output = self._directory / f"{stamp}-{self.state.runs:06}-{self._token}.detections.parquet"
         self.state.delivery = Delivery(str(output.absolute()), attacks)
         self.record(arrivals)
         rename(draft, output)
         return str(output)
 
     def record(self, arrivals: Arrivals) -> None:
-        self.state.handled = arrivals.handled()
+        self.state.handled, self.state.waiting = arrivals.handled(), arrivals.waiting
         write_state(self._path, self.state)
 
     def _take_over(self, lock: Path) -> None:
@@ -90,6 +89,7 @@ class Shift:
             raise BusyError(self._path, time.time() - lock.stat().st_mtime) from error
         lock.touch()
         self._directory.mkdir(exist_ok=True)
+        remove_abandoned_drafts(self._directory)
         if self._path.exists() and self._path.stat().st_size:
             self.state = read_state(self._path)
         else:  # Written at once, so that the series which names a draft is never forgotten.

@@ -30,6 +30,8 @@ class Handled:
     """So many bytes."""
     digest: int
     records: int
+    model: int
+    """When the model that it met had been written."""
     seen: float
     """When it was last in its place."""
 
@@ -48,6 +50,8 @@ class State:
     series: str = field(default_factory=lambda: secrets.token_hex(4))
     runs: int = 0
     handled: list[Handled] = field(default_factory=list)
+    waiting: dict[str, float] = field(default_factory=dict)
+    """The files that are still being written, and since when each has not been read."""
     carry: Carry = field(default_factory=Carry)
     delivery: Delivery | None = None
 

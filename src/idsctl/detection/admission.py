@@ -34,12 +34,12 @@ def reading_for(model: Model, reading: Reading) -> Reading:
 
 
 def admitted(model: Model, flows: Flows) -> Iterator[pa.RecordBatch]:
-    _check_fit(model, flows.schema, flows.origin, flows.name)
+    check_fit(model, flows.schema, flows.origin, flows.name)
     batches = _check_notation(model, flows.batches(), flows.name)
     return _note_lone_packets(model, batches, flows.totals)
 
 
-def _check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> None:
+def check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> None:
     """Refuse flows that the model cannot judge. Nothing is ever filled in to make them fit."""
     if origin.profile != model.origin.profile:
         way_out = "train one on input of this kind"

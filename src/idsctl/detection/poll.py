@@ -42,7 +42,7 @@ class Poll:
         self._is_alone = len(artifacts) == 1
         self._procedure, self._totals = procedure, totals
         self._jobs, self._progress = jobs, progress
-        self._inputs: set[int | None] = set()
+        self._inputs: set[tuple[int | None, int]] = set()
         for artifact in artifacts:
             artifact.require(["flow_id", *JUDGEMENT.names])
         try:
@@ -110,9 +110,9 @@ class Poll:
             if self._is_alone:
                 raise
             self._totals.damage.append(f"{error}; the rest of it was passed over")
-        # Detections that begin with the same flow are of the same input, which counts once.
-        if first_flow is None or first_flow not in self._inputs:
-            self._inputs.add(first_flow)
+        # As many flows, beginning with the same one, are of the same input. That counts once.
+        if first_flow is None or (first_flow, artifact.totals.flows) not in self._inputs:
+            self._inputs.add((first_flow, artifact.totals.flows))
             self._totals.inherit(
                 artifact.totals if is_last else replace(artifact.totals, pending=0)
             )

@@ -1,19 +1,25 @@
 """The files that one sensor's runs from cron have written, which never hold a flow twice."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from idsctl.artifacts.tables import TableArtifact
 
-SERIES, RUN = "series", "run"
-"""Settings in the provenance of such a file."""
+SERIES, RUN, TOKEN = "series", "run", "token"
+"""Settings in the provenance of such a file: the state's name, a count, and the file's own name."""
 
 
 def in_series(artifacts: Iterable[TableArtifact]) -> list[list[TableArtifact]]:
-    """Group the runs of each series, in their order. Any other artifact stands alone."""
-    groups: dict[object, dict[Any, TableArtifact]] = {}
+    """Group the runs of each series, in their order. Any other artifact stands alone, and so do
+    runs that share a number, as they do once a state has been put back from a copy."""
+    groups: dict[object, dict[tuple[str, str], TableArtifact]] = {}
     for artifact in artifacts:
         settings = artifact.header.provenance.settings
         series = str(settings[SERIES]) if SERIES in settings else artifact
-        groups.setdefault(series, {}).setdefault(str(settings.get(RUN)), artifact)
-    return [[runs[name] for name in sorted(runs)] for runs in groups.values()]
+        run = str(settings.get(RUN)).zfill(20), str(settings.get(TOKEN))
+        groups.setdefault(series, {}).setdefault(run, artifact)
+
+    found: list[list[TableArtifact]] = []
+    for runs in groups.values():
+        ordered, has_forked = [runs[run] for run in sorted(runs)], len(dict([*runs])) < len(runs)
+        found += ([each] for each in ordered) if has_forked else [ordered]
+    return found

@@ -39,4 +39,4 @@ def _term(text: str) -> dict[str, Any]:
             raise ValueError(text)
         return {"ports": ports} | (_term(protocol) if protocol else {})
     side = "victim" if text.startswith("to:") else "attacker"
-    return {side: ip_network(text.removeprefix("to:").removeprefix("from:"), strict=False)}
+    return {side: ip_network(text.removeprefix("to:"), strict=False)}

@@ -1,7 +1,7 @@
 """The Wireshark display filter that finds an incident's packets.
 
 It is built from parsed addresses and numbers alone. Whatever has too many values is left out of
-it, so it may show other packets too, but never fewer.
+it, so it may show other packets too.
 """
 
 import math

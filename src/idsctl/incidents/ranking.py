@@ -14,7 +14,7 @@ from idsctl.incidents.filters import display_filter
 from idsctl.incidents.folding import fold
 from idsctl.incidents.incident import Host, Incident, Member, Service, Several
 
-_MOST_MEMBERS, _MOST_HOSTS = 10, 20
+_MOST_MEMBERS, _MOST_HOSTS = 10, 12
 _AS_THEY_ARE = ("predicted", "flows", "confidence", "attack_votes", "votes", "reasons")
 _VOLUME = (col("flows").cast(float) * pl.max_horizontal("flows", "packets")).sqrt()
 _PRIORITY = (

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -93,6 +94,8 @@ class Resuming:
     """Whether open flows are to be ended even so."""
     expects_more: bool
     """Whether a file is still being written."""
+    check: Callable[[pa.Schema, Origin, str], None] = lambda schema, origin, name: None
+    """Raises InputError for a source that is to be passed over, lest it stop all the others."""
 
     def is_overdue(self, rest: CaptureRest) -> bool:
         """Whether it is no use to wait for the rest of a sensor's open flows."""

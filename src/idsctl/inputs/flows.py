@@ -24,7 +24,8 @@ from idsctl.flows.columns import (
 from idsctl.flows.examples import Examples, check_classes
 from idsctl.flows.labels import Spellings, class_name
 from idsctl.flows.origin import CAPTURE, UNKNOWN_LAYOUT, Origin
-from idsctl.inputs.opening import open_sources
+from idsctl.inputs.carry import Resuming
+from idsctl.inputs.opening import NothingToReadError, open_sources, pass_over
 from idsctl.inputs.reading import Reading
 from idsctl.inputs.rules import Rules
 from idsctl.inputs.source import Source
@@ -38,6 +39,8 @@ class Flows:
         self.totals = Totals()
         """Complete once the batches are used up."""
         self.sources = open_sources(files, reading, self.totals)
+        if reading.resuming:
+            self.sources = _fitting(self.sources, reading, reading.resuming, self.totals)
         self.names = [file.name for file in files]
         self.name = listing([source.name for source in self.sources], most=3)
         self.origin = _common_origin(self.sources)
@@ -165,6 +168,22 @@ class Flows:
         if skipped:
             raise InputError(f"{self.name}: no flows, since all was skipped: {listing(skipped)}")
         self.totals.notes.append(f"{self.name}: holds no traffic at all")
+
+
+def _fitting(
+    sources: list[Source], reading: Reading, resuming: Resuming, totals: Totals
+) -> list[Source]:
+    fitting, refusals = [], []
+    for source in sources:
+        try:
+            resuming.check(pa.schema(_offered(source, reading)), source.origin, source.name)
+            fitting.append(source)
+        except InputError as refusal:
+            refusals.append(refusal)
+    pass_over(refusals, totals)
+    if not fitting:
+        raise NothingToReadError(refusals[0], totals)
+    return fitting
 
 
 def _awaits_actions(source: Source, reading: Reading) -> bool:

@@ -19,16 +19,17 @@ from idsctl.flows.labels import class_names
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.capture.magic import is_capture
 from idsctl.inputs.reading import Reading
-from idsctl.inputs.source import Source, unread
+from idsctl.inputs.source import Source
 from idsctl.inputs.tables.formats.cells import NoFlowsError
 
 _COMPARED_BYTES = 1 << 16
 
 
 class NothingToReadError(InputError):
-    def __init__(self, refusals: list[InputError]) -> None:
-        super().__init__(*refusals[0].args)
-        self.refusals = refusals
+    def __init__(self, first: InputError, totals: Totals) -> None:
+        """`totals` tells of every file that was passed over."""
+        super().__init__(*first.args)
+        self.totals = totals
 
 
 def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> list[Source]:
@@ -50,9 +51,8 @@ def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> li
                 refusals.append(error)
         elif not file.path or file is stored[0]:
             sources.append(_open_captures(stored if file.path else [file], reading))
-    if not sources:
-        raise NothingToReadError(refusals)
-    if any(source.origin.layout != UNKNOWN_LAYOUT for source in sources):
+    # From cron, it is the model that says which belong.
+    if not reading.resuming and any(each.origin.layout != UNKNOWN_LAYOUT for each in sources):
         listed = {file.name for file in files if file.is_in_directory}
         odd = [s for s in sources if s.origin.layout == UNKNOWN_LAYOUT and s.name in listed]
         refusals += (
@@ -60,6 +60,8 @@ def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> li
         )
         sources = [source for source in sources if source not in odd]
     pass_over(refusals, totals)
+    if not sources:
+        raise NothingToReadError(refusals[0], totals)
     return sources
 
 
@@ -140,6 +142,11 @@ class _PreparedSource:
 
     def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]:
         label = self.schema.get_field_index("label")
-        for batch in unread(self._artifact.batches(), self._artifact.file):
+        file = self._artifact.file
+        if file.records_before:  # An artifact is never added to.
+            file.records = file.records_before
+            return
+        for batch in self._artifact.batches():
+            file.records += len(batch)
             yield batch.set_column(label, "label", class_names(batch[label], self.origin.benign))
         totals.inherit(self._artifact.totals)

@@ -1,15 +1,17 @@
 """What every source of flows is like."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from itertools import takewhile
 from operator import eq
 from typing import Protocol
 
 import pyarrow as pa
 
-from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
 from idsctl.flows.origin import Origin
+
+_PACKED = re.compile(r"\.(gz|zst|lz4|bz2)$")
 
 APART = "overlaps another input in time, so they were kept apart, as from two sensors"
 
@@ -26,15 +28,8 @@ class Source(Protocol):
     def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]: ...
 
 
-def unread(flows: Iterable[pa.RecordBatch], file: InputFile) -> Iterator[pa.RecordBatch]:
-    """Pass over those that an earlier run has read, from the same file when it was shorter."""
-    file.records = 0
-    for batch in flows:
-        yield batch.slice(min(max(0, file.records_before - file.records), len(batch)))
-        file.records += len(batch)
-
-
 def likeness(one: str, other: str) -> int:
     """The letters that two files' names share at their beginning and at their end."""
+    one, other = (_PACKED.sub("", name) for name in (one, other))
     pairs = (one, other), (one[::-1], other[::-1])
     return sum(sum(takewhile(bool, map(eq, *pair))) for pair in pairs)

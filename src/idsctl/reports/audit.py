@@ -17,7 +17,6 @@ from idsctl.artifacts.totals import Totals
 from idsctl.blocking.policy import Cuts, Policy
 from idsctl.detection.poll import Poll
 from idsctl.detection.procedure import Procedure, Voters
-from idsctl.detection.voting import VERDICT
 from idsctl.errors import DamageError, InputError, UsageError, listing
 from idsctl.flows.origin import Origin, Profile
 from idsctl.incidents.allowance import Allowance
@@ -156,6 +155,7 @@ class Audit:
     def _verdicts(self, kind: Kind) -> Verdicts:
         """The report is added at the end."""
         from idsctl.incidents.allowing import AllowList  # Polars is slow to import.
+        from idsctl.reports.overlap import each_flow_once
         from idsctl.reports.tally import VerdictsTally
 
         tables, totals = self._judged[kind], Totals()
@@ -165,7 +165,7 @@ class Audit:
             voted = Poll(tables, Procedure(), totals, self.jobs, self._progress).verdicts()
         else:
             are_files = not any(table.is_stream for table in tables)
-            voted = read_ahead(_stored_verdicts(tables, totals), are_files and self.jobs > 1)
+            voted = read_ahead(each_flow_once(tables, totals), are_files and self.jobs > 1)
 
         allowed, tally = AllowList(self.view.allow), VerdictsTally(self.jobs)
         for verdicts in voted:
@@ -183,21 +183,6 @@ class Audit:
     def _note(self, controllers: Controllers | None) -> None:
         if controllers:
             self._controllers.update(controllers.addresses, controllers.names)
-
-
-def _stored_verdicts(tables: list[TableArtifact], totals: Totals) -> Iterator[pa.RecordBatch]:
-    """Verdicts that begin with the same flow are of the same input, which counts once."""
-    first_flows: dict[int, TableArtifact] = {}
-    for table in tables:
-        table.require(["flow_id", *VERDICT.names])
-        for verdicts in table.batches():
-            first = first_flows.setdefault(verdicts["flow_id"][0].as_py(), table)
-            if first is not table:
-                totals.notes.append(f"{table.name}: has the flows of {first.name}, so was left out")
-                break
-            yield verdicts
-        else:
-            totals.inherit(table.totals)
 
 
 def _name(tables: list[TableArtifact]) -> str:

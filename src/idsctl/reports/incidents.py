@@ -9,7 +9,6 @@ from idsctl.incidents.incident import Incident, Several
 from idsctl.reports.summaries import VerdictsSummary
 from idsctl.reports.typesetting import clipped, counted, period, size
 
-_WIDTH = 100
 _LONGEST_NAME = 45
 """That of an IPv6 address."""
 
@@ -18,11 +17,8 @@ def describe_incidents(summary: VerdictsSummary, top: int) -> Iterator[str]:
     for incident in summary.incidents[:top]:
         yield from _incident(incident)
     if (rest := sum(summary.incident_counts.values()) - top) > 0:
-        counts = (f"{count:,} {name}" for name, count in summary.incident_counts.items())
-        yield clipped(
-            f"{rest:,} more are listed by --top or -o FILE.html. In all: {listing(counts, 4)}.",
-            _WIDTH,
-        )
+        counts = (f"{n:,} {clipped(name, 20)}" for name, n in summary.incident_counts.items())
+        yield f"--top lists {rest:,} more. In all: {listing(counts, 3)}."
 
 
 def hosts(several: Several[str]) -> str:

@@ -70,8 +70,6 @@ def circumstances(report: Report, most: int) -> Iterator[str]:
     if totals and isinstance(summary, FlowsSummary | VerdictsSummary):
         if line := " ".join([*account(totals), *_period(summary.first, summary.last)]):
             yield line
-        if totals.pending:
-            yield f"Not judged yet, since they may go on: {counted(totals.pending, 'flow')}."
         yield from _remarks("Damaged input", totals.damage + totals.earlier_damage, most)
 
 
@@ -101,6 +99,7 @@ def account(totals: Totals) -> Iterator[str]:
 def found(attacks: int, totals: Totals, undecided: int = 0) -> str:
     flows = totals.flows
     rest = f"; {undecided:,} lacked the quorum and are undecided" if undecided else ""
+    rest += f"; {totals.pending:,} not judged yet" if totals.pending else ""
     if not flows:
         is_empty = not (totals.pending or totals.packets or totals.rows)
         return (

@@ -14,7 +14,7 @@ from idsctl.reports.summaries import Timeline
 _FACTORS = (5, 2, 3, 2, 5, 2, 3, 2, 3, 2, 2, 2, *[10] * 7)
 """From a second to 5, 10, 30 and 60 s, to 5, 10, 30 and 60 minutes, and so on."""
 _MOST_KEPT, _MOST_STEPS = 2000, 240
-_STRAYS = 0.001
+_STRAYS = 0.02
 """The share of flows at either edge that may be left out, since their times may be wild."""
 
 

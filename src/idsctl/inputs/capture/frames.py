@@ -75,7 +75,7 @@ class FrameReader:
             self._lose_rest("a record is longer than the rest of the file")
         elif self._held and not self._file.path:
             self._lose_rest("the pipe closed inside a packet, so the command before this failed")
-        elif self._held:  # As a killed tcpdump leaves it.
+        elif self._held and not self._file.is_growing:  # As a killed tcpdump leaves it.
             self._totals.notes.append(f"{self._file.name}: cut off in its last packet")
 
     def _lose_rest(self, cause: str) -> None:

@@ -5,10 +5,11 @@ metered together. Where a file ends is known only once it has been read.
 """
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
 from operator import attrgetter
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from idsctl.arrays import Array
 from idsctl.artifacts.files import InputFile
@@ -32,19 +33,21 @@ class _Capture(NamedTuple):
     earliest: int
     """Of its first few times, strays and all."""
 
-    @classmethod
-    def of(cls, file: InputFile) -> Self:
-        times = _first_times(file) if file.path else []
-        return cls(file, _edge(times), min(times, default=0))
-
 
 class Rotation:
     def __init__(self, files: list[InputFile], totals: Totals) -> None:
-        self._unread = sorted(map(_Capture.of, files), key=_START)
+        self._unread: list[_Capture] = []
+        for file in files:
+            times = _first_times(file) if file.path else [0]
+            if times:
+                self._unread.append(_Capture(file, _edge(times), min(times)))
+            else:  # With no packet that is new, it is no sensor's. It may still be damaged.
+                deque(PacketReader(file, totals), maxlen=0)
+        self._unread.sort(key=_START)
         self._last_start = max(map(_START, self._unread), default=0)
         self._totals = totals
-        self.waiting: list[str] = []
-        """The last files of an earlier run's other sensors, which are yet to be followed."""
+        self.waiting: list[Tail] = []
+        """The tails of an earlier run's other sensors, which are yet to be followed."""
         self.tail: Tail | None = None
         """That of the run of files which was followed last."""
 
@@ -82,7 +85,7 @@ class Rotation:
         """The first later file whose name is no more like another sensor's than this one's."""
         after = self._first_after(tail)
         rivals = [each.file.name for each in self._unread[max(0, after - _MOST_SENSORS) : after]]
-        rivals += self.waiting
+        rivals += (other.name for other in self.waiting if other.end > tail.start)
         candidates = self._unread[after : after + len(rivals) + 1]
         for index, (candidate, _, earliest) in enumerate(candidates, after):
             own = likeness(tail.name, candidate.name)

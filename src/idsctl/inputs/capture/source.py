@@ -56,7 +56,7 @@ class CaptureSource:
         carry = resuming.carry
         rests, carry.captures = sorted(carry.captures, key=lambda it: -it.tail.end), []
         for number, rest in enumerate(rests, start=1):
-            rotation.waiting = [each.tail.name for each in rests[number:]]
+            rotation.waiting = [each.tail for each in rests[number:]]
             fits = rest.origin == self.origin
             is_over = rotation.has_left_behind(rest.tail)
             if rest.pending and not fits:

@@ -16,7 +16,6 @@ from idsctl.errors import InputError
 from idsctl.flows.columns import COLUMNS, allows_context
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.reading import Reading
-from idsctl.inputs.source import unread
 from idsctl.inputs.tables.account import Account
 from idsctl.inputs.tables.formats import lines
 from idsctl.inputs.tables.formats.cells import Cells, NoFlowsError, Rows
@@ -64,9 +63,7 @@ class TableSource:
         with self._file.on_disk().open("rb") as stream:
             identity = int.from_bytes(hashlib.file_digest(stream, xxh3_64).digest()[:7])
         records = self._records(identity, totals)
-        flows = map(self._to_batch, _paired(records)) if self._is_one_way else records
-        yield from unread(flows, self._file)
-        totals.skip("read by an earlier run", min(self._file.records_before, self._file.records))
+        yield from map(self._to_batch, _paired(records)) if self._is_one_way else records
 
     def _records(self, identity: int, totals: Totals) -> Iterator[Any]:
         """One-way records as columns, to be paired first; any other rows as finished flows."""
@@ -75,6 +72,7 @@ class TableSource:
             rows = self._cells.read(
                 piece, self._layout.wanted | self._label_columns, self._layout.numeric
             )
+            rows.forget_up_to(self._file.records_before)
             columns = self._layout.convert(rows)
             columns["flow_id"] = pa.array(mix(identity, rows.places))
             columns["label"] = self._labels(rows)
@@ -84,6 +82,7 @@ class TableSource:
         workers = self._jobs if self._jobs > 1 else 0
         for records, rows in ordered_map(read, self._cells.pieces(totals), workers):
             account.add(rows)
+            self._file.records = max(self._file.records, self._file.records_before, rows.last)
             notes += (note for note in rows.notes if note not in notes)
             yield records
         totals.add(account.totals())

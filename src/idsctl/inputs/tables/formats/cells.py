@@ -38,6 +38,17 @@ class Rows:
             self.omissions.append(Omission(reason, self.places[marks], fault))
             self.keep(~marks)
 
+    @property
+    def last(self) -> int:
+        every = (self.places, *(omission.places for omission in self.omissions))
+        return max(int(places.max(initial=0)) for places in every)
+
+    def forget_up_to(self, place: int) -> None:
+        if place:
+            later = (it._replace(places=it.places[it.places > place]) for it in self.omissions)
+            self.omissions = [omission for omission in later if len(omission.places)]
+            self.keep(self.places > place)
+
     def keep(self, marks: Array) -> None:
         self.places = self.places[marks]
         self.columns = {at: column.filter(marks) for at, column in self.columns.items()}

@@ -111,7 +111,8 @@ def _whole_lines(file: InputFile, totals: Totals, quote: bytes) -> Iterator[tupl
             )
             line_end = found or b"\n"
             is_last = held < size
-            if is_last and held and not reader.failure and buffer[held - 1] != line_end[0]:
+            is_whole = is_last and not (reader.failure or file.is_growing)
+            if is_whole and held and buffer[held - 1] != line_end[0]:
                 buffer[held], held = line_end[0], held + 1
             cut = _cut(buffer, held, line_end, b"" if is_last else quote)
             data = bytes(memoryview(buffer)[:cut]).removeprefix(codecs.BOM_UTF8)
