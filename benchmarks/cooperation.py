@@ -1,4 +1,4 @@
-"""Partitioning, votes among sensors, rules, and what each way of training a committee gives.
+"""Partitioning, votes among sensors, and what each way of training a committee gives.
 
     python benchmarks/cooperation.py [partition] [vote] [training]
 
@@ -79,9 +79,6 @@ def vote() -> None:
         votes = sum(pq.read_metadata(sensor).num_rows for sensor in CLOCK_ERRORS)
         repeats = 1 if millions > 10 else 3
         timed(f"`vote`, {votes / 1e6:.1f} M votes", "vote a b c -o verdicts", repeats)
-        if millions <= 10:
-            verdicts = f"{pq.read_metadata('verdicts').num_rows / 1e6:.1f} M verdicts"
-            timed(f"`report --format nft`, {verdicts}", "report verdicts --format nft", repeats)
 
 
 def training() -> None:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from harness import DATA, best, header, row, run
 from polars import col
 
-FORMATS = ("text", "html", "csv", "eve")
+FORMATS = ("text", "html", "csv", "eve", "nft")
 
 
 def repeat(flows: int, is_spoofed: bool) -> None:

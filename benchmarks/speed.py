@@ -46,7 +46,6 @@ def main() -> None:
         compare(f"`detect` `pcnn`, {name}", f"{detect} -m small.pcnn.joblib")
         compare(f"`detect` `trees`, {name}", f"{detect} -m small.trees.joblib", "XGBoost", xgboost)
         compare(f"`vote`, {name}", f"vote {size}.detections.parquet")
-        compare(f"`report`, {name}", f"report {size}.verdicts.parquet")
 
 
 if __name__ == "__main__":

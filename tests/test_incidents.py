@@ -10,7 +10,7 @@ import pytest
 from ballots import ATTACKER, VICTIM, cast, reversed_row
 from conftest import idsctl, program, reported
 
-from idsctl.artifacts import tables
+from idsctl.artifacts import parquet
 from idsctl.flows.origin import Profile
 
 
@@ -116,7 +116,7 @@ def test_every_alert_is_in_one_incident_however_the_flows_are_batched(seed, monk
         assert sum(it["flows"] for it in whole["incidents"] if it["predicted"] == name) == count
         assert sum(whole["timeline"]["attacks"][name]) == count
     assert sum(whole["timeline"]["flows"]) == len(rows)
-    monkeypatch.setattr(tables, "BATCH_ROWS", 97)
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 97)
     assert summary_of(rows) == whole
 
 

@@ -1,5 +1,6 @@
 """How long work tells its caller how far it is. The library itself never prints."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 BYTES = "bytes"
@@ -17,3 +18,15 @@ def silent(task: str, done: int, total: int | None, unit: str) -> None:
 def within(title: str, progress: Progress) -> Progress:
     """Report tasks as parts of a larger one."""
     return lambda task, done, total, unit: progress(f"{title}: {task}", done, total, unit)
+
+
+def counter(task: str, total: int, unit: str, progress: Progress) -> Callable[[int], None]:
+    """Return a function that adds to what is done."""
+    done = 0
+
+    def add(more: int) -> None:
+        nonlocal done
+        done = min(done + more, total)
+        progress(task, done, total, unit)
+
+    return add

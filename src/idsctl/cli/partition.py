@@ -73,11 +73,13 @@ def partition(
     """Form a site's subnets, and give each a controller."""
     from idsctl.artifacts.files import open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
-    from idsctl.artifacts.tables import BATCH_ROWS, write_table
+    from idsctl.artifacts.parquet import BATCH_ROWS
+    from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run
     from idsctl.network import simulation
     from idsctl.network.subnets import Clock
     from idsctl.reports import text
+    from idsctl.reports.descriptions import describe
     from idsctl.reports.summaries import summarise_subnets
 
     with Run(call, quiet, json, jobs) as run:
@@ -119,5 +121,5 @@ def partition(
         rows = subnets.rows
         write_table(target, header, rows.schema, rows.to_batches(BATCH_ROWS), details=subnets.site)
         summary = summarise_subnets(subnets)
-        run.say(*(text.account(totals) if totals else ()), *text.describe(summary))
+        run.say(*(text.account(totals) if totals else ()), *describe(summary))
         run.finish(target, summary, totals)

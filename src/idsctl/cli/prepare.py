@@ -35,6 +35,7 @@ def prepare(
     from idsctl.inputs.flows import Flows
     from idsctl.inputs.reading import Reading
     from idsctl.reports import text
+    from idsctl.reports.descriptions import describe
     from idsctl.reports.summaries import FlowsTally
 
     with Run(call, quiet, json, jobs) as run:
@@ -59,7 +60,7 @@ def prepare(
         )
 
         summary = tally.summary()
-        run.say(*text.account(flows.totals), *text.describe(summary))
+        run.say(*text.account(flows.totals), *describe(summary))
         if summary.classes and BENIGN not in summary.classes and not label:
             run.say(
                 f"Note: none of the classes is recognisably benign ({listing(summary.classes)}); "

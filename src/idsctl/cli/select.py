@@ -55,6 +55,7 @@ def select(
     from idsctl.inputs.reading import Reading
     from idsctl.network.partition import Partition
     from idsctl.reports import text
+    from idsctl.reports.descriptions import describe
     from idsctl.selection.searching import select_features
 
     with Run(call, quiet, json, jobs) as run:
@@ -74,5 +75,5 @@ def select(
         header = Header(Kind.FEATURES, Provenance(flows.names, given))
         table = selection.to_batch()
         write_table(target, header, table.schema, [table], details=selection)
-        run.say(*text.account(flows.totals), *text.describe(selection))
+        run.say(*text.account(flows.totals), *describe(selection))
         run.finish(target, selection, flows.totals)

@@ -99,7 +99,8 @@ def train(
     from idsctl.artifacts.files import InputFile, open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.model_file import write_model
-    from idsctl.artifacts.tables import BATCH_ROWS, open_artifact, write_table
+    from idsctl.artifacts.parquet import BATCH_ROWS
+    from idsctl.artifacts.tables import open_artifact, write_table
     from idsctl.cli.run import Run, named_after
     from idsctl.detection.admission import reading_for
     from idsctl.detection.scoring import voters_of
@@ -109,6 +110,7 @@ def train(
     from idsctl.models.model import read_model
     from idsctl.network.partition import Partition
     from idsctl.reports import text
+    from idsctl.reports.descriptions import describe
     from idsctl.reports.summaries import summarise_model
     from idsctl.selection.selection import Selection
     from idsctl.training import committee, updating
@@ -188,7 +190,7 @@ def train(
                 write_table(folds_target, header, schema, rows, details=voters, totals=flows.totals)
 
         summary = summarise_model(trained)
-        run.say(*text.account(flows.totals), *text.describe(summary))
+        run.say(*text.account(flows.totals), *describe(summary))
         if folds and features:
             run.say("Note: features selected on these same flows make the folds look better.")
         if folds_target:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from idsctl.artifacts.chunks import ChunkReader
 from idsctl.artifacts.files import MAGIC_BYTES, InputFile
-from idsctl.artifacts.tables import PARQUET_MAGIC
+from idsctl.artifacts.parquet import PARQUET_MAGIC
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import MovedError
 from idsctl.inputs.capture.magic import is_capture

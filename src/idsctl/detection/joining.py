@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from idsctl.arrays import distinct, marks_of, run_lengths, run_starts
 from idsctl.artifacts.buckets import MOST_BUCKETS, Buckets, Piece, deal, gather
+from idsctl.artifacts.parquet import BATCH_ROWS
 from idsctl.artifacts.spool import Spool
-from idsctl.artifacts.tables import BATCH_ROWS
 from idsctl.detection import endpoints, matching
 from idsctl.detection.clocks import clock_notes
 from idsctl.detection.matching import Sightings

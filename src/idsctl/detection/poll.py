@@ -8,7 +8,8 @@ from itertools import chain
 import pyarrow as pa
 
 from idsctl.arrays import run_starts
-from idsctl.artifacts.tables import TableArtifact, parquet_batches, row_groups
+from idsctl.artifacts.parquet import parquet_batches
+from idsctl.artifacts.tables import TableArtifact, row_groups
 from idsctl.artifacts.totals import Totals
 from idsctl.detection.procedure import Procedure, Voters
 from idsctl.detection.scoring import JUDGEMENT

@@ -6,7 +6,7 @@ is handed on.
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 from operator import attrgetter
 
@@ -25,7 +25,7 @@ from idsctl.flows.timing import MICROSECONDS
 from idsctl.inputs.carry import DAY, LogRest, Reach
 from idsctl.inputs.reading import Reading
 from idsctl.inputs.source import APART, Source, likeness
-from idsctl.progress import Progress
+from idsctl.progress import Progress, counter
 
 _LATEST = 600 * MICROSECONDS
 """How long after its end a sensor may log a flow, and so how far a log may reach into the last."""
@@ -33,12 +33,15 @@ _SAMPLES_PER_STRAY = 64
 
 
 class _Log:
-    def __init__(self, name: str, layout: str, reach: Reach | None, batches: Iterable[Waiting]):
-        self.name, self.layout = name, layout
-        self.batches = deque(batches)
+    """It may stand for the rest that an earlier run has left, and then has no flows."""
+
+    def __init__(self, of: Source | LogRest, batches: Iterable[Waiting] = ()) -> None:
+        self.name, self.batches = of.name, deque(batches)
+        self.rest = of if isinstance(of, LogRest) else None
+        self.layout = of.layout if isinstance(of, LogRest) else of.origin.layout
         ends = np.concatenate([np.zeros(0, int), *(each.some_ends for each in self.batches)])
-        self.has_times = bool(reach or len(ends))
-        self.reach = reach or _reach(np.sort(ends) if len(ends) else np.zeros(1, int))
+        self.has_times = bool(len(ends))
+        self.reach = self.rest.reach if self.rest else _reach(ends)
         self.sensor = self
         """The first log of its sensor, which keeps the number that they share as an input."""
         self.number: int | None = None
@@ -47,16 +50,18 @@ class _Log:
         own, last = self.reach, other.reach.last
         return own.first >= last - _LATEST and own.middle > last and self.layout == other.layout
 
-    def hand_on(self, totals: Totals) -> Iterator[pa.RecordBatch]:
+    def hand_on(self, totals: Totals, advance: Callable[[int], None]) -> Iterator[pa.RecordBatch]:
         count = 0
         while self.batches:
             flows = self.batches.popleft().completed()
             count += len(flows)
+            advance(len(flows))
             yield flows
         self.sensor.number = totals.list_input(count, self.sensor.number)
 
 
 def _reach(ends: Array) -> Reach:
+    ends = np.sort(ends) if len(ends) else np.zeros(1, int)
     strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
     return Reach(*ends[[0, strays, len(ends) // 2, -1 - strays, -1]].tolist())
 
@@ -67,46 +72,50 @@ def in_context(
     """Yield each source's flows with their context, in the order of the sources and their rows."""
     spool, carry = Spool(), reading.resuming.carry if reading.resuming else None
 
-    def log_of(source: Source, batches: Iterable[pa.RecordBatch]) -> _Log:
-        waiting = (Waiting(flows, events_of(flows, reading.seed), spool) for flows in batches)
-        return _Log(source.name, source.origin.layout, None, waiting)
+    def put_by(flows: pa.RecordBatch) -> Waiting:
+        return Waiting(flows, events_of(flows, reading.seed), spool)
 
-    of_each = [[log_of(it, own) for own in _inputs(it, totals, spool)] for it in sources]
+    of_each = [
+        [_Log(source, map(put_by, batches)) for batches in _inputs(source, totals, spool)]
+        for source in sources
+    ]
     logs = [log for log in chain.from_iterable(of_each) if log.has_times]
-    earlier = {_Log(it.name, it.layout, it.reach, ()): it for it in (carry.logs if carry else [])}
-    rests, done, total = [], 0, sum(batch.unmeasured for log in logs for batch in log.batches)
-    for sensor in _sensors([*earlier, *logs], totals):
-        if sensor[-1] in earlier:
-            rests.append(earlier[sensor[-1]])
-            continue
-        timeline, history = Timeline(), History()
-        for log in sensor:
-            log.sensor = sensor[0]
-            past = pages_of(earlier[log].history, spool) if log in earlier else []
-            for _, page in chain(past, *(batch.pages for batch in log.batches)) if carry else ():
-                history.add(page.get())
-            timeline.recall(past)
-            for batch in log.batches:
-                timeline.add(batch)
-        for count in timeline.measuring():
-            done += count
-            progress("Adding context", min(done, total), total, "flows")
-        totals.notes += timeline.notes(sensor[0].name)
-        needed = history.needed_from(log.reach.last - _LATEST)
-        rests.append(LogRest(log.name, log.layout, log.reach, needed))
+    sensors = _sensors([*map(_Log, carry.logs if carry else []), *logs], totals)
     if carry:
-        carry.logs = [rest for rest in rests if time.time() - rest.heard < 2 * DAY]
+        carry.logs = [it for it in map(_rest, sensors) if time.time() - it.heard < 2 * DAY]
 
-    handed = 0
+    total = sum(batch.unmeasured for log in logs for batch in log.batches)
+    advance = counter("Adding context", total, "flows", progress)
+    for sensor in sensors:
+        totals.notes += _measure(sensor, spool, advance) if sensor[-1].batches else []
+    advance = counter("Handling flows", total, "flows", progress)
+    return (chain.from_iterable(log.hand_on(totals, advance) for log in own) for own in of_each)
 
-    def counted(flows: pa.RecordBatch) -> pa.RecordBatch:
-        nonlocal handed
-        handed += len(flows)
-        progress("Handling flows", min(handed, total), total, "flows")
-        return flows
 
-    return (
-        map(counted, chain.from_iterable(log.hand_on(totals) for log in own)) for own in of_each
+def _measure(sensor: list[_Log], spool: Spool, advance: Callable[[int], None]) -> list[str]:
+    """Return any notes."""
+    timeline = Timeline()
+    for log in sensor:
+        log.sensor = sensor[0]
+        timeline.recall(pages_of(log.rest.history, spool) if log.rest else [])
+        for batch in log.batches:
+            timeline.add(batch)
+    for count in timeline.measuring():
+        advance(count)
+    return timeline.notes(sensor[0].name)
+
+
+def _rest(sensor: list[_Log]) -> LogRest:
+    """Before its flows are measured, which uses up their pages."""
+    history, last = History(), sensor[-1]
+    if last.rest:
+        return last.rest
+    for log in sensor:
+        pages = (page.get() for batch in log.batches for _, page in batch.pages)
+        for events in [log.rest.history] if log.rest else pages:
+            history.add(events)
+    return LogRest(
+        last.name, last.layout, last.reach, history.needed_from(last.reach.last - _LATEST)
     )
 
 

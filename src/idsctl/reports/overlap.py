@@ -7,7 +7,8 @@ import polars as pl
 import pyarrow as pa
 
 from idsctl.arrays import Array
-from idsctl.artifacts.tables import TableArtifact, parquet_batches
+from idsctl.artifacts.parquet import parquet_batches
+from idsctl.artifacts.tables import TableArtifact
 from idsctl.artifacts.totals import Totals
 from idsctl.detection.voting import VERDICT
 

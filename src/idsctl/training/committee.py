@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl.arrays import Array
-from idsctl.artifacts.tables import BATCH_ROWS
+from idsctl.artifacts.parquet import BATCH_ROWS
 from idsctl.detection.procedure import Voters
 from idsctl.detection.scoring import Detector, identity_of
 from idsctl.detection.voting import Election

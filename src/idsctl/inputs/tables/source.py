@@ -10,7 +10,7 @@ from xxhash import xxh3_64
 
 from idsctl.arrays import mix
 from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.tables import PARQUET_MAGIC, check_width
+from idsctl.artifacts.parquet import PARQUET_MAGIC, check_width
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError
 from idsctl.flows.columns import COLUMNS, allows_context

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from idsctl.reports import incidents, text, typesetting
 from idsctl.reports.audit import Audit, Report
+from idsctl.reports.descriptions import describe
 from idsctl.reports.evaluation import describe_evaluation
 from idsctl.reports.html import learning, results
 from idsctl.reports.html.drawing import Chart
@@ -67,7 +68,7 @@ def _section(report: Report) -> Section:
     summary, circumstances = report.summary, [*text.circumstances(report, _MOST_REMARKS)]
     notes: dict[str, list[Block | Chart]] = {"Notes": [*text.notes(report, _MOST_REMARKS)]}
     if not isinstance(summary, VerdictsSummary):
-        answer, *details = text.describe(summary)
+        answer, *details = describe(summary)
         return Section(
             report, str(answer), circumstances, {"": [*details, *_charts(report)]} | notes
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.tables import open_parquet, parquet_batches
+from idsctl.artifacts.parquet import open_parquet, parquet_batches
 from idsctl.artifacts.totals import Totals
 from idsctl.inputs.tables.formats.cells import Rows
 
