@@ -156,10 +156,11 @@ def test_every_command_can_be_quiet(toy):
         f"select {toy}/flows.parquet --iterations 1",
         "partition --simulate",
         f"vote {toy}/detections.parquet",
-        f"report {toy}/verdicts.parquet -o page.html",
     ]:
         result = idsctl(*line.split(), "--quiet")
         assert result.stdout == result.stderr == ""
+    homeless = "env -u MPLCONFIGDIR -u XDG_CONFIG_HOME HOME=/dev/null"
+    assert shell(f"{homeless} idsctl report {toy}/flows.parquet -q -o page.html").stderr == ""
 
 
 def test_a_stream_that_is_cut_short_is_an_error_downstream(site):

@@ -2,20 +2,16 @@
 
 import base64
 import io
-import logging
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
 from idsctl.reports.typesetting import clipped, printable
-
-# Under cron there may be no home for a font cache, which is no reason to send mail.
-logging.getLogger("matplotlib").setLevel(logging.ERROR)
-
-from matplotlib import rc_context  # noqa: E402
-from matplotlib.axes import Axes  # noqa: E402
-from matplotlib.figure import Figure  # noqa: E402
 
 COLOURS = ("#c2410c", "#1d6fb8", "#7e4fb5", "#0f8a6a", "#b7860b", "#c2357f", "#4b6a1f", "#55657a")
 GREY = "#a3adba"

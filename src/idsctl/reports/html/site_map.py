@@ -15,7 +15,7 @@ from idsctl.arrays import Array
 from idsctl.network.subnets import Controllers, Subnets
 from idsctl.reports.html.drawing import COLOURS, GREY, WIDE, Chart, chart, labels
 
-_MOST_AS_SHAPES, _MOST_DRAWN, _MOST_NAMED = 1500, 50_000, 40
+_MOST_AS_SHAPES, _MOST_DRAWN, _MOST_NAMED = 1500, 50_000, 20
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
