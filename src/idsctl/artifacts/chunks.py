@@ -40,6 +40,13 @@ class ChunkReader:
         self._file.reached(self._stream.taken if self._file.compressed else self._position)
         return arrived
 
+    def fill(self, space: memoryview) -> int:
+        """Return how many bytes came, which is short of the space only at the end."""
+        held = 0
+        while held < len(space) and (arrived := self.read_into(space[held:])):
+            held += arrived
+        return held
+
     def _salvage(self, space: memoryview) -> int:
         """A read that fails returns nothing, so go back for the bytes before the fault."""
         saved, skip = 0, self._position

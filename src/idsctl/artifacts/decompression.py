@@ -11,11 +11,16 @@ CODECS = {
     b"\x50\x2a\x4d\x18": "zstd",  # As pzstd writes it.
     b"\x04\x22\x4d\x18": "lz4",
 } | {b"BZh%d" % level: "bz2" for level in range(1, 10)}
+_SUFFIXES = (".gz", ".zst", ".lz4", ".bz2")
 
 MOST_GROWTH = 200
 MOST_CAPTURE_GROWTH = 5000
 """A flood of large, equal packets truly shrinks by several hundred times."""
 _ALWAYS_READ = 16 << 20
+
+
+def unpacked_name(name: str) -> str:
+    return name.rpartition(".")[0] if name.endswith(_SUFFIXES) else name
 
 
 class GrowthError(OSError):

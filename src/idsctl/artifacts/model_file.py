@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NoReturn
 
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Header, Kind, plain, read_header
-from idsctl.errors import InputError, MovedError
+from idsctl.errors import InputError
 
 PICKLE_MAGIC = b"\x80"
 
@@ -41,10 +41,11 @@ def read_model(file: InputFile) -> tuple[Header, dict[str, Any]]:
     if not file.head.startswith(PICKLE_MAGIC):
         raise refusal("it is not a joblib file of plain data")
     file.on_disk()
+    stream = io.BufferedReader(file.open())
     try:
-        with io.BufferedReader(file.open()) as stream:
+        with stream:
             stored = _PlainUnpickler(stream).load()
-    except (_ForeignObjectError, OSError, MovedError) as error:
+    except (_ForeignObjectError, OSError) as error:
         raise refusal(error) from error
     except Exception as error:  # On damaged input, pickle may raise any exception at all.
         raise refusal("it is damaged or cut short") from error

@@ -219,6 +219,5 @@ def those_that_open(
     if not opened:
         raise refusals[0]
     for refusal in refusals:
-        account = totals.damage if isinstance(refusal, DamageError) else totals.notes
-        account.append(f"{refusal}; it was passed over")
+        totals.pass_over(refusal, is_damage=isinstance(refusal, DamageError))
     return opened

@@ -27,6 +27,9 @@ class Totals:
         if count:
             self.skipped[reason] = self.skipped.get(reason, 0) + int(count)
 
+    def pass_over(self, refusal: Exception, is_damage: bool) -> None:
+        (self.damage if is_damage else self.notes).append(f"{refusal}; it was passed over")
+
     def list_input(self, flows: int, number: int | None = None) -> int:
         """Record a run of flows, as a new input unless a number is given, and return its number."""
         number = len(self.flows_by_input) if number is None else number

@@ -65,18 +65,16 @@ class Detecting:
             run.say(f"Still being written, so left for later: {listing(self._left)}")
 
         output, totals = None, Totals(pending=resuming.carry.pending)
-        if arrivals.files or resuming.has_overdue:
-            reading, settings = (
-                replace(self._reading, resuming=resuming),
-                self._settings | shift.settings,
-            )
+        if has_work := bool(arrivals.files) or resuming.has_overdue:
+            reading = replace(self._reading, resuming=resuming)
+            settings = self._settings | shift.settings
             try:
                 totals = self._write(arrivals.files, reading, shift.draft, settings)
             except NothingToReadError as nothing:  # A stray file must not fail every run.
                 totals = replace(nothing.totals, pending=totals.pending)
         if totals.packets or totals.rows or totals.flows:
             output = Output(shift.commit(arrivals, self.attacks))
-        elif arrivals.files or resuming.has_overdue or arrivals.waiting != shift.state.waiting:
+        elif has_work or arrivals.waiting != shift.state.waiting:
             shift.draft.path.unlink(missing_ok=True)
             shift.record(arrivals)
         if recovered := shift.recovered:

@@ -1,6 +1,6 @@
 """The arguments and options that several subcommands share."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any
@@ -41,17 +41,23 @@ def seconds(text: str | float) -> float:
     return value
 
 
-def blocks(help: str, **more: Any) -> Any:
-    """An option for addresses and CIDR blocks, which `networks` then reads."""
+def checked(read: Callable[[list[str]], object], complaint: str) -> Callable[[str], str]:
+    """The parser of a repeatable option, whose texts `read` is to take all together later."""
 
     def check(text: str) -> str:
         try:
-            networks([text])
+            read([text])
         except ValueError as error:
-            raise typer.BadParameter(f"'{text}' is neither an address nor a CIDR block") from error
+            raise typer.BadParameter(f"'{text}' {complaint}") from error
         return text
 
-    return typer.Option(parser=check, metavar="CIDR", help=f"{help} Repeatable.", **more)
+    return check
+
+
+def blocks(help: str, **more: Any) -> Any:
+    """An option for addresses and CIDR blocks, which `networks` then reads."""
+    parser = checked(networks, "is neither an address nor a CIDR block")
+    return typer.Option(parser=parser, metavar="CIDR", help=f"{help} Repeatable.", **more)
 
 
 def networks(texts: list[str] | None) -> list[IPv4Network | IPv6Network]:

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Context, Option
+from typer import Argument, Context, Option
 
 from idsctl.blocking.policy import Policy
 from idsctl.cli import options
@@ -24,14 +24,6 @@ def _number(help: str, default: int | None, most: int, metavar: str = "N") -> An
 
 def _allowances(texts: list[str] | None) -> list[Allowance]:
     return [Allowance.parse(each) for text in texts or [] for each in text.split(",") if each]
-
-
-def _checked(text: str) -> str:
-    try:
-        _allowances([text])
-    except ValueError as error:
-        raise BadParameter(f"'{text}' is none of these forms: {FORMS}") from error
-    return text
 
 
 def report(
@@ -55,7 +47,11 @@ def report(
     ] = None,
     allow: Annotated[
         list[str] | None,
-        Option(parser=_checked, metavar="WHAT", help=f"Leave out alerts from {FORMS}. Repeatable."),
+        Option(
+            parser=options.checked(_allowances, f"is none of these forms: {FORMS}"),
+            metavar="WHAT",
+            help=f"Leave out alerts from {FORMS}. Repeatable.",
+        ),
     ] = None,
     fail_on_attack: options.FailOnAttack = False,
     evidence: Annotated[

@@ -12,6 +12,7 @@ from typing import Self
 import pyarrow as pa
 import typer
 
+from idsctl.artifacts.decompression import unpacked_name
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import plain
 from idsctl.artifacts.output import STDOUT, Output
@@ -23,7 +24,6 @@ from idsctl.errors import IdsctlError, UsageError, listing
 from idsctl.parallel import usable_cores
 from idsctl.reports.typesetting import Block, printable, typeset
 
-_PACKING = (".gz", ".zst", ".lz4", ".bz2")
 _KINDS = (".flows", ".detections")
 
 
@@ -128,9 +128,8 @@ def named_after(argument: str, suffix: str) -> str:
     """The default output: `caps/monday.pcap.gz` gives `monday` and the suffix."""
     if argument == "-":
         return f"stdin.{suffix}"
-    path = Path(Path(argument).absolute().name or "root")
-    if path.suffix in _PACKING:
-        path = path.with_suffix("")
+    name = Path(argument).absolute().name or "root"
+    path = Path(unpacked_name(name) or name)
     if not Path(argument).is_dir() and path.suffix[1:].isalpha():  # pcap1 and pcap2 must differ.
         path = path.with_suffix("")
     return f"{path.stem if path.suffix in _KINDS else path.name}.{suffix}"

@@ -84,11 +84,9 @@ def _mark(path: Path, found: os.stat_result) -> tuple[str, int, int]:
 
 
 def _beginning(file: InputFile) -> memoryview:
-    space, held = memoryview(bytearray(_KNOWN_BY)), 0
+    space = memoryview(bytearray(_KNOWN_BY))
     with ChunkReader(file) as reader:
-        while held < _KNOWN_BY and (arrived := reader.read_into(space[held:])):
-            held += arrived
-    return space[:held]
+        return space[: reader.fill(space)]
 
 
 def _records_before(beginning: memoryview, handled: list[Handled]) -> int:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,7 @@ from idsctl.flows.examples import Examples, check_classes
 from idsctl.flows.labels import Spellings, class_name
 from idsctl.flows.origin import CAPTURE, UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.carry import Resuming
-from idsctl.inputs.opening import NothingToReadError, open_sources, pass_over
+from idsctl.inputs.opening import open_sources
 from idsctl.inputs.reading import Reading
 from idsctl.inputs.rules import Rules
 from idsctl.inputs.source import Source
@@ -38,9 +39,8 @@ class Flows:
     def __init__(self, files: list[InputFile], reading: Reading, progress: Progress = silent):
         self.totals = Totals()
         """Complete once the batches are used up."""
-        self.sources = open_sources(files, reading, self.totals)
-        if reading.resuming:
-            self.sources = _fitting(self.sources, reading, reading.resuming, self.totals)
+        check = partial(_check_fit, reading, reading.resuming) if reading.resuming else None
+        self.sources = open_sources(files, reading, self.totals, check)
         self.names = [file.name for file in files]
         self.name = listing([source.name for source in self.sources], most=3)
         self.origin = _common_origin(self.sources)
@@ -170,20 +170,8 @@ class Flows:
         self.totals.notes.append(f"{self.name}: holds no traffic at all")
 
 
-def _fitting(
-    sources: list[Source], reading: Reading, resuming: Resuming, totals: Totals
-) -> list[Source]:
-    fitting, refusals = [], []
-    for source in sources:
-        try:
-            resuming.check(pa.schema(_offered(source, reading)), source.origin, source.name)
-            fitting.append(source)
-        except InputError as refusal:
-            refusals.append(refusal)
-    pass_over(refusals, totals)
-    if not fitting:
-        raise NothingToReadError(refusals[0], totals)
-    return fitting
+def _check_fit(reading: Reading, resuming: Resuming, source: Source) -> None:
+    resuming.check(pa.schema(_offered(source, reading)), source.origin, source.name)
 
 
 def _awaits_actions(source: Source, reading: Reading) -> bool:

@@ -1,6 +1,6 @@
 """From input files to sources of flows, passing over what a directory holds beside them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -24,6 +24,8 @@ from idsctl.inputs.tables.formats.cells import NoFlowsError
 
 _COMPARED_BYTES = 1 << 16
 
+Unfit = dict[Source, InputError]
+
 
 class NothingToReadError(InputError):
     def __init__(self, first: InputError, totals: Totals) -> None:
@@ -32,8 +34,13 @@ class NothingToReadError(InputError):
         self.totals = totals
 
 
-def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> list[Source]:
-    """Capture files make one source, since flows may run on from one into the next."""
+def open_sources(
+    files: list[InputFile], reading: Reading, totals: Totals, check: Callable[[Source], None] | None
+) -> list[Source]:
+    """Capture files make one source, since flows may run on from one into the next.
+
+    Those that fail the check are passed over. Without one, it is those unlike the rest.
+    """
     files = list(_without_copies(files, totals))
     stored = [file for file in files if file.path and is_capture(file.head)]
     names = {Path(file.name).name for file in files}
@@ -51,24 +58,34 @@ def open_sources(files: list[InputFile], reading: Reading, totals: Totals) -> li
                 refusals.append(error)
         elif not file.path or file is stored[0]:
             sources.append(_open_captures(stored if file.path else [file], reading))
-    # From cron, it is the model that says which belong.
-    if not reading.resuming and any(each.origin.layout != UNKNOWN_LAYOUT for each in sources):
-        listed = {file.name for file in files if file.is_in_directory}
-        odd = [s for s in sources if s.origin.layout == UNKNOWN_LAYOUT and s.name in listed]
-        refusals += (
-            InputError(f"{each.name}: unlike the rest, of no known layout") for each in odd
-        )
-        sources = [source for source in sources if source not in odd]
-    pass_over(refusals, totals)
-    if not sources:
-        raise NothingToReadError(refusals[0], totals)
-    return sources
-
-
-def pass_over(refusals: list[InputError], totals: Totals) -> None:
+    unfit = _misfits(sources, check) if check else _strangers(sources, files)
+    refusals += unfit.values()
     for refusal in refusals:
-        account = totals.notes if isinstance(refusal, NoFlowsError) else totals.damage
-        account.append(f"{refusal}; it was passed over")
+        totals.pass_over(refusal, is_damage=not isinstance(refusal, NoFlowsError))
+    if len(unfit) == len(sources):
+        raise NothingToReadError(refusals[0], totals)
+    return [source for source in sources if source not in unfit]
+
+
+def _strangers(sources: list[Source], files: list[InputFile]) -> Unfit:
+    if all(source.origin.layout == UNKNOWN_LAYOUT for source in sources):
+        return {}
+    listed = {file.name for file in files if file.is_in_directory}
+    return {
+        source: InputError(f"{source.name}: unlike the rest, of no known layout")
+        for source in sources
+        if source.origin.layout == UNKNOWN_LAYOUT and source.name in listed
+    }
+
+
+def _misfits(sources: list[Source], check: Callable[[Source], None]) -> Unfit:
+    unfit = {}
+    for source in sources:
+        try:
+            check(source)
+        except InputError as refusal:
+            unfit[source] = refusal
+    return unfit
 
 
 def _open_captures(files: list[InputFile], reading: Reading) -> Source:

@@ -1,6 +1,5 @@
 """What every source of flows is like."""
 
-import re
 from collections.abc import Iterator
 from itertools import takewhile
 from operator import eq
@@ -8,10 +7,9 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from idsctl.artifacts.decompression import unpacked_name
 from idsctl.artifacts.totals import Totals
 from idsctl.flows.origin import Origin
-
-_PACKED = re.compile(r"\.(gz|zst|lz4|bz2)$")
 
 APART = "overlaps another input in time, so they were kept apart, as from two sensors"
 
@@ -30,6 +28,6 @@ class Source(Protocol):
 
 def likeness(one: str, other: str) -> int:
     """The letters that two files' names share at their beginning and at their end."""
-    one, other = (_PACKED.sub("", name) for name in (one, other))
+    one, other = unpacked_name(one), unpacked_name(other)
     pairs = (one, other), (one[::-1], other[::-1])
     return sum(sum(takewhile(bool, map(eq, *pair))) for pair in pairs)

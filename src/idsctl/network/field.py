@@ -12,7 +12,7 @@ _PAPER_NODES, _PAPER_SIDE = 400, 500.0
 _RADIO_RANGE = (40.0, 80.0)
 _ENERGY = (0.5, 1.0)
 _SPEED = (0.5, 2.0)
-_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
+GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
 @dataclass(frozen=True)
@@ -68,5 +68,5 @@ def _side(nodes: int) -> float:
 def _sunflower(points: int) -> Array:
     """Spread any number of points evenly over the disc inside the unit square."""
     index = np.arange(points)
-    radius, angle = np.sqrt((index + 0.5) / points) / 2, index * _GOLDEN_ANGLE
+    radius, angle = np.sqrt((index + 0.5) / points) / 2, index * GOLDEN_ANGLE
     return np.column_stack([0.5 + radius * np.cos(angle), 0.5 + radius * np.sin(angle)])

@@ -17,14 +17,11 @@ class History:
 
     def __init__(self, events: Array | None = None) -> None:
         self._parts = [np.zeros(0, EVENT) if events is None else events]
-        self._size = len(self._parts[0])
 
     def add(self, events: Array) -> None:
         self._parts.append(events)
-        self._size += len(events)
-        if self._size > 2 * _MOST_EVENTS:
+        if sum(map(len, self._parts)) > 2 * _MOST_EVENTS:
             self._parts = [in_order(np.concatenate(self._parts))[-_MOST_EVENTS:].copy()]
-            self._size = _MOST_EVENTS
 
     def needed_from(self, time: int) -> Array:
         """The events that a flow could see which ends at that time or later, in order."""

@@ -79,7 +79,7 @@ class Sensor:
         """Hand on the flows that no later packet can change."""
         meter = self._meter
         yield from self._flows([self._reap(meter.take_ended())], False, False)
-        still_open = self._to_batch(meter.still_open() or meter.take_ended())
+        still_open = self._to_batch(meter.still_open())
         self._open = len(still_open)
         if self._room:
             latest = (meter.latest - DISORDER) // _NANOSECONDS
@@ -114,7 +114,8 @@ class Sensor:
             if is_live and time.monotonic() - flushed > _FLUSH_EVERY:
                 yield from map(self._reap, meter.expire(now)) if now else ()
                 is_silent = now and now - meter.latest > _SILENCE
-                still_open = meter.still_open(BATCH_FLOWS) if is_silent else None
+                can_guess = is_silent and meter.count_open() <= BATCH_FLOWS
+                still_open = meter.still_open() if can_guess else None
                 quiet_until = now if now and still_open and not len(still_open.flows) else 0
                 harvest = self._reap(meter.take_ended())
                 yield harvest._replace(still_open=still_open, quiet_until=quiet_until)

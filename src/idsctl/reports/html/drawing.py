@@ -52,10 +52,6 @@ def chart(
     return Chart(title, width == WIDE, source)
 
 
-def colour(number: int) -> str:
-    return COLOURS[number % len(COLOURS)]
-
-
 def labels(names: Iterable[str]) -> list[str]:
     """Names from an input, as they may be drawn."""
     return [clipped(printable(name), 28) for name in names]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from idsctl.models.history import Curve, Tuning
-from idsctl.reports.html.drawing import COLOURS, GREY, Chart, chart, colour, labels
+from idsctl.reports.html.drawing import COLOURS, GREY, Chart, chart, labels
 from idsctl.reports.summaries import ModelSummary
 from idsctl.selection.selection import Selection
 
@@ -58,7 +58,7 @@ def _losses(curves: dict[str, Curve], axes: Axes) -> None:
 def _pareto(tuning: Tuning, axes: Axes) -> None:
     points = np.array([(each.multiplications, each.error) for each in tuning.trials], float)
     axes.plot(*points.T, "o", color=GREY, label="trials")
-    axes.step(*points[tuning.pareto].T, "o-", where="post", color=colour(1), label="Pareto set")
+    axes.step(*points[tuning.pareto].T, "o-", where="post", color=COLOURS[1], label="Pareto set")
     axes.set(xlabel="multiplications per flow")
     axes.xaxis.set_major_formatter(EngFormatter())
     _mark_chosen(axes, *points[tuning.chosen])
@@ -67,13 +67,13 @@ def _pareto(tuning: Tuning, axes: Axes) -> None:
 def _trials(tuning: Tuning, axes: Axes) -> None:
     errors, numbers = [each.error for each in tuning.trials], np.arange(len(tuning.trials)) + 1
     axes.plot(numbers, errors, "o", color=GREY, label="trials")
-    axes.step(numbers, np.minimum.accumulate(errors), where="post", color=colour(1), label="best")
+    axes.step(numbers, np.minimum.accumulate(errors), where="post", color=COLOURS[1], label="best")
     axes.set(xlabel="trial")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _mark_chosen(axes, tuning.chosen + 1, errors[tuning.chosen])
 
 
 def _mark_chosen(axes: Axes, x: float, error: float) -> None:
-    axes.plot(x, error, "*", color=colour(0), markersize=13, label="chosen")
+    axes.plot(x, error, "*", color=COLOURS[0], markersize=13, label="chosen")
     axes.set(ylabel="error on held-out flows")
     axes.legend()

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from idsctl.evaluation.metrics import Curves, Metrics
 from idsctl.evaluation.scorecard import Evaluation
 from idsctl.flows.labels import BENIGN
-from idsctl.reports.html.drawing import COLOURS, GREY, WIDE, Chart, chart, colour, labels
+from idsctl.reports.html.drawing import COLOURS, GREY, WIDE, Chart, chart, labels
 from idsctl.reports.summaries import Timeline
 
 _MOST_BARS, _MOST_CLASSES = 25, 14
@@ -51,7 +51,7 @@ def class_balance(classes: dict[str, int]) -> Chart:
     shown = dict([*classes.items()][:_MOST_BARS])
 
     def draw(axes: Axes) -> None:
-        colours = [GREY if name == BENIGN else colour(0) for name in shown]
+        colours = [GREY if name == BENIGN else COLOURS[0] for name in shown]
         bars = axes.barh(-np.arange(len(shown)), [*shown.values()], color=colours)
         axes.bar_label(bars, [f"{count:,}" for count in shown.values()], padding=3)
         axes.set_yticks(-np.arange(len(shown)), labels(shown))
@@ -73,7 +73,7 @@ def against_labels(evaluation: Evaluation) -> Iterator[Chart]:
 def _roc(curves: Curves, metrics: Metrics, axes: Axes) -> None:
     """Nearly all of a good curve lies close to 0, so the scale is logarithmic from one alarm up."""
     one_alarm = 10.0 ** -len(str(metrics.false_positives + metrics.true_negatives)[1:] or "1")
-    axes.plot([0, *curves.false_alarm_rate], [0, *curves.recall], color=colour(1))
+    axes.plot([0, *curves.false_alarm_rate], [0, *curves.recall], color=COLOURS[1])
     axes.set_xscale("symlog", linthresh=one_alarm, linscale=0.5)
     axes.set(xlabel="false-alarm rate", ylabel="recall", xlim=(-one_alarm / 10, 1))
     _mark_threshold(axes, metrics.false_alarm_rate, metrics.recall, metrics.roc_auc)
@@ -81,13 +81,13 @@ def _roc(curves: Curves, metrics: Metrics, axes: Axes) -> None:
 
 def _precision_recall(curves: Curves, metrics: Metrics, axes: Axes) -> None:
     precision = [curves.precision[0], *curves.precision]
-    axes.step([0, *curves.recall], precision, color=colour(1))
+    axes.step([0, *curves.recall], precision, color=COLOURS[1])
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02))
     _mark_threshold(axes, metrics.recall, metrics.precision, metrics.pr_auc)
 
 
 def _mark_threshold(axes: Axes, x: float | None, y: float | None, area: float | None) -> None:
-    axes.plot(np.array([x], float), np.array([y], float), "o", color=colour(0), label="as judged")
+    axes.plot(np.array([x], float), np.array([y], float), "o", color=COLOURS[0], label="as judged")
     axes.set(ylim=(0, 1.03))
     axes.legend(loc="lower center", title=f"area {area:.4f}")
     for axis in (axes.xaxis, axes.yaxis):

@@ -12,11 +12,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
 from idsctl.arrays import Array
+from idsctl.network.field import GOLDEN_ANGLE
 from idsctl.network.subnets import Controllers, Subnets
 from idsctl.reports.html.drawing import COLOURS, GREY, WIDE, Chart, chart, labels
 
 _MOST_AS_SHAPES, _MOST_DRAWN, _MOST_NAMED = 1500, 50_000, 20
-_GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
 def site_map(subnets: Subnets) -> Chart:
@@ -78,7 +78,7 @@ def _sunflower(groups: Array) -> Array:
     order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
     ranks = np.empty(len(groups))
     ranks[order] = np.arange(len(groups)) - (sizes.cumsum() - sizes)[groups[order]] + 1
-    places: Array = np.sqrt(ranks / (sizes[groups] + 1)) * np.exp(1j * _GOLDEN_ANGLE * ranks)
+    places: Array = np.sqrt(ranks / (sizes[groups] + 1)) * np.exp(1j * GOLDEN_ANGLE * ranks)
     return places
 
 

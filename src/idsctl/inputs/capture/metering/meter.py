@@ -90,10 +90,13 @@ class Meter:
         self._state["ended"] = 0
         return Ended(ended.flows[:count], ended.early[:count])
 
-    def still_open(self, most: int = MOST_OPEN_FLOWS) -> Ended | None:
-        """A copy of the open flows, unless they are too many."""
-        chosen, table = _overdue(self._table, None), self._table
-        return Ended(table.flows[chosen], table.early[chosen]) if len(chosen) <= most else None
+    def still_open(self) -> Ended:
+        """A copy of the open flows."""
+        chosen = _overdue(self._table, None)
+        return Ended(self._table.flows[chosen], self._table.early[chosen])
+
+    def count_open(self) -> int:
+        return len(_overdue(self._table, None))
 
     @property
     def latest(self) -> int:

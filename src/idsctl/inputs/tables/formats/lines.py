@@ -65,7 +65,8 @@ class Block(NamedTuple):
 
 def head(file: InputFile) -> str:
     """The text that a file's format is told from."""
-    _refuse_if_it_swells(file)
+    if file.compressed:
+        _refuse_if_it_swells(file)
     totals = Totals()
     text = next((block.text()[0] for block in blocks(file, totals)), "")
     if text.count("\0", 0, 4096) > _STRAY_ZEROS:
@@ -83,8 +84,7 @@ def _refuse_if_it_swells(file: InputFile) -> None:
     file.on_disk()
     with suppress(OSError), file.open() as stream:
         try:
-            if file.compressed:
-                stream.try_first_bite()
+            stream.try_first_bite()
         except GrowthError as error:
             raise InputError(f"{file.name}: {error}") from error
 
@@ -104,8 +104,7 @@ def _whole_lines(file: InputFile, totals: Totals, quote: bytes) -> Iterator[tupl
     buffer, held, size, found = bytearray(BLOCK_BYTES + 1), 0, HEAD_BYTES, b""
     with ChunkReader(file) as reader:
         while True:
-            while held < size and (arrived := reader.read_into(memoryview(buffer)[held:size])):
-                held += arrived
+            held += reader.fill(memoryview(buffer)[held:size])
             found = found or next(
                 (it for it in (b"\n", b"\r") if buffer.find(it, 0, held) >= 0), b""
             )
