@@ -41,7 +41,7 @@ def test_trees_learn_every_class_of_unsw_nb15(data):
     model = joblib.load("m.joblib")
     assert len(model["features"]) == 42
     assert len(model["classes"]) == 10
-    assert model["validation"]["metrics"]["accuracy"] > 0.95
+    assert model["validation"]["metrics"]["accuracy"] > 0.96
 
 
 def test_the_demo_finds_the_four_attacks_in_the_synthetic_capture():

@@ -124,6 +124,10 @@ def test_the_format_follows_the_name_of_the_output(toy):
     assert [each["kind"] for each in artifacts] == ["flows", "model"]
 
 
+def test_prepare_says_when_the_flows_began(site):
+    assert "Flows began 2026-03-02 09:00:00 to " in idsctl("prepare", site / "monday.pcap").stderr
+
+
 def test_text_from_an_input_cannot_drive_the_terminal():
     toy_table().replace({"label": {"flood": "\x1b[2J[bold]x"}}).to_csv("t.csv", index=False)
     for shown in (idsctl("prepare", "t.csv").stderr, idsctl("report", "t.flows.parquet").stdout):

@@ -60,7 +60,7 @@ def prepare(
         )
 
         summary = tally.summary()
-        run.say(*text.account(flows.totals), *describe(summary))
+        run.say(*text.account(flows.totals), *text.began(summary), *describe(summary))
         if summary.classes and BENIGN not in summary.classes and not label:
             run.say(
                 f"Note: none of the classes is recognisably benign ({listing(summary.classes)}); "

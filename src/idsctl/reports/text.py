@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
 
 from idsctl.artifacts.totals import Totals
 from idsctl.blocking.policy import Cuts
@@ -50,7 +49,7 @@ def circumstances(report: Report, most: int) -> Iterator[str]:
     """How much was examined, and how much was not."""
     summary, totals = report.summary, report.totals
     if totals and isinstance(summary, FlowsSummary | VerdictsSummary):
-        if line := " ".join([*account(totals), *_period(summary.first, summary.last)]):
+        if line := " ".join([*account(totals), *began(summary)]):
             yield line
         yield from _remarks("Damaged input", totals.damage + totals.earlier_damage, most)
 
@@ -109,6 +108,6 @@ def _verdicts(summary: VerdictsSummary, top: int) -> Iterator[Block]:
         yield from describe_evaluation("Against the labels", summary.evaluation)
 
 
-def _period(first: datetime | None, last: datetime | None) -> Iterator[str]:
-    if first and last:
-        yield f"Flows began {period(first, last)}."
+def began(summary: FlowsSummary | VerdictsSummary) -> Iterator[str]:
+    if summary.first and summary.last:
+        yield f"Flows began {period(summary.first, summary.last)}."
