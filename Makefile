@@ -7,7 +7,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,hub]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster,dev,hub]'
 	touch $@
 
 test: setup

@@ -10,7 +10,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from harness import DATA, HERE, best, header, row, run
+from harness import DATA, PEERS, best, header, row, run
 from traffic import write_flood, write_real
 
 MILLION = 1_000_000
@@ -37,7 +37,7 @@ def main() -> None:
         ours = best("idsctl prepare capture -o flows.parquet")
         peers = {"nfpcapd": best("nfpcapd -r capture -w $(mktemp -dp .)")}
         if name == WITH_NFSTREAM:
-            peers["NFStream"] = best(f"python {HERE}/peers.py meter capture flows.csv")
+            peers["NFStream"] = best(f"{PEERS} meter capture flows.csv")
         row(
             name,
             f"{ours.seconds:.2f} s",

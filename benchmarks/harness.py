@@ -9,6 +9,7 @@ from pathlib import Path
 
 HERE = Path(__file__).absolute().parent
 DATA = Path(os.environ.get("IDSCTL_DATA", HERE.parents[1] / "shared" / "data")).absolute()
+PEERS = f"python {HERE}/peers.py"
 KDD = DATA / "flows" / "nsl-kdd"
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -34,6 +35,12 @@ def run(line: str) -> Timing:
 
 def best(line: str, repeats: int = 3) -> Timing:
     return min((run(line) for _ in range(repeats)), key=lambda timing: timing.seconds)
+
+
+def against(ours: Timing, theirs: Timing | None = None) -> list[str]:
+    """Cells for our time and memory, and for any peer's time and that over ours."""
+    peer = [f"{theirs.seconds:.2f} s", f"{theirs.seconds / ours.seconds:.2f}x"] if theirs else []
+    return [f"{ours.seconds:.2f} s", f"{ours.megabytes:,.0f} MB", *peer]
 
 
 def header(*cells: str) -> None:

@@ -6,7 +6,6 @@ Given a directory, it keeps its work there, and a second run goes on where the f
 """
 
 import contextlib
-import json
 import sys
 import tempfile
 import time
@@ -20,7 +19,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 from harness import DATA, best, header, row, run
-from protocols import CIC_2017, NETWORKS, PROTOCOLS, Protocol, System
+from protocols import PROTOCOLS, Protocol, System
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_score, recall_score
@@ -62,10 +61,10 @@ def main() -> None:
     with ProcessPoolExecutor(usable_cores()) as pool:
         list(pool.map(run_split, sorted(Path().glob("*.split*"), key=lambda it: it.suffix)))
 
-    header("", "Paper", "idsctl", "New rows", "`trees`", *CLASSICAL, "Time", "Size")
+    header("", "Paper", "idsctl", "New rows", "`trees`", *CLASSICAL, "Size")
     for name, protocol in PROTOCOLS.items():
         tabulate(name, protocol)
-    time_networks()
+    time_pruning()
 
 
 def prepare(files: list[str], output: str) -> None:
@@ -91,27 +90,24 @@ def write_splits(name: str, protocol: Protocol) -> None:
 
 
 def run_split(directory: Path) -> None:
-    """On one core. It writes what each system says of the test rows, and what it cost."""
-    if (directory / "costs.json").exists():
+    """On one core. It writes what each system says of the test rows."""
+    if (directory / "said.parquet").exists():
         return
     systems = PROTOCOLS[directory.stem].systems | {"trees": System("")}
     with contextlib.chdir(directory), threadpool_limits(1):
         said = pd.read_parquet("test.parquet", columns=["label"])
-        selections: dict[str, tuple[str, float]] = {}
-        costs = {}
+        selections: dict[str | None, str] = {None: ""}
         for name, system in systems.items():
-            if system.select and system.select not in selections:
-                line = f"idsctl select train.parquet {system.select} -j 1 -o {name}.features"
-                selections[system.select] = f"--features {name}.features", run(line).seconds
-            features, seconds = selections.get(system.select, ("", 0))
-            line = f"idsctl train train.parquet {system.train} {features} -j 1 -o {name}.joblib"
-            costs[name] = seconds + run(line).seconds, Path(f"{name}.joblib").stat().st_size
+            if system.select not in selections:
+                run(f"idsctl select train.parquet {system.select} -j 1 -o {name}.features")
+                selections[system.select] = f"--features {name}.features"
+            features = selections[system.select]
+            run(f"idsctl train train.parquet {system.train} {features} -j 1 -o {name}.joblib")
             run(f"idsctl detect test.parquet -m {name}.joblib -j 1 -o d && idsctl vote d -o v")
             said[name] = pd.read_parquet("v").predicted
             for controller, own in pd.read_parquet("d").groupby("controller"):
                 said[f"{name}/{controller}"] = own.predicted.to_numpy()
         said.assign(**classical()).to_parquet("said.parquet")
-        Path("costs.json").write_text(json.dumps(costs))
     print(time.strftime("%X"), directory, file=sys.stderr)
 
 
@@ -136,43 +132,31 @@ def classical() -> dict[str, np.ndarray]:
 def tabulate(name: str, protocol: Protocol) -> None:
     splits = sorted(Path().glob(f"{name}.split*"))
     said = pd.concat([pd.read_parquet(each / "said.parquet") for each in splits])
-    costs = [json.loads((each / "costs.json").read_text()) for each in splits]
 
     def share(measure: str, columns: list[str], rows: pd.DataFrame = said) -> str:
         values = [MEASURES[measure](rows.label.to_numpy(), rows[it].to_numpy()) for it in columns]
         return f"{100 * np.mean(values):.2f}"
 
-    row(f"**{protocol.title}** ({len(said):,} tested)", *[""] * (6 + len(CLASSICAL)))
+    row(f"**{protocol.title}** ({len(said):,} tested)", *[""] * (5 + len(CLASSICAL)))
     compared, costed = set(), set()
     for line in protocol.lines:
         measure = line.measure.removesuffix(" alone")
         members = [column for column in said if column.startswith(f"{line.system}/")]
         ours = [line.system] if measure == line.measure else members
-        seconds, size = np.mean([each[line.system] for each in costs], axis=0)
+        size = np.mean([(each / f"{line.system}.joblib").stat().st_size for each in splits])
         row(
             line.title,
             line.paper or "",
             *(share(measure, ours, rows) for rows in (said, said[said.is_new])),
             *("" if measure in compared else share(measure, [it]) for it in ("trees", *CLASSICAL)),
-            *(["", ""] if line.system in costed else [f"{seconds:.0f} s", f"{size / 1e6:.1f} MB"]),
+            "" if line.system in costed else f"{size / 1e6:.1f} MB",
         )
         compared.add(measure)
         costed.add(line.system)
 
 
-def time_networks() -> None:
+def time_pruning() -> None:
     """With every core, and nothing else running."""
-    prepare(CIC_2017, "cic.parquet")
-    rows = np.random.default_rng(0).permutation(pq.read_metadata("cic.parquet").num_rows)
-    write_rows("cic.parquet", rows[:20_000], "20k.parquet")
-
-    header("Model", "Training", "Peak memory", "Scoring", "Multiplications")
-    for name, options in {**NETWORKS, "escnn --dense": "--model escnn --dense"}.items():
-        training = run(f"idsctl train 20k.parquet {options} -o timed.joblib")
-        scoring = best("idsctl detect cic.parquet -m timed.joblib")
-        cost = f"{training.seconds:.0f} s", f"{training.megabytes:,.0f} MB"
-        row(f"`{name}`", *cost, f"{scoring.seconds:.1f} s", multiplications("timed.joblib"))
-
     header("`escnn` on CIC-DDoS2019", "Scoring", "Multiplications")
     for name in ("tuned", "untuned", "dense"):
         model = f"ddos.split0/{name}.joblib"

@@ -1,10 +1,5 @@
-"""Each report format on large verdicts, and what a run from cron costs.
+"""Each report format on large verdicts."""
 
-Needs GNU time, and room in TMPDIR for 10 M verdicts.
-"""
-
-import contextlib
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +9,7 @@ import pyarrow.parquet as pq
 from harness import DATA, best, header, row, run
 from polars import col
 
-FORMATS = ("text", "html", "csv", "eve", "nft")
+FORMATS = ("text", "html", "json", "csv", "eve", "nft", "ovs")
 
 
 def repeat(flows: int, is_spoofed: bool) -> None:
@@ -45,24 +40,3 @@ def formats() -> None:
         cells = [f"{each.seconds:.1f} s, {each.megabytes:,.0f} MB" for each in timings]
         page = f"{Path('out.html').stat().st_size / 1e6:.1f} MB"
         row(f"{flows:,}{', spoofed' * is_spoofed}", *cells, page)
-
-
-def from_cron() -> None:
-    capture = DATA / "captures/traffic/desktop_web_1.pcap"
-    run(f"idsctl train {DATA}/captures/traffic --model baseline -o model")
-    detect = f"idsctl detect {capture} -m model"
-    lines = {
-        "Without `--state`": detect,
-        "With `--state`": f"rm -f state; {detect} --state state",
-        "With nothing new": f"{detect} --state state",
-    }
-    header("`detect`, 4,631 packets", "Time", "Peak memory")
-    for name, line in lines.items():
-        timing = best(line)
-        row(name, f"{timing.seconds:.2f} s", f"{timing.megabytes:,.0f} MB")
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
-        formats()
-        from_cron()

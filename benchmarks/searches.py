@@ -41,7 +41,8 @@ def ours(table, method, seed):
 def over_scikit_learn(examples, seed):
     random, is_attack = generator(seed), examples.classes()[1] > 0
     grown, tested = splitting(examples, examples.classes()[1]).two_samples(0.1, random)
-    matrix = Encoding.fit(examples.flows, examples.features).matrix(examples.flows)
+    flows = examples.flows.select(examples.features)
+    matrix = Encoding.fit(flows, examples.features).matrix(flows)
     samples = [(matrix[rows], is_attack[rows]) for rows in (grown, tested)]
 
     def score(mask):

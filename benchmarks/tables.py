@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import DATA, HERE, best, header, row
+from harness import DATA, PEERS, best, header, row
 
 CIC_2017 = "flows/cic-ids2017-mlcsv/stratified_12k.csv.gz"
 
@@ -53,7 +53,7 @@ def main() -> None:
         rows = write(job, table)
         ours = best(f"idsctl prepare {table} -o flows.parquet")
         peers = {
-            name: best(f"python {HERE}/peers.py {script} {table} peer.parquet").seconds
+            name: best(f"{PEERS} {script} {table} peer.parquet").seconds
             for name, script in job.peers.items()
         }
         row(

@@ -60,8 +60,9 @@ def real_frames() -> Iterator[bytes]:
                 yield from (data[start:end].tobytes() for start, end in places)
 
 
-def write_real(path: str, packets: int, is_pcapng: bool = False) -> None:
-    """Repeat the real traffic under new addresses, at 10,000 packets a second."""
+def write_real(path: str, packets: int, is_pcapng: bool = False, late: int = 0) -> int:
+    """Repeat the real traffic under new addresses, at 10,000 packets a second, and return how
+    many were written. `late` is in microseconds."""
     frames = list(real_frames())
     records = contain(frames, is_pcapng)
     addresses = [
@@ -72,9 +73,10 @@ def write_real(path: str, packets: int, is_pcapng: bool = False) -> None:
     with Path(path).open("wb") as file:
         file.write(records.header)
         for first in range(0, packets, len(frames)):
-            records.stamp(100 * (first + np.arange(len(frames))))
+            records.stamp(late + 100 * (first + np.arange(len(frames))))
             records.data[addresses] += 1
             file.write(records.data)
+    return first + len(frames)
 
 
 def write_flood(path: str, packets: int, sources: int | None = None) -> None:

@@ -14,7 +14,8 @@ _idsctl() {
     '1 prepare --label-column') words='' ;;
     '1 prepare --benign') words='' ;;
     '1 prepare --jobs' | '1 prepare -j') words='' ;;
-    '1 prepare '*) [[ $word == -* ]] || return 0; words='--output -o --timezone --profile --packets --context --no-context --labels --label --label-column --benign --jobs -j --quiet -q --json --help -h' ;;
+    '1 prepare --cluster') words='' ;;
+    '1 prepare '*) [[ $word == -* ]] || return 0; words='--output -o --timezone --profile --packets --context --no-context --labels --label --label-column --benign --jobs -j --cluster --quiet -q --json --help -h' ;;
     '1 select --output' | '1 select -o') return ;;
     '1 select --method') words='bho hs' ;;
     '1 select --population') words='' ;;
@@ -56,7 +57,8 @@ _idsctl() {
     '1 train --benign') words='' ;;
     '1 train --seed') words='' ;;
     '1 train --jobs' | '1 train -j') words='' ;;
-    '1 train '*) [[ $word == -* ]] || return 0; words='--output -o --model --binary --features --partition --training --folds --predictions --update --momentum --tune --trials --minutes --branch --dense --backbone --image-size --block --scaling --epochs --device --timezone --profile --packets --context --no-context --labels --label --label-column --benign --seed --jobs -j --quiet -q --json --help -h' ;;
+    '1 train --cluster') words='' ;;
+    '1 train '*) [[ $word == -* ]] || return 0; words='--output -o --model --binary --features --partition --training --folds --predictions --update --momentum --tune --trials --minutes --branch --dense --backbone --image-size --block --scaling --epochs --device --timezone --profile --packets --context --no-context --labels --label --label-column --benign --seed --jobs -j --cluster --quiet -q --json --help -h' ;;
     '1 partition --output' | '1 partition -o') return ;;
     '1 partition --controllers') words='' ;;
     '1 partition --gateway') words='' ;;
@@ -80,7 +82,8 @@ _idsctl() {
     '1 detect --label-column') words='' ;;
     '1 detect --benign') words='' ;;
     '1 detect --jobs' | '1 detect -j') words='' ;;
-    '1 detect '*) [[ $word == -* ]] || return 0; words='--model -m --output -o --controller --false-alarm-rate --fail-on-attack --state --flush --timezone --labels --label --label-column --benign --jobs -j --quiet -q --json --help -h' ;;
+    '1 detect --cluster') words='' ;;
+    '1 detect '*) [[ $word == -* ]] || return 0; words='--model -m --output -o --controller --false-alarm-rate --fail-on-attack --state --flush --timezone --labels --label --label-column --benign --jobs -j --cluster --quiet -q --json --help -h' ;;
     '1 vote --output' | '1 vote -o') return ;;
     '1 vote --rule') words='majority weighted any' ;;
     '1 vote --quorum') words='' ;;

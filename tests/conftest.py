@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from idsctl.cli.main import app, collect_seldom
+from idsctl.cli.main import app
+from idsctl.process import tune_memory
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("IDSCTL_DATA", ROOT.parent / "shared" / "data")).absolute()
@@ -24,7 +25,7 @@ for variable in [*os.environ]:
 # The test processes already fill the cores, and OpenMP crawls when it has to share them.
 os.environ["IDSCTL_JOBS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-collect_seldom()
+tune_memory()
 
 
 @dataclass

@@ -191,7 +191,7 @@ def test_termination_leaves_the_old_output_and_no_draft(site):
     ("line", "unwanted"),
     [
         ("--help", "numpy pyarrow numba"),
-        ("detect {toy}/test.csv -m {toy}/model.joblib", "torch sklearn xgboost"),
+        ("detect {toy}/test.csv -m {toy}/model.joblib", "torch sklearn xgboost distributed"),
         ("vote {toy}/detections.parquet", "torch sklearn numba"),
         ("report {toy}/model.joblib {toy}/verdicts.parquet", "torch sklearn numba"),
     ],
@@ -205,7 +205,7 @@ def test_commands_import_only_what_they_need(toy, line, unwanted):
 
 def test_imports_point_down_the_layers_only():
     layers = "cli cron reports incidents blocking training detection selection models evaluation"
-    layers = [*layers.split(), "network", "inputs", "flows", "artifacts"]
+    layers = [*layers.split(), "network", "inputs", "flows", "artifacts", "pools"]
     for depth, layer in enumerate(layers):
         for file in (ROOT / "src/idsctl" / layer).rglob("*.py"):
             imported = set(re.findall(r"from idsctl\.(\w+)", file.read_text()))

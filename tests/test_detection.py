@@ -182,7 +182,10 @@ def test_flows_with_context_are_split_by_time_within_each_input_and_class(site):
     Path("rules.csv").write_text(rules)
     idsctl("prepare", *site.glob("*.pcap"), "--labels", "rules.csv", "-o", "both.parquet")
     examples = Flows(open_inputs(["both.parquet"]), Reading()).examples()
-    split, flows = splitting(examples, examples.classes()[1]), examples.flows.to_pandas()
+    split, flows = (
+        splitting(examples, examples.classes()[1]),
+        examples.flows.select(examples.flows.schema.names).to_pandas(),
+    )
     flows["end"] = flows.start + pd.to_timedelta(flows.duration, "s")
     flows["held"], flows["fold"] = split.held_out(0.1, None), split.folds(3, 0)
     for _, own in flows.sort_values("end").groupby([flows.start.dt.date, "label"]):

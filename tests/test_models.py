@@ -1,6 +1,7 @@
 """One contract for every kind of model, then what is particular to trees."""
 
 import contextlib
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -14,13 +15,15 @@ from pandas.testing import assert_frame_equal
 from training import detected, train
 
 from idsctl.artifacts.files import InputFile
-from idsctl.flows.encoding import Encoding
-from idsctl.models import learning
+from idsctl.flows import shelf
+from idsctl.flows.encoding import MISSING, Encoding
+from idsctl.models import boosting, learning
 from idsctl.models.forests import to_explainer, to_forest, trees_of
 from idsctl.models.model import read_model
-from idsctl.models.predictors import Trees
+from idsctl.models.predictors import Scale, Trees
 from idsctl.models.registry import MODELS
-from idsctl.models.runtimes.network import attack_scores
+from idsctl.models.runtimes.network import judged
+from idsctl.models.runtimes.scaling import Scaler
 
 
 def trained_through_odd_values(kind, output):
@@ -84,7 +87,7 @@ def test_each_member_of_a_committee_has_its_own_seed_and_stores_what_it_learned(
         network.eval()
         with torch.no_grad():
             trained = logits(rows) if logits else network(trainer.inputs)
-        learned.append((trainer._task, attack_scores(trained.cpu().numpy())))
+        learned.append((trainer._task, judged(trained.cpu().numpy(), 1)[0]))
         return finish(trainer, network, history, logits)
 
     monkeypatch.setattr(learning.Trainer, "finish", watched)
@@ -96,7 +99,7 @@ def test_each_member_of_a_committee_has_its_own_seed_and_stores_what_it_learned(
     assert model.members[0].predictor != model.members[1].predictor
     assert len(learned) == (2 if "epochs" in MODELS[kind].options else 0)
     for member, (task, scores) in zip(model.members, learned, strict=False):
-        rows = np.vstack([task.training.features, task.held_out.features])
+        rows = np.vstack([task.training.features(), task.held_out.features()])
         stored, _ = member.predictor.scorer(len(model.features), 3).judge(rows, 0.5)
         np.testing.assert_allclose(stored, scores, atol=1e-3)
 
@@ -210,6 +213,29 @@ def test_the_stored_trees_give_xgboosts_scores():
     scores, named = stored.scorer(6, 4).judge(rows, 0.6)
     np.testing.assert_allclose(scores, detector.predict(matrix), atol=1e-6)
     assert (named == np.where(scores >= 0.6, 1 + namer.predict(matrix).argmax(1), 0)).all()
+
+
+def test_a_network_scales_features_as_numpy_interpolates():
+    random = np.random.default_rng(0)
+    knots = [np.sort(random.normal(size=(2, count))) for count in (1, 2, 7, 255, 256)]
+    values = random.normal(size=(700, len(knots))).astype(np.float32)
+    values[0], values[1] = MISSING, 1e38
+    scaled = Scaler([Scale(*each.tolist()) for each in knots])(values)
+    expected = [np.interp(column, *own) for column, own in zip(values.T, knots, strict=True)]
+    np.testing.assert_allclose(scaled.T, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["trees", "baseline"])
+def test_flows_in_many_pieces_train_the_model_that_one_piece_does(kind, monkeypatch):
+    table = toy_table().round(1)  # Few enough values for every one to get its own bin.
+    for first in range(0, len(table), 100):
+        table[first : first + 100].to_csv(f"part{first}.csv", index=False)
+    line = ["train", *sorted(Path().glob("part*")), "--model", kind, "-o"]
+    idsctl(*line, "whole")
+    for module in (shelf, boosting):
+        monkeypatch.setattr(module, "PIECE_ROWS", 70)
+    idsctl(*line, "pieces")
+    assert joblib.load("pieces") == joblib.load("whole")
 
 
 def test_folds_judge_every_flow_once_by_each_controller_in_order(toy):

@@ -22,7 +22,7 @@ from torch.nn.functional import conv2d, max_pool2d
 from traffic import NOON
 from training import VGG_16, VGG_19, detected, small_vgg, train
 
-from idsctl.models import learning, vgg_lstm
+from idsctl.models import learning
 from idsctl.models.backbone import Vgg
 from idsctl.models.images import Painter, packet_images
 from idsctl.models.pcnn import Matrix
@@ -85,7 +85,8 @@ def test_pruned_bases_leave_the_stored_network(toy):
     def convolution_weights(model):
         graph = onnx.load_from_string(joblib.load(model)["members"][0]["predictor"]["graph"]).graph
         sizes = {each.name: np.prod(each.dims) for each in graph.initializer}
-        return sum([sizes[node.input[1]] for node in graph.node if node.op_type == "Conv"][1:])
+        _stem, *decomposed, _gauges = (it.input[1] for it in graph.node if it.op_type == "Conv")
+        return sum(map(sizes.get, decomposed))
 
     pruned = train("escnn", toy / "flows.parquet", "pruned")
     dense = train("escnn", toy / "flows.parquet", "dense", "--dense", "--epochs", 1)
@@ -254,7 +255,7 @@ def test_each_distinct_image_passes_through_the_backbone_once(monkeypatch):
 
 
 def test_vgg_lstm_samples_flows_whose_maps_would_not_fit(toy, monkeypatch):
-    monkeypatch.setattr(vgg_lstm, "_MOST_BYTES", 100 * 1024)
+    monkeypatch.setattr(learning, "_MOST_BYTES", 100 * 1024)
     toy_table(3000).to_csv("many.csv", index=False)
     assert reported(train("vgg-lstm", "many.csv", "m"))["validation"]["metrics"]["accuracy"] > 0.9
     assert "room to learn from" in idsctl("report", "m").stdout

@@ -13,6 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from idsctl.flows.examples import Examples
 from idsctl.flows.origin import Origin
+from idsctl.flows.shelf import Shelf
 from idsctl.selection import trial_forest
 from idsctl.selection.fitness import Fitness
 from idsctl.selection.registry import METHODS, SearchSettings
@@ -48,7 +49,9 @@ def test_the_trial_tree_predicts_as_scikit_learns_does():
 
 def test_the_papers_fitness_is_equation_2():
     table = pa.Table.from_pandas(toy_table(3000).replace({"label": {"normal": "benign"}}))
-    examples = Examples.of("toy", table, Origin("table"), np.zeros(len(table)))
+    examples = Examples.of(
+        "toy", Shelf.of(table.to_batches(), table.schema), Origin("table"), np.zeros(len(table))
+    )
     fitness = Fitness(examples, SearchSettings(error_weight=0.8), np.random.default_rng(0))
     masks = every_mask(5)
     expected = [0.8 * fitness.error_rate(mask) + 0.2 * mask.sum() / 5 for mask in masks[1:]]

@@ -19,11 +19,11 @@ def searched(search, measure, seed, budget):
     """Return the moves that a search of three axes makes, and what it finds."""
     tried = []
 
-    def counted(position, move):
-        if len(tried) == budget:
+    def counted(moves):
+        if len(tried) + len(moves) > budget:
             raise TimeoutError
-        tried.append((move, measure(position)))
-        return tried[-1][1]
+        tried.extend((move, measure(position)) for position, move in moves)
+        return [found for _, found in tried[-len(moves) :]]
 
     with suppress(TimeoutError):
         search(np.full(3, 0.5), counted, np.random.default_rng(seed))

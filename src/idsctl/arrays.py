@@ -1,5 +1,6 @@
 """Small helpers on numpy and Arrow arrays that several layers share."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Sums = defaultdict[str, Any]
+"""Counts, or arrays of them, which add up over the pieces of a run."""
 
 
 def mix(*columns: Array | int) -> Array:
@@ -21,12 +24,26 @@ def mix(*columns: Array | int) -> Array:
     return (state >> 1).astype(np.int64)
 
 
-def distinct(column: pa.Array | pa.ChunkedArray) -> tuple[list[Any], Array]:
-    """Return a column's distinct values, None included, and each row's position among them."""
+def distinct(
+    column: pa.Array | pa.ChunkedArray, kind: pa.DataType | None = None
+) -> tuple[list[Any], Array]:
+    """Return a column's distinct values, None included, and each row's position among them.
+    The values are cast to `kind`, which is quicker than casting the column."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     encoded = column.dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    values = encoded.dictionary.cast(kind) if kind else encoded.dictionary
+    return values.to_pylist(), encoded.indices.to_numpy()
+
+
+def distinct_rows(matrix: Array) -> tuple[Array, Array]:
+    """The same for the rows of a matrix, each of which is contiguous."""
+    kind = pa.binary(matrix.shape[1] * matrix.itemsize)
+    rows = pa.Array.from_buffers(
+        kind, len(matrix), [None, pa.py_buffer(matrix)]
+    ).dictionary_encode()
+    values = np.frombuffer(rows.dictionary.buffers()[1], matrix.dtype)
+    return values.reshape(-1, matrix.shape[1]), rows.indices.to_numpy()
 
 
 def marks_of(truths: pa.Array | pa.ChunkedArray) -> Array:

@@ -1,25 +1,18 @@
 """numba's disk cache, adapted to a command that starts often and may be installed read-only."""
 
-import hashlib
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from numba.core import caching
 from numba.core.runtime.nrt import rtsys
 
-
-@cache
-def _source_stamp() -> bytes:
-    """numba watches a kernel's own file only, but its steps and constants come from others."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).digest()
+from idsctl.process import source_stamp
 
 
 class _WholePackage:
     def get_source_stamp(self) -> bytes:
-        return _source_stamp()
+        """numba watches a kernel's own file only, but its steps and constants come from others."""
+        return source_stamp()
 
 
 class _Chosen(_WholePackage, caching.UserProvidedCacheLocator):

@@ -1,4 +1,4 @@
-"""Spreading work over threads. It pays because Arrow and the compiled kernels release the GIL."""
+"""Spreading work: over threads, as Arrow and the kernels release the GIL, or over a pool."""
 
 import os
 from collections import deque
@@ -6,10 +6,21 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, count, islice, takewhile
 from operator import call
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Pool(Protocol):
+    """Other processes, on this machine or on a cluster."""
+
+    @property
+    def width(self) -> int:
+        """How many pieces of work it takes at once."""
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Like `map`. All is pickled, and `work` may be run again for an item if a worker dies."""
 
 
 def usable_cores() -> int:

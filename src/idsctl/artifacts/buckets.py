@@ -52,4 +52,7 @@ class Buckets:
     def emptied(self) -> Iterator[list[Piece]]:
         """Yield each bucket's pieces, in the order of the buckets' numbers."""
         for bucket in sorted(self._kept):
-            yield [Piece(bucket, size, kept.get()) for size, kept in self._kept.pop(bucket)]
+            yield self.take(bucket)
+
+    def take(self, bucket: int) -> list[Piece]:
+        return [Piece(bucket, size, kept.get()) for size, kept in self._kept.pop(bucket, [])]

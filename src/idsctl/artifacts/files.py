@@ -4,6 +4,7 @@ import io
 import os
 import select
 import shutil
+import socket
 import sys
 import tempfile
 import weakref
@@ -62,6 +63,11 @@ class InputFile:
         """Why the file cannot be read. That is an error at once, unless it is allowed to fail."""
         if self.fault and not (is_in_directory or may_fail):
             raise InputError(self.fault)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another machine opens a file anew. A pipe cannot be sent."""
+        assert self.path and self._found
+        return _reopened, (self.path.absolute(), self.argument, self.name, _mark(self._found))
 
     @property
     def compressed(self) -> bool:
@@ -148,6 +154,21 @@ def _files_below(directory: Path) -> Iterator[str]:
             yield from _files_below(entry)
         elif not entry.exists() or entry.stat().st_size:
             yield f"./{STDIN}" if str(entry) == STDIN else str(entry)
+
+
+def _reopened(path: Path, argument: str, name: str, mark: tuple[int, int]) -> InputFile:
+    if not path.is_file() or _mark(path.stat()) != mark:
+        raise MovedError(
+            f"{name}: the worker on {socket.gethostname()} finds another file at {path}, or none; "
+            "input must be finished, and on storage that all mount at the same path"
+        )
+    file = InputFile(path, may_fail=True)
+    file.argument, file.name = argument, name
+    return file
+
+
+def _mark(found: os.stat_result) -> tuple[int, int]:
+    return found.st_size, int(found.st_mtime)
 
 
 def _is_still(path: Path, found: os.stat_result) -> bool:

@@ -15,7 +15,7 @@ from typing import BinaryIO
 from idsctl.errors import IdsctlError, UsageError
 
 STDOUT = "-"
-_DRAFT = ".idsctl-{}.tmp"
+_DRAFT, _SCRATCH = ".idsctl-{}.tmp", ".parts"
 
 
 class Output:
@@ -53,21 +53,22 @@ class Output:
                 raise IdsctlError(f"{self.name}: not written: {error.strerror}") from error
             raise
 
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """Yield a hidden directory beside a file, or else in the working directory."""
+        is_file = not (self.is_stdout or self._is_device)
+        with _drafting(self.path.parent if is_file else Path.cwd()) as (draft, _):
+            draft.with_suffix(_SCRATCH).mkdir()
+            yield draft.with_suffix(_SCRATCH)
+
     def _replace(self) -> Iterator[BinaryIO]:
-        remove_abandoned_drafts(self.path.parent)
-        draft = self.path.with_name(_DRAFT.format(secrets.token_hex(6)))
-        try:
-            with draft.open("xb") as stream:
-                with suppress(OSError):  # Where there are no locks, no draft is removed either.
-                    fcntl.flock(stream, fcntl.LOCK_EX)
-                if self.path.exists():
-                    shutil.copymode(self.path, draft)
-                yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
-                rename(draft, self.path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with _drafting(self.path.parent) as (draft, stream):
+            if self.path.exists():
+                shutil.copymode(self.path, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+            rename(draft, self.path)
 
     def _is(self, source: str | Path) -> bool:
         if source == "-":  # Standard input may be this very file, redirected.
@@ -93,4 +94,22 @@ def remove_abandoned_drafts(directory: Path) -> None:
             found = draft.stat()
             if found.st_size or found.st_mtime < time.time() - 60:  # Or else not yet locked.
                 fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                draft.unlink()
+                _remove(draft)
+
+
+@contextmanager
+def _drafting(directory: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    remove_abandoned_drafts(directory)
+    draft = directory / _DRAFT.format(secrets.token_hex(6))
+    try:
+        with draft.open("xb") as stream:
+            with suppress(OSError):  # Where there are no locks, no draft is removed either.
+                fcntl.flock(stream, fcntl.LOCK_EX)
+            yield draft, stream
+    finally:
+        _remove(draft)
+
+
+def _remove(draft: Path) -> None:
+    shutil.rmtree(draft.with_suffix(_SCRATCH), ignore_errors=True)
+    draft.unlink(missing_ok=True)

@@ -98,7 +98,9 @@ def _parquet_writer(sink: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-def row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:
+def row_groups(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, least: int = BATCH_ROWS
+) -> Iterator[pa.Table]:
     """Gather small batches into tables of a good size."""
     waiting: list[pa.RecordBatch] = []
     rows = 0
@@ -107,7 +109,7 @@ def row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator
         rows += len(batch)
         if len(waiting) > _MOST_PIECES:  # A batch of one row takes the memory of a hundred.
             waiting = [pa.concat_batches(waiting)]
-        if rows >= BATCH_ROWS:
+        if rows >= least:
             yield pa.Table.from_batches(waiting, schema)
             waiting, rows = [], 0
     if rows:
@@ -128,6 +130,9 @@ class TableArtifact:
         """From a stream, known only after the last batch."""
         self.watermark = Watermark() if file.is_live and _IS_LIVE in metadata else None
         """Advances between the batches of a live stream."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find_artifact, (self.file,)
 
     @property
     def is_stream(self) -> bool:

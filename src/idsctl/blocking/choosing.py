@@ -25,6 +25,7 @@ _UPKEEP = {ICMP: [3], ICMPV6: [1, 2, 133, 134, 135, 136, 137]}
 """Unreachable, too big, and neighbour discovery."""
 _MOST_LISTED = 1000
 
+_FLOWS = pl.sum("flows")
 _IS_OPEN = col("reason").is_null()
 _NO_REASON = pl.lit(None, pl.String).alias("reason")
 _IS_OUTWEIGHED = col("acquitting") > col("votes")
@@ -33,28 +34,46 @@ _IS_OUTWEIGHED = col("acquitting") > col("votes")
 
 def choose(evidence: Evidence, policy: Policy, controllers: Iterable[str], can_limit: bool) -> Cuts:
     """`controllers` are names or addresses."""
-    protected = _addresses_among(controllers)
-    flows = _with_floods(_screened(evidence.convicted(), protected, policy.never_block))
+    protected, limit = _addresses_among(controllers), policy.max_rules
+    largest, counts = [], []
+    for convicted, acquitted in evidence.by_victims():
+        flows = _with_floods(_screened(convicted, protected, policy.never_block))
+        cases = _cases(flows, acquitted, policy, can_limit)
+        largest.append(_ranked(cases).group_by("reason").head(limit + _MOST_LISTED))
+        counts.append(cases.group_by("reason").agg(_FLOWS, cases=pl.len()))
 
-    acquitted = evidence.acquitted(flows)
+    cases, totals = _ranked(pl.concat(largest)), pl.concat(counts)
+    rules = cases.filter(_IS_OPEN).head(limit)
+
+    def withheld(reason: Reason) -> Withheld:
+        """Whatever is open, but for the rules, is over the cap."""
+        is_own, less = (
+            (_IS_OPEN, rules) if reason == Reason.CAP else (col("reason") == reason, rules.clear())
+        )
+        flows, count = totals.filter(is_own).select(pl.sum("flows", "cases")).row(0)
+        listed = cases.filter(is_own).slice(len(less), _MOST_LISTED)
+        return Withheld(flows - int(less["flows"].sum()), count - len(less), _rules(listed))
+
+    return Cuts(
+        _rules(rules),
+        {reason: own for reason in Reason if (own := withheld(reason)).cases},
+        _without_overlaps([*protected, *policy.never_block]),
+    )
+
+
+def _cases(
+    flows: pl.DataFrame, acquitted: pl.DataFrame, policy: Policy, can_limit: bool
+) -> pl.DataFrame:
+    """The rules that these flows would make, with the reason for any that is withheld."""
     limits = _limits(flows.filter(col("reason") == Reason.FORGED), acquitted)
     cases = pl.concat([limits, _drops(flows.filter(_IS_OPEN), acquitted)], how="diagonal")
     doubts = {
         Reason.EVIDENCE: col("flows") < policy.evidence,
         Reason.ACQUITTED: _IS_OUTWEIGHED,
         Reason.NO_METER: col("attacker").is_null() & (not can_limit),
-        Reason.CAP: _IS_OPEN.cum_sum() > policy.max_rules,
     }
-    cases = _withhold(_ranked(cases).with_columns(_NO_REASON), doubts)
-
     screened = _counted(flows.filter(~_IS_OPEN), *SERVICE, "reason")
-    every = _ranked(pl.concat([cases, screened], how="diagonal"))
-    by_reason = every.partition_by("reason", as_dict=True)
-    return Cuts(
-        _rules(cases.filter(_IS_OPEN)),
-        {each: _withheld(by_reason[each,]) for each in Reason if (each,) in by_reason},
-        _without_overlaps([*protected, *policy.never_block]),
-    )
+    return pl.concat([_withhold(cases.with_columns(_NO_REASON), doubts), screened], how="diagonal")
 
 
 def _screened(flows: pl.DataFrame, protected: list[Network], spared: list[Network]) -> pl.DataFrame:
@@ -77,8 +96,7 @@ def _screened(flows: pl.DataFrame, protected: list[Network], spared: list[Networ
 
 def _is_answer() -> pl.Expr:
     """Where two hosts accuse each other and direction is in doubt, the lesser charge goes."""
-    hosts = pl.min_horizontal(PAIR), pl.max_horizontal(PAIR)
-    return col("may_be_answer") & (2 * pl.len().over(PAIR) <= pl.len().over(hosts))
+    return col("may_be_answer") & (_FLOWS.over(PAIR) <= col("returned"))
 
 
 def _with_floods(flows: pl.DataFrame) -> pl.DataFrame:
@@ -105,11 +123,11 @@ def _limits(floods: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
     target = ["target", "protocol"]
 
     def is_common(port: str) -> pl.Expr:
-        return pl.len().over(*target, port) > _COMMON_PORT * pl.len().over(target)
+        return _FLOWS.over(*target, port) > _COMMON_PORT * _FLOWS.over(target)
 
     is_aimed = is_common("port")
     # A few strays beside an aimed flood are no reason to limit all of the victim's services.
-    is_aimed |= (~is_aimed).sum().over(target) * 2 < pl.len().over(target)
+    is_aimed |= (~is_aimed * col("flows")).sum().over(target) * 2 < _FLOWS.over(target)
     narrowed = floods.with_columns(
         attacker=pl.lit(None, pl.String),
         port=pl.when(is_aimed).then("port"),
@@ -140,7 +158,7 @@ def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
 
 
 def _counted(flows: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    return flows.group_by(keys).agg(pl.sum("votes"), flows=pl.len())
+    return flows.group_by(keys).agg(pl.sum("votes", "flows"))
 
 
 def _beside(cases: pl.DataFrame, acquitted: pl.DataFrame, *keys: str) -> pl.DataFrame:
@@ -161,10 +179,6 @@ def _withhold(cases: pl.DataFrame, doubts: dict[Reason, pl.Expr]) -> pl.DataFram
 def _ranked(cases: pl.DataFrame) -> pl.DataFrame:
     order = ["flows", *SERVICE, "source_port"]
     return cases.sort(order, descending=[name == "flows" for name in order])
-
-
-def _withheld(cases: pl.DataFrame) -> Withheld:
-    return Withheld(int(cases["flows"].sum()), len(cases), _rules(cases.head(_MOST_LISTED)))
 
 
 def _rules(cases: pl.DataFrame) -> list[Rule]:

@@ -1,9 +1,15 @@
 """Gathering from verdicts who did what to whom, and how often the same was acquitted."""
 
+from collections.abc import Iterator
+
+import numpy as np
 import polars as pl
 import pyarrow as pa
 from polars import col
 
+from idsctl.arrays import Array
+from idsctl.artifacts.buckets import Buckets, deal, gather
+from idsctl.artifacts.spool import Spool
 from idsctl.detection.roles import HAS_PORTS, IS_ICMP, tier, with_roles
 from idsctl.detection.voting import VERDICT
 from idsctl.flows.labels import ANOMALY
@@ -16,29 +22,69 @@ SERVICE = [*PAIR, "protocol", "port"]
 _FLOOD_NAMES = r"(?i)flood|dos([^a-z]|$)|denial|^syn$"
 _BARE_SEGMENT = {"IPv4": 64, "IPv6": 84}
 """The most bytes that a SYN or its answer takes."""
+_BUCKETS, _ROWS_AT_ONCE = 64, 200_000
+_MEASURES = {
+    "flows": pl.len().cast(int),
+    "votes": pl.sum("votes"),
+    "packets": pl.sum("packets"),
+    "start": pl.min("start"),
+    "end": pl.max("end"),
+    "source_port": pl.when(pl.min("source_port") == pl.max("source_port")).then(
+        pl.min("source_port")
+    ),
+}
 
 
 class Evidence:
+    """It waits in buckets by victim, since a rule rests on what happened to one victim."""
+
     def __init__(self) -> None:
-        self._convicted: list[pl.DataFrame] = []
-        self._acquitted: list[pl.DataFrame] = []
+        spool = Spool("verdicts wait there, so set TMPDIR to a roomier place")
+        self._convicted, self._acquitted = _ByVictim(spool), _ByVictim(spool)
+        self._pairs: list[pl.DataFrame] = []
         # With no verdicts at all, there must still be columns.
         self.add(pa.RecordBatch.from_pylist([], VERDICT), None)
 
     def add(self, verdicts: pa.RecordBatch, profile: Profile | None) -> None:
         flows = _as_attacks(verdicts, profile)
-        self._convicted.append(flows.filter("attack"))
+        convicted = flows.filter("attack").drop("attack", "decided")
+        self._convicted.add(convicted.group_by(pl.exclude([*_MEASURES])).agg(**_MEASURES))
+        self._pairs.append(convicted.group_by("origin", "target").agg(flows=pl.len()))
         others = flows.filter(~col("attack") & col("decided"))
         keys = "origin", "target", "protocol", "port", "minute"
-        self._acquitted.append(others.group_by(keys).agg(acquitting=pl.sum("votes")))
+        self._acquitted.add(others.group_by(keys).agg(acquitting=pl.sum("votes")))
 
-    def convicted(self) -> pl.DataFrame:
-        """A row for each flow."""
-        return pl.concat(self._convicted)
+    def by_victims(self) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """For some victims at a time: the convicted flows, and the votes on acquitted ones.
 
-    def acquitted(self, victims: pl.DataFrame) -> pl.DataFrame:
-        """The votes on acquitted flows to those hosts, by source, service and minute."""
-        return pl.concat(self._acquitted).join(victims.select("target").unique(), "target", "semi")
+        A row has one minute's flows that are alike in their hosts, service and marks. Its
+        `returned` counts all the convicted flows from the victim to the attacker.
+        """
+        pairs, is_victim = pl.concat(self._pairs), col("origin").is_in(col("target").implode())
+        returned = pairs.filter(is_victim).group_by(origin="target", target="origin")
+        counts = returned.agg(returned=col("flows").cast(int).sum())
+        lots = (self._convicted.rows + self._acquitted.rows) // _ROWS_AT_ONCE + 1
+        for buckets in np.array_split(range(_BUCKETS), min(lots, _BUCKETS)):
+            convicted = self._convicted.take(buckets).join(counts, ["origin", "target"], "left")
+            yield (
+                convicted.with_columns(col("returned").fill_null(0)),
+                self._acquitted.take(buckets),
+            )
+
+
+class _ByVictim:
+    def __init__(self, spool: Spool) -> None:
+        self._buckets, self.rows = Buckets(spool), 0
+
+    def add(self, frame: pl.DataFrame) -> None:
+        table = frame.rechunk().to_arrow()
+        self._schema, self.rows = table.schema, self.rows + len(table)
+        for rows in table.to_batches():
+            self._buckets.add(deal(rows, rows["target"].to_numpy() % _BUCKETS))
+
+    def take(self, buckets: Array) -> pl.DataFrame:
+        pieces = [piece for bucket in buckets for piece in self._buckets.take(bucket)]
+        return pl.DataFrame(gather(pieces, self._schema) if pieces else self._schema.empty_table())
 
 
 def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
@@ -61,9 +107,8 @@ def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFra
             minute=col("start") // 60,
             needs_port=(HAS_PORTS | IS_ICMP).fill_null(True),
             source_port=pl.when(HAS_PORTS).then("src_port"),
-            packets=col("fwd_packets")
-            .fill_null(1)
-            .clip(1),  # Zeek counts none with a bad checksum.
+            # Zeek counts none with a bad checksum.
+            packets=col("fwd_packets").fill_null(1).clip(1),
             may_be_answer=is_from_server | (not is_directed),
             is_probe=~is_from_server if is_directed else is_to_server | ~HAS_PORTS,
             is_proven=col("protocol").eq_missing(TCP) & _shows_handshake().fill_null(False),

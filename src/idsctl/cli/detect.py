@@ -46,6 +46,7 @@ def detect(
     label_column: options.LabelColumn = None,
     benign: options.Benign = None,
     jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
     quiet: options.Quiet = False,
     json: options.Json = False,
 ) -> None:
@@ -57,6 +58,7 @@ def detect(
 
     with Run(call, quiet, json, jobs) as run:
         run.refuse([] if state else ["flush"], "needs --state")
+        run.refuse(["cluster"] if state else [], "cannot go with --state; give each sensor its own")
         if state and "-" in (state, output, *inputs):
             raise UsageError("--state keeps track of files, so it cannot go with -")
         reading = Reading(labels, label, label_column, benign or [], run.jobs, timezone)
@@ -67,5 +69,5 @@ def detect(
         else:
             files = open_inputs(inputs)
             default = named_after(inputs[0], "detections.parquet")
-            detecting.all_of(files, run.output(output or default, files, labels, model))
+            detecting.all_of(files, run.output(output or default, files, labels, model), cluster)
         run.fail_on_attacks(detecting.attacks if fail_on_attack else 0)

@@ -9,11 +9,13 @@ import pyarrow as pa
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Header, Kind, Provenance
 from idsctl.artifacts.output import Output
+from idsctl.artifacts.parts import Elsewhere
 from idsctl.artifacts.tables import write_table
 from idsctl.artifacts.totals import Totals
 from idsctl.cli.run import Run
 from idsctl.cron.shift import BusyError, Shift
 from idsctl.detection.admission import admitted, check_fit, reading_for
+from idsctl.detection.drift import drift_notes
 from idsctl.detection.scoring import Detector, detection_schema, voters_of
 from idsctl.detection.voting import Election
 from idsctl.errors import listing
@@ -41,10 +43,12 @@ class Detecting:
         given = {"model": file.name, "controller": controller, "false_alarm_rate": rate}
         self._settings = self._reading.settings() | given
         self._left: list[str] = []
+        self._drift: dict[str, float] = {}
         self.attacks = 0
 
-    def all_of(self, files: list[InputFile], target: Output) -> None:
-        totals = self._write(files, self._reading, target, self._settings)
+    def all_of(self, files: list[InputFile], target: Output, cluster: str | None) -> None:
+        elsewhere = self._run.elsewhere(cluster, files, target)
+        totals = self._write(files, self._reading, target, self._settings, elsewhere)
         self._finish(target, totals)
 
     def what_is_new(self, inputs: list[str], state: str, directory: str, is_final: bool) -> None:
@@ -83,17 +87,31 @@ class Detecting:
         self._finish(output, totals)
 
     def _write(
-        self, files: list[InputFile], reading: Reading, target: Output, settings: dict[str, object]
+        self,
+        files: list[InputFile],
+        reading: Reading,
+        target: Output,
+        settings: dict[str, object],
+        elsewhere: Elsewhere | None = None,
     ) -> Totals:
-        flows, election = Flows(files, reading, self._run.progress), Election(self._voters)
-        batches = admitted(self._model, flows)
+        flows, election = (
+            Flows(files, reading, self._run.progress, elsewhere),
+            Election(self._voters),
+        )
         is_live = any(file.is_live for file in files)  # Then nothing may wait in a queue.
+        detector, jobs = self._detector, elsewhere.jobs if elsewhere else self._run.jobs
+        batches = admitted(
+            self._model,
+            flows,
+            lambda own, _, sums: detector.detect(own, 0 if is_live else jobs, sums),
+        )
 
         def detections() -> Iterator[pa.RecordBatch]:
-            for batch in self._detector.detect(batches, 0 if is_live else self._run.jobs):
+            for batch in batches:
                 self.attacks += election.attacks(batch)
                 yield batch
-            flows.totals.notes += [*self._detector.drift.notes(), *self._doubts()]
+            self._drift = detector.drift.features(flows.sums)
+            flows.totals.notes += [*drift_notes(self._drift), *self._doubts()]
 
         header = Header(Kind.DETECTIONS, Provenance(flows.names, settings))
         schema = detection_schema(flows.schema)
@@ -118,7 +136,7 @@ class Detecting:
     def _summary(self) -> dict[str, object]:
         return {
             "attacks": self.attacks,
-            "drift": self._detector.drift.features(),
+            "drift": self._drift,
             "unfinished": self._left,
         }
 

@@ -9,18 +9,23 @@ import typer
 
 from idsctl import __version__
 from idsctl.cli import detect, partition, prepare, report, select, train, vote
-from idsctl.cli.environment import Command
+from idsctl.cli.command import Command
+from idsctl.process import tune_memory
 
 app = typer.Typer(
     name="idsctl",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Its boxes would more than double the time that help takes.
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for module in (prepare, select, train, partition, detect, vote, report):
     name = module.__name__.rpartition(".")[2]
-    app.command(cls=Command, epilog=f"Example: {module.EXAMPLE}")(getattr(module, name))
+    command = getattr(module, name)
+    app.command(cls=Command, short_help=command.__doc__, epilog=f"Example: {module.EXAMPLE}")(
+        command
+    )
 
 
 def _show_version(asked: bool) -> None:
@@ -42,18 +47,12 @@ def idsctl(
     """
 
 
-def collect_seldom() -> None:
-    """The imports make many objects that are never garbage. Searching them for it, during the run
-    and again on the way out, takes a third of a short run."""
-    gc.set_threshold(200_000)
-
-
 def main() -> None:
     # As an exception, termination unwinds the run and removes its unfinished files.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
             signal.signal(ending, lambda number, frame: sys.exit(128 + number))
-    collect_seldom()
+    tune_memory()
     try:
         app(prog_name="idsctl")
     finally:

@@ -156,6 +156,14 @@ Jobs = Annotated[
         rich_help_panel=_RUNNING,
     ),
 ]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="Spread the work over a trusted Dask cluster, by its scheduler's address.",
+        rich_help_panel=_RUNNING,
+    ),
+]
 Quiet = Annotated[
     bool,
     typer.Option(

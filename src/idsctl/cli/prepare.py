@@ -22,6 +22,7 @@ def prepare(
     label_column: options.LabelColumn = None,
     benign: options.Benign = None,
     jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
     quiet: options.Quiet = False,
     json: options.Json = False,
 ) -> None:
@@ -44,7 +45,7 @@ def prepare(
         )
         files = open_inputs(inputs)
         target = run.output(output or named_after(inputs[0], "flows.parquet"), files, labels)
-        flows = Flows(files, reading, run.progress)
+        flows = Flows(files, reading, run.progress, run.elsewhere(cluster, files, target))
 
         header = Header(Kind.FLOWS, Provenance(flows.names, reading.settings()))
         tally = FlowsTally(flows.schema, flows.origin)

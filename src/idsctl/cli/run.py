@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from enum import IntEnum
 from pathlib import Path
 from types import TracebackType
@@ -16,12 +17,13 @@ from idsctl.artifacts.decompression import unpacked_name
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import plain
 from idsctl.artifacts.output import STDOUT, Output
+from idsctl.artifacts.parts import Elsewhere
 from idsctl.artifacts.totals import Totals
 from idsctl.cli.bar import ProgressBar
 from idsctl.cli.options import flag_of
 from idsctl.cli.startup import spare_pandas
 from idsctl.errors import IdsctlError, UsageError, listing
-from idsctl.parallel import usable_cores
+from idsctl.parallel import Pool, usable_cores
 from idsctl.reports.typesetting import Block, printable, typeset
 
 _KINDS = (".flows", ".detections")
@@ -42,11 +44,12 @@ class Run:
         os.environ["POLARS_MAX_THREADS"] = str(self.jobs)  # It is imported later, if at all.
         spare_pandas()
         self.progress = ProgressBar(quiet)
-        self._call = call
+        self._call, self._asked_jobs = call, jobs
         self._quiet = quiet
         self._as_json = as_json
         self._status = Exit.DONE
         self._unwritten: list[str] = []
+        self._to_close = ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -55,6 +58,7 @@ class Run:
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.progress.close()
+        self._to_close.close()
         if error:
             _flush_or_drop_stdout()
         if isinstance(error, BrokenPipeError):
@@ -89,6 +93,31 @@ class Run:
         if target != STDOUT:
             self._unwritten.append(target)
         return Output(target, [*(file.argument for file in inputs), *others])
+
+    def cluster(self, address: str) -> Pool:
+        try:
+            from idsctl.pools.cluster import Cluster
+        except ModuleNotFoundError as error:
+            raise IdsctlError(
+                "--cluster needs Dask: install idsctl with its extra, as idsctl[cluster]"
+            ) from error
+        return self._to_close.enter_context(closing(Cluster(address)))
+
+    def processes(self) -> Pool:
+        from idsctl.pools.processes import Processes
+
+        return self._to_close.enter_context(closing(Processes(self.jobs)))
+
+    def elsewhere(
+        self, address: str | None, files: list[InputFile], target: Output
+    ) -> Elsewhere | None:
+        """The cluster that is to read the files, if there is one."""
+        if pipes := [file.name for file in files if not file.path]:
+            self.refuse(["cluster"], f"reads files on shared storage, and {pipes[0]} is a pipe")
+        if pipes or not address:
+            return None
+        directory = self._to_close.enter_context(target.scratch())
+        return Elsewhere(self.cluster(address), directory, self._asked_jobs or 1)
 
     def say(self, *blocks: Block) -> None:
         self.progress.close()

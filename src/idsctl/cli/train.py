@@ -92,6 +92,7 @@ def train(
     benign: options.Benign = None,
     seed: options.Seed = _DEFAULT.seed,
     jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
     quiet: options.Quiet = False,
     json: options.Json = False,
 ) -> None:
@@ -102,6 +103,7 @@ def train(
     from idsctl.artifacts.parquet import BATCH_ROWS
     from idsctl.artifacts.tables import open_artifact, write_table
     from idsctl.cli.run import Run, named_after
+    from idsctl.cli.startup import spare_scikit_learn
     from idsctl.detection.admission import reading_for
     from idsctl.detection.scoring import voters_of
     from idsctl.detection.voting import whole_flows
@@ -114,6 +116,7 @@ def train(
     from idsctl.reports.summaries import summarise_model
     from idsctl.selection.selection import Selection
     from idsctl.training import committee, updating
+    from idsctl.training.crew import Crew
     from idsctl.training.folds import cross_validate
     from idsctl.training.plan import Plan
 
@@ -142,6 +145,7 @@ def train(
         folds = None if update else folds
         _check_training(settings, partition)
         old = read_model(InputFile(update))[1] if update else None
+        kind = MODELS[model]
         reading = Reading(
             labels,
             label,
@@ -150,9 +154,9 @@ def train(
             run.jobs,
             timezone,
             profile,
-            packets if MODELS[model].reads == "packets" else 0,
+            packets if kind.reads == "packets" else 0,
             context,
-            actions=MODELS[model].reads == "actions" and context is not False,
+            actions=kind.reads == "actions" and context is not False,
         )
         files, others = open_inputs(inputs), (labels, features, partition, update, backbone)
         default = named_after(inputs[0], f"{old.model if old else model}.joblib")
@@ -161,6 +165,10 @@ def train(
         if folds_target and folds_target.path == target.path:
             raise UsageError("-o and --predictions name the same file")
 
+        pool = run.cluster(cluster) if cluster and not old else None
+        if not pool and kind.is_network and run.jobs > 1:
+            pool = run.processes()
+        crew = Crew(kind, run.jobs, run.progress, pool)
         plan = Plan(
             settings,
             Selection.read(open_artifact(InputFile(features), Kind.FEATURES)) if features else None,
@@ -170,13 +178,14 @@ def train(
         if old:
             trained = updating.update(old, flows, momentum, run.jobs)
         else:
-            examples = flows.examples(plan.kind.needs_attacks)
+            spare_scikit_learn()
+            examples = flows.examples(kind.needs_attacks)
             has_labels = examples.flows["label"].null_count < len(examples.flows)
             if folds and not (has_labels or predictions):
                 raise UsageError("--folds has nothing to measure without labels; add --predictions")
-            trained = committee.train(examples, plan, run.progress).model
+            trained = committee.train(examples, plan, crew).model
         if folds:
-            detections, evaluation = cross_validate(examples, plan, folds, run.progress)
+            detections, evaluation = cross_validate(examples, plan, folds, crew)
             trained = replace(trained, cross_validation=evaluation)
 
         how = {"update": update, "momentum": momentum} if old else asdict(settings) | given
@@ -201,7 +210,7 @@ def train(
 def _check_update(run: "Run", update: str | None) -> None:
     if update:
         of_training = {each.name for each in fields(Settings)} - {"device", "seed", "jobs"}
-        others = "features", "partition", "folds", "profile", "packets", "context"
+        others = "features", "partition", "folds", "profile", "packets", "context", "cluster"
         reason = "does not apply to --update, which keeps the model as it is"
         run.refuse([*sorted(of_training), *others], reason)
     else:

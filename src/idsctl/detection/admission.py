@@ -1,20 +1,22 @@
 """Whether a model may judge some flows at all."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import is_number
-from idsctl.artifacts.totals import Totals
+from idsctl.arrays import Sums, is_number
 from idsctl.errors import InputError, listing
 from idsctl.flows.columns import by_name, has_context, name_key
 from idsctl.flows.origin import CAPTURE, Origin, Profile
 from idsctl.flows.sequences import Sequence
 from idsctl.inputs.flows import Flows
+from idsctl.inputs.lot import Batches, Handler
 from idsctl.inputs.reading import Reading
 from idsctl.models.model import Model
+
+_LONE = "lone packets"
 
 
 def reading_for(model: Model, reading: Reading) -> Reading:
@@ -33,10 +35,20 @@ def reading_for(model: Model, reading: Reading) -> Reading:
     )
 
 
-def admitted(model: Model, flows: Flows) -> Iterator[pa.RecordBatch]:
+def admitted(model: Model, flows: Flows, handle: Handler | None = None) -> Batches:
+    """As `flows.batches`, for flows that the model can judge."""
     check_fit(model, flows.schema, flows.origin, flows.name)
-    batches = _check_notation(model, flows.batches(), flows.name)
-    return _note_lone_packets(model, batches, flows.totals)
+
+    def batches() -> Batches:
+        yield from flows.batches(partial(_checked, model.categories, handle))
+        is_cic = model.origin.profile == Profile.CIC_LEGACY and model.origin.layout != CAPTURE
+        if is_cic and (lone := flows.sums[_LONE]):
+            flows.totals.notes.append(
+                f"{lone:,} flows of one packet are outside the training data, since CICFlowMeter "
+                "drops such flows; their scores are not to be trusted"
+            )
+
+    return batches()
 
 
 def check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> None:
@@ -81,38 +93,24 @@ def _check_sequence(sequence: Sequence, schema: pa.Schema, origin: Origin, name:
         )
 
 
-def _check_notation(
-    model: Model, flows: Iterable[pa.RecordBatch], name: str
-) -> Iterator[pa.RecordBatch]:
-    """Pass flows on, unless the first have numbers where the model knows names, or the reverse.
+def _checked(
+    categories: dict[str, list[str]], handle: Handler | None, flows: Batches, name: str, sums: Sums
+) -> Batches:
+    def passed() -> Batches:
+        for index, batch in enumerate(flows):
+            if index == 0:
+                _check_notation(categories, batch, name)
+            if "total_packets" in batch.column_names and is_number(batch["total_packets"].type):
+                sums[_LONE] += pc.equal(batch["total_packets"], 1).true_count
+            yield batch
 
-    Every value would be unseen, which is as good as filling the column with zeros.
-    """
-    for index, batch in enumerate(flows):
-        if index == 0:
-            _check_values(model, batch, name)
-        yield batch
-
-
-def _note_lone_packets(
-    model: Model, flows: Iterable[pa.RecordBatch], totals: Totals
-) -> Iterator[pa.RecordBatch]:
-    """Pass flows on, counting those of a kind that the CIC data sets left out."""
-    lacks_them = model.origin.profile == Profile.CIC_LEGACY and model.origin.layout != CAPTURE
-    lone = 0
-    for batch in flows:
-        if lacks_them and "total_packets" in batch.column_names:
-            lone += pc.equal(batch["total_packets"], 1).true_count
-        yield batch
-    if lone:
-        totals.notes.append(
-            f"{lone:,} flows of one packet are outside the training data, since CICFlowMeter "
-            "drops such flows; their scores are not to be trusted"
-        )
+    return handle(passed(), name, sums) if handle else passed()
 
 
-def _check_values(model: Model, flows: pa.RecordBatch, name: str) -> None:
-    for feature, known in model.categories.items():
+def _check_notation(categories: dict[str, list[str]], flows: pa.RecordBatch, name: str) -> None:
+    """Refuse numbers where the model knows names, or the reverse. Every value would be unseen,
+    which is as good as filling the column with zeros."""
+    for feature, known in categories.items():
         found = by_name(flows, [feature])[0].drop_null().cast(pa.string()).unique().to_pylist()
         if found and known and not {*map(str.isdigit, found)} & {*map(str.isdigit, known)}:
             raise InputError(

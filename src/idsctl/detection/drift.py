@@ -1,14 +1,16 @@
 """Noticing traffic that is unlike the training data, on which scores mean little."""
 
-from threading import Lock
+from collections.abc import Iterator
 
 import numpy as np
 
-from idsctl.arrays import Array
+from idsctl.arrays import Array, Sums
 from idsctl.errors import listing
+from idsctl.inputs.lot import FLOWS
 from idsctl.models.model import Model
 
-_SAMPLED_ROWS = 256
+DRIFT = "drift"
+_SAMPLED_ROWS = 512
 """Of each slice of flows."""
 _FEWEST_FLOWS = 30
 _TELLING_SHARE = 0.3
@@ -17,36 +19,33 @@ _TELLING_SHARE = 0.3
 class Drift:
     def __init__(self, model: Model) -> None:
         self._usual = dict(zip(model.features, model.usual, strict=True))
-        self._counts = [np.zeros((2, len(usual.shares))) for usual in model.usual]
-        self._flows = 0
-        self._lock = Lock()
+        self._bins = max(len(usual.shares) for usual in model.usual)
 
-    def add(self, features: Array, flagged: Array) -> None:
-        rows = np.random.default_rng(0).permutation(len(flagged))[:_SAMPLED_ROWS]
-        verdicts, weight = flagged[rows].astype(int), len(flagged) / len(rows)
-        with self._lock:
-            self._flows += len(flagged)
-            for usual, counts, values in zip(
-                self._usual.values(), self._counts, features[rows].T, strict=True
-            ):
-                np.add.at(counts, (verdicts, usual.bins(values)), weight)
+    def count(self, features: Array, flagged: Array) -> Array:
+        """Flows by feature, verdict and bin, as judged from a sample."""
+        sampled = min(len(flagged), _SAMPLED_ROWS)
+        rows = np.random.default_rng(0).choice(len(flagged), sampled, replace=False)
+        columns = zip(self._usual.values(), features[rows].T, strict=True)
+        cells = np.array([usual.bins(values) for usual, values in columns])
+        cells += self._bins * (flagged[rows] + 2 * np.arange(len(cells))[:, None])
+        counts = np.bincount(cells.ravel(), minlength=2 * self._bins * len(cells))
+        return counts.reshape(len(cells), 2, self._bins) * len(flagged) / sampled
 
-    def features(self) -> dict[str, float]:
+    def features(self, sums: Sums) -> dict[str, float]:
         """Those in which many flows are out of place, with the share of such flows."""
-        if self._flows < _FEWEST_FLOWS:
+        if (flows := sums[FLOWS]) < _FEWEST_FLOWS:
             return {}
         shares = {
-            name: round(usual.strays(*counts) / self._flows, 3)
-            for (name, usual), counts in zip(self._usual.items(), self._counts, strict=True)
+            name: round(usual.strays(*counts[:, : len(usual.shares)]) / flows, 3)
+            for (name, usual), counts in zip(self._usual.items(), sums[DRIFT], strict=True)
         }
         worst_first = sorted(shares, key=shares.__getitem__, reverse=True)
         return {name: shares[name] for name in worst_first if shares[name] >= _TELLING_SHARE}
 
-    def notes(self) -> list[str]:
-        strange = [f"{name} ({share:.0%} of flows)" for name, share in self.features().items()]
-        if not strange:
-            return []
-        return [
+
+def drift_notes(shares: dict[str, float]) -> Iterator[str]:
+    if strange := [f"{name} ({share:.0%} of flows)" for name, share in shares.items()]:
+        yield (
             f"this traffic is unlike the training data in {listing(strange, 5)}; unless attacks "
             "explain that, its scores may mislead, and the model should be trained on local traffic"
-        ]
+        )

@@ -1,18 +1,22 @@
 """Detections: every controller on a flow's route scores it with its own member of the model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from idsctl.arrays import Array
-from idsctl.detection.drift import Drift
+from idsctl.arrays import Array, Sums
+from idsctl.detection.drift import DRIFT, Drift
 from idsctl.detection.procedure import Voters
 from idsctl.detection.reasons import Reasons
 from idsctl.errors import InputError, UsageError, listing
 from idsctl.flows.columns import IDENTITY, by_name
+from idsctl.inputs.lot import Batches
 from idsctl.models.model import Model
 from idsctl.models.predictors import Scorer
+from idsctl.models.registry import MODELS, ModelKind
+from idsctl.models.task import Rows
 from idsctl.network.router import Router
 from idsctl.parallel import ordered_map
 
@@ -28,8 +32,6 @@ JUDGEMENT = pa.schema(
     }
 )
 """The columns that follow a flow's identity."""
-
-_SLICE_ROWS = 16_384
 
 
 def identity_of(flows: pa.RecordBatch) -> pa.RecordBatch:
@@ -60,9 +62,12 @@ def voters_of(model: Model, controller: str | None = None) -> Voters:
     )
 
 
-def scores_of(scorer: Scorer, features: Array, workers: int) -> Array:
-    slices = np.split(features, range(_SLICE_ROWS, len(features), _SLICE_ROWS))
-    return np.concatenate([*ordered_map(lambda rows: scorer.judge(rows, 2)[0], slices, workers)])
+def scores_of(scorer: Scorer, rows: Rows, kind: ModelKind, workers: int) -> Array:
+    step = kind.slice_rows
+    slices = (
+        it for piece in rows.pieces() for it in np.split(piece, range(step, len(piece), step))
+    )
+    return np.concatenate([*ordered_map(lambda it: scorer.judge(it, 2)[0], slices, workers)])
 
 
 class Detector:
@@ -70,7 +75,8 @@ class Detector:
         self, model: Model, controller: str | None = None, name: str = "the model"
     ) -> None:
         """With `controller`, that member alone judges every flow; a lone member takes the name."""
-        self._members = model.members
+        self._made_from = model, controller, name
+        self._kind, self._members = MODELS[model.model], model.members
         if controller and len(model.members) > 1:
             self._members = [member for member in model.members if member.controller == controller]
         if not self._members:
@@ -90,20 +96,25 @@ class Detector:
         except ValueError as error:
             raise InputError(f"{name}: the artifact is damaged: {error}") from error
 
-    def detect(self, flows: Iterable[pa.RecordBatch], workers: int) -> Iterator[pa.RecordBatch]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A runtime cannot be pickled, so another process builds its own."""
+        return Detector, self._made_from
+
+    def detect(self, flows: Iterable[pa.RecordBatch], workers: int, sums: Sums) -> Batches:
         """Yield the detections in the order of the flows, with each flow's rows together."""
-        slices = (
-            batch.slice(first, _SLICE_ROWS)
-            for batch in flows
-            for first in range(0, len(batch), _SLICE_ROWS)
+        step = self._kind.slice_rows
+        slices = (batch.slice(at, step) for batch in flows for at in range(0, len(batch), step))
+        for detections, drift in ordered_map(self._judge, slices, workers):
+            sums[DRIFT] += drift
+            yield detections
+
+    def scores(self, rows: Rows, workers: int) -> Array:
+        """Every member's score of every flow, of shape (rows, members)."""
+        return np.column_stack(
+            [scores_of(each, rows, self._kind, workers) for each in self._scorers]
         )
-        return ordered_map(self._judge, slices, workers)
 
-    def scores(self, features: Array, workers: int) -> Array:
-        """Every member's score of every encoded flow, of shape (rows, members)."""
-        return np.column_stack([scores_of(each, features, workers) for each in self._scorers])
-
-    def _judge(self, flows: pa.RecordBatch) -> pa.RecordBatch:
+    def _judge(self, flows: pa.RecordBatch) -> tuple[pa.RecordBatch, Array]:
         features = by_name(flows, self._encoding.columns)
         encoded = self._encoding.matrix(features)
         matrix = encoded[:, : len(self._encoding.features)]  # Tokens give no reasons and no drift.
@@ -117,7 +128,7 @@ class Detector:
                 )
                 scores[own, member], classes[own, member] = judged
         flagged = classes > 0
-        self.drift.add(matrix, 2 * flagged.sum(axis=1) > judges.sum(axis=1))
+        drift = self.drift.count(matrix, 2 * flagged.sum(axis=1) > judges.sum(axis=1))
 
         rows, members = np.nonzero(judges)
         carried = identity.append_column("label", flows["label"])
@@ -131,7 +142,7 @@ class Detector:
             self._explain(features, matrix, flagged, judges),
         ]
         schema = pa.schema([*identity.schema, *JUDGEMENT])
-        return pa.RecordBatch.from_arrays([*kept, *judgement, label], schema=schema)
+        return pa.RecordBatch.from_arrays([*kept, *judgement, label], schema=schema), drift
 
     def _explain(
         self, features: pa.RecordBatch, matrix: Array, flagged: Array, judges: Array
@@ -142,9 +153,8 @@ class Detector:
             return pa.nulls(judges.sum(), pa.string())
         suspects = matrix.T.take(alerts, axis=1)
         of_each = np.split(suspects.T, flagged.sum(axis=0).cumsum()[:-1])
-        blame = np.hstack(
-            [each.blame(own) for each, own in zip(self._scorers, of_each, strict=True)]
-        )
+        blames = [each.blame(own) for each, own in zip(self._scorers, of_each, strict=True)]
+        blame = blames[0] if len(blames) == 1 else np.hstack(blames)
         places = np.zeros(flagged.shape, int)
         places[alerts, members] = np.arange(len(alerts))
         reasons = self._reasons(features, alerts, suspects, blame)

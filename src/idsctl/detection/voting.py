@@ -83,6 +83,8 @@ class Election:
 
     def attacks(self, detections: pa.RecordBatch) -> int:
         """How many flows `vote` would convict."""
+        if len(self._voters.skills) == 1:
+            return int(detections["attack"].true_count)
         starts = run_starts(detections["flow_id"].to_numpy())
         return int(_Count(detections, starts, self._voters, self._procedure).attack.sum())
 

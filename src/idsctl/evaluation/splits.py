@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
+import polars as pl
 import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.errors import TrainingError
 from idsctl.flows.columns import allows_context, has_actions, has_context
 from idsctl.flows.examples import Examples
+from idsctl.flows.shelf import Shelf
 from idsctl.flows.timing import end_times
 
 _COMMON_SHARE = 0.01
@@ -32,9 +33,9 @@ class Groups:
     """Each group's class: that of its first row."""
 
     @classmethod
-    def of(cls, features: pa.Table, classes: Array) -> Self:
-        fingerprints = pd.util.hash_pandas_object(features.to_pandas(), index=False)
-        of_row, _ = pd.factorize(fingerprints)
+    def of(cls, flows: Shelf, features: list[str], classes: Array) -> Self:
+        hashes = [pl.DataFrame(each).hash_rows().to_numpy() for each in flows.batches(features)]
+        of_row = pa.array(np.concatenate(hashes)).dictionary_encode().indices.to_numpy()
         return cls(of_row, classes[np.unique(of_row, return_index=True)[1]])
 
     def __len__(self) -> int:
@@ -93,7 +94,8 @@ class Periods:
     def of(cls, examples: Examples, stretch: int | None = None) -> Self:
         """It goes by the labels even for a binary model, which would else never learn the last
         attack. Given `stretch`, each run of that many flows has places of its own."""
-        latest_first = np.argsort(end_times(examples.flows), kind="stable")[::-1]
+        ends = end_times(examples.flows.select(["start", "duration"]))
+        latest_first = np.argsort(ends, kind="stable")[::-1]
         strata = _crossed(examples.inputs, examples.classes()[1])
         if stretch:
             earlier = np.rint((1 - _places(strata, latest_first)) * np.bincount(strata)[strata])
@@ -120,7 +122,7 @@ def splitting(examples: Examples, classes: Array) -> Groups | Periods:
         return Periods.of(examples)
     if allows_context(schema) and has_actions(schema):
         return Periods.of(examples, _STRETCH)
-    return Groups.of(examples.flows.select(examples.features), classes)
+    return Groups.of(examples.flows, examples.features, classes)
 
 
 def _crossed(one: Array, other: Array) -> Array:

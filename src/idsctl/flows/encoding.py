@@ -9,6 +9,7 @@ import pyarrow as pa
 from idsctl.arrays import Array, distinct, is_text
 from idsctl.flows.columns import COLUMNS, Use
 from idsctl.flows.sequences import Sequence
+from idsctl.flows.shelf import Shelf
 
 MISSING = np.finfo(np.float32).min
 """A missing quantity lies below every real one: trees can split it off, and scaling makes it 0."""
@@ -23,8 +24,10 @@ class Encoding:
     sequence: Sequence | None = None
 
     @classmethod
-    def fit(cls, flows: pa.Table, features: list[str], sequence: Sequence | None = None) -> Self:
-        nominal = (name for name in features if _is_nominal(flows.field(name)))
+    def fit(
+        cls, flows: pa.Table | Shelf, features: list[str], sequence: Sequence | None = None
+    ) -> Self:
+        nominal = (name for name in features if _is_nominal(flows.schema.field(name)))
         return cls(features, {name: _rarest_first(flows[name]) for name in nominal}, sequence)
 
     @property
@@ -52,7 +55,7 @@ def _is_nominal(field: pa.Field) -> bool:
 
 
 def _rarest_first(column: pa.ChunkedArray) -> list[str]:
-    values, rows = distinct(column.drop_null().cast(pa.string()))
+    values, rows = distinct(column.drop_null(), pa.string())
     return [value for _, value in sorted(zip(np.bincount(rows).tolist(), values, strict=True))]
 
 
@@ -60,7 +63,7 @@ def _ranks(column: pa.Array, categories: list[str]) -> Array:
     """Case counts only where the training rows had both spellings."""
     ranks = {value: rank for rank, value in enumerate(categories, start=1)}
     any_case = {value.casefold(): rank for value, rank in ranks.items()}
-    values, rows = distinct(column.cast(pa.string()))
+    values, rows = distinct(column, pa.string())
     found = [ranks.get(value) or any_case.get((value or "").casefold(), 0) for value in values]
     encoded: Array = np.array(found, int)[rows]
     return encoded

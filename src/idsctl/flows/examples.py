@@ -12,12 +12,13 @@ from idsctl.errors import TrainingError, listing
 from idsctl.flows.features import find_features
 from idsctl.flows.labels import BENIGN
 from idsctl.flows.origin import Origin
+from idsctl.flows.shelf import Shelf
 
 
 @dataclass(frozen=True)
 class Examples:
     name: str
-    flows: pa.Table
+    flows: Shelf
     origin: Origin
     features: list[str]
     set_aside: dict[str, str]
@@ -25,7 +26,7 @@ class Examples:
     """For each flow, the number of the input that it came from."""
 
     @classmethod
-    def of(cls, name: str, flows: pa.Table, origin: Origin, inputs: Array) -> Self:
+    def of(cls, name: str, flows: Shelf, origin: Origin, inputs: Array) -> Self:
         candidates = find_features(flows, origin)
         if not candidates.features:
             reasons = listing(f"{each} is {why}" for each, why in candidates.set_aside.items())
@@ -35,7 +36,7 @@ class Examples:
     def only(self, kept: Array) -> Self:
         if kept.all():
             return self
-        return replace(self, flows=self.flows.filter(kept), inputs=self.inputs[kept])
+        return replace(self, flows=self.flows.only(kept), inputs=self.inputs[kept])
 
     def classes(self) -> tuple[list[str], Array]:
         """Return the class names, benign first, and each flow's position among them.
@@ -48,8 +49,8 @@ class Examples:
         return names, np.array([position[name] for name in found], int)[rows]
 
 
-def check_classes(name: str, flows: pa.Table) -> None:
-    classes = sorted(pc.unique(flows["label"]).to_pylist())
+def check_classes(name: str, labels: pa.ChunkedArray) -> None:
+    classes = sorted(pc.unique(labels).to_pylist())
     if not classes:
         raise TrainingError(
             f"{name}: no flow has a label; name a table's label column with --label-column, "

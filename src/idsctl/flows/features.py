@@ -15,6 +15,7 @@ from idsctl.arrays import Array, distinct, is_number, is_text
 from idsctl.flows.columns import COLUMNS, Use, name_key
 from idsctl.flows.labels import BENIGN
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
+from idsctl.flows.shelf import Shelf
 
 _ADDRESS, _PORT, _TIME = "an address", "the source port", "a time"
 _IDENTIFIER, _LABEL = "a row number or identifier", "a look-alike of the label"
@@ -51,12 +52,12 @@ class Candidates:
     """The table's own columns that are not features, with the reason."""
 
 
-def find_features(flows: pa.Table, origin: Origin) -> Candidates:
+def find_features(flows: Shelf, origin: Origin) -> Candidates:
     """Sort the columns of flows into features and the rest."""
     features, set_aside = [], {}
     classes, labels = distinct(flows["label"].fill_null(BENIGN))
     benign = np.array([name == BENIGN for name in classes], bool)[labels]
-    for name in flows.column_names:
+    for name in flows.schema.names:
         is_own = origin.layout == UNKNOWN_LAYOUT and name not in ("flow_id", "label")
         reason = is_own and (
             _suspect_name(name) or _suspect_values(flows[name], benign, len(classes))

@@ -46,6 +46,10 @@ def class_names(column: pa.Array, benign: Collection[str] = ()) -> pa.Array:
     return pa.array([class_name(value, benign) for value in values], pa.string()).take(rows)
 
 
+def with_labels(flows: pa.RecordBatch, labels: pa.Array) -> pa.RecordBatch:
+    return flows.set_column(flows.schema.get_field_index("label"), "label", labels)
+
+
 class Spellings:
     """Gives each class one name, however it is written: the first that it is met under."""
 

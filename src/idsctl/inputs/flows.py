@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from idsctl.arrays import is_number
+from idsctl.arrays import Sums, is_number
 from idsctl.artifacts.files import InputFile, follow
+from idsctl.artifacts.parts import Elsewhere
 from idsctl.artifacts.totals import Totals
 from idsctl.artifacts.watermark import Watermark
 from idsctl.errors import InputError, listing
@@ -16,16 +19,16 @@ from idsctl.flows.columns import (
     ACTIONS,
     CONTEXT,
     allows_context,
-    by_name,
-    has_actions,
     has_context,
     name_key,
     with_context,
 )
 from idsctl.flows.examples import Examples, check_classes
-from idsctl.flows.labels import Spellings, class_name
+from idsctl.flows.labels import Spellings, with_labels
 from idsctl.flows.origin import CAPTURE, UNKNOWN_LAYOUT, Origin
+from idsctl.flows.shelf import Shelf
 from idsctl.inputs.carry import Resuming
+from idsctl.inputs.lot import FLOWS, Batches, Handler, Treatment, awaits_actions, read_lot, waits
 from idsctl.inputs.opening import open_sources
 from idsctl.inputs.reading import Reading
 from idsctl.inputs.rules import Rules
@@ -36,75 +39,78 @@ from idsctl.progress import Progress, silent
 class Flows:
     """The flows of several inputs, one after the other, with the columns they share."""
 
-    def __init__(self, files: list[InputFile], reading: Reading, progress: Progress = silent):
+    def __init__(
+        self,
+        files: list[InputFile],
+        reading: Reading,
+        progress: Progress = silent,
+        elsewhere: Elsewhere | None = None,
+    ) -> None:
+        reading = replace(reading, jobs=elsewhere.jobs) if elsewhere else reading
         self.totals = Totals()
-        """Complete once the batches are used up."""
+        """Complete once the batches are used up, as are the sums."""
+        self.sums: Sums = defaultdict(int)
         check = partial(_check_fit, reading, reading.resuming) if reading.resuming else None
         self.sources = open_sources(files, reading, self.totals, check)
         self.names = [file.name for file in files]
         self.name = listing([source.name for source in self.sources], most=3)
         self.origin = _common_origin(self.sources)
-        self._waiting = [s for s in self.sources if s.awaits_context or _awaits_actions(s, reading)]
         self.schema = self._shared_columns(reading)
         self._check_metering(reading)
         self._files, self._reading = files, reading
-        self._progress = progress
-        self._spellings = Spellings(reading.classes)
+        self._progress, self._elsewhere = progress, elsewhere
         self._rules = (
             Rules(reading.rules, reading.benign, self.origin.profile) if reading.rules else None
         )
         if self._rules:
             self._rules.check_columns(self.schema, self.name)
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        flows = 0
-        follow(self._files, "Reading", self._progress)
-        for batches in self._of_each_source():
-            listed, before = len(self.totals.flows_by_input), flows
-            for batch in batches:
-                if len(batch):
-                    flows += len(batch)
-                    yield self._labelled(self._conformed(batch))
-            if len(self.totals.flows_by_input) == listed:
-                self.totals.list_input(flows - before)
-        self.totals.flows = flows
+    def batches(self, handle: Handler | None = None) -> Batches:
+        """The flows, or what `handle` makes of them where they are read."""
+        treat = Treatment(self._reading, self.schema, self._rules, handle)
+        spellings = Spellings(self._reading.classes)
+        for batch in chain.from_iterable(self._of_each_source(treat)):
+            yield with_labels(batch, spellings.merge(batch["label"], self.name))
+        self.totals.flows = self.sums[FLOWS]
         self.totals.notes = _gathered(self.totals.notes, self.names)
         if resuming := self._reading.resuming:  # These are but some of the flows.
             self.totals.pending = resuming.carry.pending
             return
-        if not flows:
+        if not self.totals.flows:
             self._explain_no_flows()
         if self._rules:
-            self._rules.check_all_matched()
+            self._rules.check_all_matched(self.sums)
 
     @property
     def watermark(self) -> Watermark | None:
         """That of a lone, live pipe of packets or of flows that were metered from one."""
-        is_live = [file.is_live for file in self._files] == [True] and not self._waiting
+        is_live = [file.is_live for file in self._files] == [True]
+        is_live &= not waits(self.sources[0], self._reading)
         return self._reading.watermark if is_live and self.origin.layout == CAPTURE else None
 
     def examples(self, needs_attacks: bool = True) -> Examples:
         """Read the flows into memory, to learn from: the labelled ones, if it needs attacks."""
-        flows = pa.Table.from_batches(self.batches(), self.schema)
+        flows = Shelf.of(self.batches(), self.schema)
         numbers, sizes = zip(*self.totals.flows_by_input, strict=True)
         # Resized, since another tool may have taken rows from an artifact or added some.
         inputs = np.resize(np.repeat(numbers, sizes), len(flows))
-        if needs_attacks and (unlabelled := flows["label"].null_count):
-            self.totals.skip("no label", unlabelled)
-            self.totals.flows -= unlabelled
-            is_labelled = flows["label"].is_valid().to_numpy()
-            flows, inputs = flows.filter(is_labelled), inputs[is_labelled]
         if needs_attacks:
-            check_classes(self.name, flows)
+            labels = flows["label"]
+            self.totals.skip("no label", labels.null_count)
+            self.totals.flows -= labels.null_count
+            check_classes(self.name, labels.drop_null())
+            is_labelled = labels.is_valid().to_numpy()
+            flows, inputs = flows.only(is_labelled), inputs[is_labelled]
         return Examples.of(self.name, flows, self.origin, inputs)
 
-    def _of_each_source(self) -> Iterator[Iterator[pa.RecordBatch]]:
-        if self._waiting:
-            from idsctl.inputs.sensors import in_context  # numba is slow to import.
+    def _of_each_source(self, treat: Treatment) -> Iterator[Batches]:
+        how = self.sources, treat, self.totals, self.sums, self._progress
+        if self._elsewhere:
+            from idsctl.inputs.spreading import read_elsewhere  # numba is slow to import.
 
-            of_each_log = in_context(self._waiting, self._reading, self.totals, self._progress)
-        for source in self.sources:
-            yield next(of_each_log) if source in self._waiting else source.batches(self.totals)
+            return read_elsewhere(*how, self._elsewhere)
+        follow(self._files, "Reading", self._progress)
+        return read_lot(*how)
 
     def _check_metering(self, reading: Reading) -> None:
         if reading.expected:  # Then the model chose, and admits or refuses the flows itself.
@@ -145,22 +151,6 @@ class Flows:
             self.totals.notes.append(f"left out, as not alike in every input: {listing(lost, 30)}")
         return pa.schema(shared)
 
-    def _conformed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        if batch.schema == self.schema:
-            return batch
-        return by_name(batch, self.schema.names).cast(self.schema, safe=False)
-
-    def _labelled(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        if self._rules:
-            labels = self._rules.label(batch)
-        elif self._reading.label is not None:
-            name = class_name(self._reading.label, self._reading.benign)
-            labels = pa.repeat(pa.scalar(name, pa.string()), len(batch))
-        else:
-            labels = batch["label"]
-        at = batch.schema.get_field_index("label")
-        return batch.set_column(at, "label", self._spellings.merge(labels, self.name))
-
     def _explain_no_flows(self) -> None:
         skipped = [f"{reason} ({count:,})" for reason, count in self.totals.skipped.items()]
         if self.totals.damage:
@@ -174,17 +164,12 @@ def _check_fit(reading: Reading, resuming: Resuming, source: Source) -> None:
     resuming.check(pa.schema(_offered(source, reading)), source.origin, source.name)
 
 
-def _awaits_actions(source: Source, reading: Reading) -> bool:
-    is_known = source.origin.layout != UNKNOWN_LAYOUT and allows_context(source.schema)
-    return reading.actions and is_known and not has_actions(source.schema)
-
-
 def _offered(source: Source, reading: Reading) -> list[pa.Field]:
     """The columns that a source will have, less any context that is not wanted."""
     schema, unwanted = source.schema, set()
     if source.awaits_context:
         schema = with_context(schema)
-    elif _awaits_actions(source, reading):
+    elif awaits_actions(source, reading):
         *others, label = (field for field in schema if field.name != ACTIONS.name)
         schema = pa.schema([*others, (ACTIONS.name, ACTIONS.type), label])
     if reading.context is False:
@@ -200,8 +185,7 @@ def _gathered(notes: list[str], files: list[str]) -> list[str]:
         file, _, remark = note.partition(": ")
         subjects[remark if file in known else note] += [file] if file in known else []
     return [
-        f"{listing(dict.fromkeys(who), 3)}: {note}" if who else note
-        for note, who in subjects.items()
+        f"{listing(sorted({*who}), 3)}: {note}" if who else note for note, who in subjects.items()
     ]
 
 

@@ -15,7 +15,7 @@ from idsctl.artifacts.header import Kind, wrong_kind
 from idsctl.artifacts.tables import TableArtifact, find_artifact
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError
-from idsctl.flows.labels import class_names
+from idsctl.flows.labels import class_names, with_labels
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.capture.magic import is_capture
 from idsctl.inputs.reading import Reading
@@ -158,12 +158,11 @@ class _PreparedSource:
             artifact.watermark.advance = lambda time: reading.watermark.advance(time)
 
     def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]:
-        label = self.schema.get_field_index("label")
         file = self._artifact.file
         if file.records_before:  # An artifact is never added to.
             file.records = file.records_before
             return
         for batch in self._artifact.batches():
             file.records += len(batch)
-            yield batch.set_column(label, "label", class_names(batch[label], self.origin.benign))
+            yield with_labels(batch, class_names(batch["label"], self.origin.benign))
         totals.inherit(self._artifact.totals)

@@ -1,4 +1,4 @@
-"""Host context for logs and tables: finding which file continues which, and following each sensor.
+"""Host context for logs and tables, sensor by sensor.
 
 Where a log begins and ends is known only once it has been read, so all are read before any flow
 is handed on.
@@ -7,63 +7,26 @@ is handed on.
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, pairwise
-from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 
-from idsctl.arrays import Array
 from idsctl.artifacts.spool import Spool
 from idsctl.artifacts.totals import Totals
-from idsctl.flows.context.batches import Waiting, pages_of
+from idsctl.flows.context.batches import Waiting, pages_of, some_ends
 from idsctl.flows.context.events import events_of
 from idsctl.flows.context.history import History
 from idsctl.flows.context.timeline import Timeline
-from idsctl.flows.context.windows import LONGEST_SPAN
-from idsctl.flows.timing import MICROSECONDS
-from idsctl.inputs.carry import DAY, LogRest, Reach
+from idsctl.inputs.carry import DAY, LogRest
 from idsctl.inputs.reading import Reading
-from idsctl.inputs.source import APART, Source, likeness
+from idsctl.inputs.source import Source
+from idsctl.inputs.succession import LATEST, Log, by_sensor, log_of
+from idsctl.parallel import Pool
 from idsctl.progress import Progress, counter
 
-_LATEST = 600 * MICROSECONDS
-"""How long after its end a sensor may log a flow, and so how far a log may reach into the last."""
-_SAMPLES_PER_STRAY = 64
-
-
-class _Log:
-    """It may stand for the rest that an earlier run has left, and then has no flows."""
-
-    def __init__(self, of: Source | LogRest, batches: Iterable[Waiting] = ()) -> None:
-        self.name, self.batches = of.name, deque(batches)
-        self.rest = of if isinstance(of, LogRest) else None
-        self.layout = of.layout if isinstance(of, LogRest) else of.origin.layout
-        ends = np.concatenate([np.zeros(0, int), *(each.some_ends for each in self.batches)])
-        self.has_times = bool(len(ends))
-        self.reach = self.rest.reach if self.rest else _reach(ends)
-        self.sensor = self
-        """The first log of its sensor, which keeps the number that they share as an input."""
-        self.number: int | None = None
-
-    def continues(self, other: "_Log") -> bool:
-        own, last = self.reach, other.reach.last
-        return own.first >= last - _LATEST and own.middle > last and self.layout == other.layout
-
-    def hand_on(self, totals: Totals, advance: Callable[[int], None]) -> Iterator[pa.RecordBatch]:
-        count = 0
-        while self.batches:
-            flows = self.batches.popleft().completed()
-            count += len(flows)
-            advance(len(flows))
-            yield flows
-        self.sensor.number = totals.list_input(count, self.sensor.number)
-
-
-def _reach(ends: Array) -> Reach:
-    ends = np.sort(ends) if len(ends) else np.zeros(1, int)
-    strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
-    return Reach(*ends[[0, strays, len(ends) // 2, -1 - strays, -1]].tolist())
+_Input = tuple[Log | None, deque[Waiting]]
 
 
 def in_context(
@@ -72,51 +35,88 @@ def in_context(
     """Yield each source's flows with their context, in the order of the sources and their rows."""
     spool, carry = Spool(), reading.resuming.carry if reading.resuming else None
 
-    def put_by(flows: pa.RecordBatch) -> Waiting:
-        return Waiting(flows, events_of(flows, reading.seed), spool)
+    def put_by(source: Source, flows: Iterable[pa.RecordBatch]) -> _Input:
+        batches = deque(Waiting(each, events_of(each, reading.seed), spool) for each in flows)
+        return log_of(source, (each.some_ends for each in batches)), batches
 
-    of_each = [
-        [_Log(source, map(put_by, batches)) for batches in _inputs(source, totals, spool)]
-        for source in sources
-    ]
-    logs = [log for log in chain.from_iterable(of_each) if log.has_times]
-    sensors = _sensors([*map(_Log, carry.logs if carry else []), *logs], totals)
+    of_each = [[put_by(it, flows) for flows in _inputs(it, totals, spool)] for it in sources]
+    waiting = {log: batches for log, batches in chain.from_iterable(of_each) if log}
+    rests = [Log(it.name, it.layout, it.reach, it) for it in (carry.logs if carry else [])]
+    sensors = by_sensor([*rests, *waiting], totals)
     if carry:
-        carry.logs = [it for it in map(_rest, sensors) if time.time() - it.heard < 2 * DAY]
+        left = (_rest(sensor, waiting) for sensor in sensors)
+        carry.logs = [rest for rest in left if time.time() - rest.heard < 2 * DAY]
 
-    total = sum(batch.unmeasured for log in logs for batch in log.batches)
+    total = sum(batch.unmeasured for batch in chain.from_iterable(waiting.values()))
     advance = counter("Adding context", total, "flows", progress)
     for sensor in sensors:
-        totals.notes += _measure(sensor, spool, advance) if sensor[-1].batches else []
+        totals.notes += [] if sensor[-1].rest else _measure(sensor, waiting, spool, advance)
+
     advance = counter("Handling flows", total, "flows", progress)
-    return (chain.from_iterable(log.hand_on(totals, advance) for log in own) for own in of_each)
+    firsts = {log: sensor[0] for sensor in sensors for log in sensor}
+    numbers: dict[object, int] = {}  # A sensor's logs are one input.
+
+    def hand_on(log: Log | None, batches: deque[Waiting]) -> Iterator[pa.RecordBatch]:
+        count, sensor = 0, firsts[log] if log else object()
+        while batches:
+            flows = batches.popleft().completed()
+            count += len(flows)
+            advance(len(flows))
+            yield flows
+        numbers[sensor] = totals.list_input(count, numbers.get(sensor))
+
+    return (chain.from_iterable(hand_on(*each) for each in own) for own in of_each)
 
 
-def _measure(sensor: list[_Log], spool: Spool, advance: Callable[[int], None]) -> list[str]:
+def first_of_sensor(
+    sources: list[Source], reading: Reading, totals: Totals, pool: Pool
+) -> dict[Source, Source]:
+    """For each source, the first of those with which `in_context` has to read it."""
+    if len(sources) < 2:
+        return {}
+    surveyed = pool.map(partial(_survey, reading.seed), sources)
+    numbers = {log: number for number, logs in enumerate(surveyed) for log in logs}
+    firsts = np.arange(len(sources))
+    for sensor in by_sensor([*numbers], totals):
+        joined = firsts[[numbers[log] for log in sensor]]
+        firsts[np.isin(firsts, joined)] = joined.min()
+    return {source: sources[first] for source, first in zip(sources, firsts, strict=True)}
+
+
+def _survey(seed: int, source: Source) -> list[Log]:
+    inputs = _inputs(source, Totals(), Spool())
+    logs = (log_of(source, (some_ends(events_of(it, seed)) for it in own)) for own in inputs)
+    return [*filter(None, logs)]
+
+
+def _measure(
+    sensor: list[Log],
+    waiting: dict[Log, deque[Waiting]],
+    spool: Spool,
+    advance: Callable[[int], None],
+) -> list[str]:
     """Return any notes."""
     timeline = Timeline()
     for log in sensor:
-        log.sensor = sensor[0]
         timeline.recall(pages_of(log.rest.history, spool) if log.rest else [])
-        for batch in log.batches:
+        for batch in waiting.get(log, ()):
             timeline.add(batch)
     for count in timeline.measuring():
         advance(count)
     return timeline.notes(sensor[0].name)
 
 
-def _rest(sensor: list[_Log]) -> LogRest:
+def _rest(sensor: list[Log], waiting: dict[Log, deque[Waiting]]) -> LogRest:
     """Before its flows are measured, which uses up their pages."""
     history, last = History(), sensor[-1]
     if last.rest:
         return last.rest
     for log in sensor:
-        pages = (page.get() for batch in log.batches for _, page in batch.pages)
+        pages = (page.get() for batch in waiting.get(log, ()) for _, page in batch.pages)
         for events in [log.rest.history] if log.rest else pages:
             history.add(events)
-    return LogRest(
-        last.name, last.layout, last.reach, history.needed_from(last.reach.last - _LATEST)
-    )
+    needed = history.needed_from(last.reach.last - LATEST)
+    return LogRest(last.name, last.layout, last.reach, needed)
 
 
 def _inputs(source: Source, totals: Totals, spool: Spool) -> Iterator[Iterable[pa.RecordBatch]]:
@@ -135,22 +135,3 @@ def _inputs(source: Source, totals: Totals, spool: Spool) -> Iterator[Iterable[p
             for first, (size, batch) in zip(firsts, kept, strict=False)
             if begin < first + size and first < end
         )
-
-
-def _sensors(logs: list[_Log], totals: Totals) -> list[list[_Log]]:
-    """Of several logs that one might continue, it goes with that whose name is most like it."""
-    sensors: list[list[_Log]] = []
-    recent: list[list[_Log]] = []
-    for log in sorted(logs, key=attrgetter("reach.middle", "name")):
-        recent = [
-            each for each in recent if log.reach.earliest - each[-1].reach.latest < LONGEST_SPAN
-        ]
-        ended = [each for each in recent if log.continues(each[-1])]
-        if ended:
-            max(ended, key=lambda each: likeness(each[-1].name, log.name)).append(log)
-            continue
-        if any(log.batches and log.reach.first <= each[-1].reach.last for each in recent):
-            totals.notes.append(f"{log.name}: {APART}")
-        sensors.append([log])
-        recent.append(sensors[-1])
-    return sensors

@@ -5,6 +5,7 @@ One odd flow is everyday life; hundreds of them are a scan, a flood or a guessin
 """
 
 import warnings
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -33,19 +34,18 @@ _FAMILIAR_SHARE = 0.99
 
 
 def fit(task: Task) -> Fitted:
-    def learn(rows: Rows) -> Habits:
-        return _habits(rows.features, task)
-
-    return Fitted(learn(task.training), History(), again=learn)
+    learn = partial(_habits, task)
+    return Fitted(partial(learn, task.training), History(), again=learn)
 
 
-def _habits(features: Array, task: Task) -> Habits:
+def _habits(task: Task, rows: Rows) -> Habits:
     random = np.random.default_rng(task.settings.seed)
-    sample = features[random.permutation(len(features))[:_SAMPLED_ROWS]]
+    sample = rows.features(random.permutation(len(rows))[:_SAMPLED_ROWS])
     names = {column: task.features[column] for column in task.selected}
     weights = {column: _NOMINAL_WEIGHT for column in names if names[column] in task.nominal}
     weights |= {column: _PORT_WEIGHT for column in names if names[column] == "dst_port"}
-    nominals = [_nominal(column, features[:, column], weights[column]) for column in weights]
+    values = np.vstack([piece[:, [*weights]] for piece in rows.pieces()])
+    nominals = [*map(_nominal, weights, values.T, weights.values())]
 
     # What a flow did and what its hosts did count alike, however many columns describe each.
     is_context = {

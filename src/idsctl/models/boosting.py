@@ -1,11 +1,13 @@
 """Growing boosted trees with XGBoost, in stages that each correct those before."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import xgboost
 
 from idsctl.arrays import Array
+from idsctl.flows.shelf import PIECE_ROWS
 from idsctl.models.forests import Node, to_explainer, trees_of
 from idsctl.models.predictors import MOST_LEAVES, Forest
 from idsctl.models.task import Rows, Task
@@ -54,7 +56,7 @@ class Grown:
 
 def grow(stages: list[Stage], training: Rows, held_out: Rows | None, task: Task) -> Grown:
     """Given held-out rows, each stage stops when the loss on them no longer falls."""
-    sets = [training, held_out] if held_out and len(held_out.classes) else [training]
+    sets = [training, held_out] if held_out else [training]
     margins: list[Array | None] = [None] * len(sets)
     grown = Grown([], [], [])
     for stage in stages:
@@ -70,30 +72,49 @@ def grow(stages: list[Stage], training: Rows, held_out: Rows | None, task: Task)
     return grown
 
 
-def mimic(features: Array, scores: Array, task: Task) -> Forest:
-    """An explainer for a model that cannot give reasons: that of trees which learn its scores."""
-    stage = Stage([*range(features.shape[1])], _MIMIC, _MIMIC_ROUNDS)
-    return to_explainer(grow([stage], Rows(features, scores), None, task).trees, task.usual)
+def mimic(scored: Rows, task: Task) -> Forest:
+    """An explainer for a model that cannot give reasons: that of trees which learn its scores,
+    which stand in for the rows' classes."""
+    stage = Stage([*range(len(task.features))], _MIMIC, _MIMIC_ROUNDS)
+    return to_explainer(grow([stage], scored, None, task).trees, task.usual)
 
 
 def _matrix(
     rows: Rows, stage: Stage, margin: Array | None, binned_as: list[Any], jobs: int
 ) -> xgboost.QuantileDMatrix:
-    return xgboost.QuantileDMatrix(
-        rows.features[:, stage.columns],
-        rows.classes,
-        base_margin=margin,
+    pieces = _Pieces(rows, stage.columns)
+    matrix = xgboost.QuantileDMatrix(
+        pieces if len(rows) > PIECE_ROWS else rows.features()[:, stage.columns],
         max_bin=_BINS,
         ref=next(iter(binned_as), None),
         nthread=jobs,
     )
+    matrix.set_info(label=rows.classes, base_margin=margin)
+    return matrix
+
+
+class _Pieces(xgboost.DataIter):
+    """XGBoost keeps two bytes of each value, so the whole matrix never has to exist."""
+
+    def __init__(self, rows: Rows, columns: list[int]) -> None:
+        super().__init__()
+        self._rows, self._columns = rows, columns
+        self.reset()
+
+    def reset(self) -> None:
+        self._pieces = self._rows.pieces()
+
+    def next(self, input_data: Callable[..., None]) -> bool:
+        if (piece := next(self._pieces, None)) is not None:
+            input_data(data=piece[:, self._columns])
+        return piece is not None
 
 
 def _boost(stage: Stage, matrices: list[Any], task: Task) -> tuple[xgboost.Booster, list[float]]:
     training, *held_out = matrices
     share = min(1, max(stage.columns_per_tree, _FEWEST_COLUMNS / len(stage.columns)))
     particulars: dict[str, Any] = {
-        "max_leaves": MOST_LEAVES // (2 if len(task.training.classes) < _SMALL_TABLE else 1),
+        "max_leaves": MOST_LEAVES // (2 if len(task.training) < _SMALL_TABLE else 1),
         "colsample_bytree": share,
         # Where every tree sees every column, it takes drawn rows to make members differ.
         "subsample": 1 if share < 1 else _ROWS_PER_TREE,

@@ -43,13 +43,15 @@ class Knobs:
 
 
 def fit(task: Task) -> Fitted:
-    knobs, weights = Knobs(**task.tuned), _balancing(task.training.classes, task.class_count)
-    trainer = Trainer(task, weights)
+    length = ACTIONS_KEPT if task.sequence else len(task.selected)
+    states = 4 * (len(task.selected) + length * _HIDDEN)  # Bytes, held twice as they are joined.
+    knobs, trainer = Knobs(**task.tuned), Trainer(task, 2 * states, _balancing)
+    assert trainer.weights is not None
     training = trainer.inputs[: trainer.training_rows].cpu()
-    behaviour = trainer.train(Behaviour(task, training), "next action", _RATE, share=0.1)
+    behaviour = trainer.train(Behaviour(task, length, training), "next action", _RATE, share=0.1)
     inputs = in_batches(behaviour, trainer.inputs)
 
-    network = Classifier(task, behaviour.length, weights)
+    network = Classifier(task, length, trainer.weights)
     network = trainer.train(network, "dense", _RATE, 1 if task.settings.dense else 0.25, inputs)
     if task.settings.dense:
         return trainer.finish(nn.Sequential(behaviour, network))
@@ -77,10 +79,10 @@ class Behaviour(Learner):
 
     offsets: Tensor
 
-    def __init__(self, task: Task, training: Tensor) -> None:
+    def __init__(self, task: Task, length: int, training: Tensor) -> None:
         super().__init__()
         self.has_actions = task.sequence is not None
-        self.length = ACTIONS_KEPT if self.has_actions else len(task.selected)
+        self.length = length
         kinds = ACTION_TOKENS if self.has_actions else _FEATURE_BINS
         # A bin means something else for each feature, so each has embeddings of its own.
         offsets = torch.arange(self.length) * (0 if self.has_actions else kinds)

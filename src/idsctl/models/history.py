@@ -32,8 +32,6 @@ class Backbone:
     sha256: str
     block: int
     image_size: int
-    flows: int | None
-    """Those that were learned from, if they are only a sample."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,8 @@ class History:
     curves: list[Curve] = field(default_factory=list)
     multiplications: Multiplications | None = None
     backbone: Backbone | None = None
+    sample: int | None = None
+    """The flows that a network learned from, if there was no room for all."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from idsctl.arrays import Array
 
 Number = TypeVar("Number", int, float)
 Values = Mapping[str, Any]
+Move = tuple[Array, str]
+"""A position in a `Space` that a search wants tried, and what led it there."""
 
 
 def knob(default: Number, low: Number, high: Number) -> Number:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn, update_bn
+from torch.optim.swa_utils import get_ema_multi_avg_fn, update_bn
 
 from idsctl.arrays import Array
 from idsctl.errors import IdsctlError
@@ -19,10 +19,11 @@ from idsctl.models.boosting import mimic
 from idsctl.models.export import to_onnx
 from idsctl.models.history import Curve, History
 from idsctl.models.practice import BATCH_ROWS, Federation, Learner, Party, Solo
-from idsctl.models.predictors import Network, Scale
+from idsctl.models.predictors import Forest, Network, Scale
 from idsctl.models.registry import Device, Scaling
-from idsctl.models.runtimes.network import attack_scores, scaled
-from idsctl.models.task import Fitted, Task
+from idsctl.models.runtimes.network import judged
+from idsctl.models.runtimes.scaling import MOST_KNOTS, Scaler
+from idsctl.models.task import Fitted, Rows, Task
 
 _EPOCH_STEPS = (40, 1000)
 """The least and the most. A small table is passed over several times, a huge one in part."""
@@ -30,8 +31,10 @@ _AVERAGING = 0.98
 _STATISTICS_STEPS = 16
 _PATIENCE = 5
 _NEGLIGIBLE_GAIN = 1e-4
-_KNOTS = 256
 _MIMICKED_ROWS = 20_000
+_MOST_ROWS, _MOST_BYTES = 1_000_000, 1 << 31
+"""Forty epochs draw 10 M rows, so more would each be seen only a few times."""
+_FEWEST_OF_CLASS = 100
 
 
 Trained = TypeVar("Trained", bound=Learner)
@@ -40,24 +43,31 @@ Trained = TypeVar("Trained", bound=Learner)
 class Trainer:
     """Holds one task's rows, and trains networks on them in one stage or several."""
 
-    def __init__(self, task: Task, weights: Array | None = None) -> None:
-        """Given a weight for each class, its training rows are drawn that much more often."""
-        settings, training, held_out = task.settings, task.training, task.held_out
+    def __init__(
+        self, task: Task, row_bytes: int = 0, weigh: Callable[[Array, int], Array] | None = None
+    ) -> None:
+        """`row_bytes` is what the caller will keep for each row. `weigh` gives a weight for each
+        class, whose training rows are then drawn that much more often."""
+        settings = task.settings
         torch.set_num_threads(settings.jobs)
         torch.manual_seed(settings.seed)
         torch.backends.cudnn.deterministic = True
         self.device = _choose_device(settings.device)
-        columns = training.features.T[: len(task.features)]
-        self._scales = [_fit_scale(column, settings.scaling) for column in columns]
+        self._task = _sampled(task, row_bytes)
+        training, held_out = self._task.training, self._task.held_out
+        self._is_sample = len(training) < len(task.training)
 
-        inputs = np.vstack([scaled(rows.features, self._scales) for rows in (training, held_out)])
+        features = [rows.features() for rows in (training, held_out)]
+        columns = features[0].T[: len(task.features)]
+        self._scales = [_fit_scale(column, settings.scaling) for column in columns]
+        self._scale = Scaler(self._scales)
+        inputs = np.vstack([*map(self._scale, features)])
         classes = np.append(training.classes, held_out.classes)
         self.inputs = torch.from_numpy(inputs).to(self.device)
         """The training rows and then the held-out ones: features in [0, 1], and any tokens."""
-        self.training_rows = len(training.classes)
+        self.training_rows = len(training)
+        self.weights = weigh(training.classes, task.class_count) if weigh else None
         self._classes = torch.from_numpy(classes).long().to(self.device)
-        self._chances = None if weights is None else torch.from_numpy(weights[training.classes])
-        self._task = task
         self._curves: list[Curve] = []
 
     def train(
@@ -81,20 +91,19 @@ class Trainer:
         steps = int(np.clip(self.training_rows // BATCH_ROWS, *_EPOCH_STEPS))
         batches, parties = self._party(np.arange(self.training_rows)).batches(), self._federation()
         practice = Federation(network, rate, parties) if parties else Solo(network, rate, batches)
-        average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(_AVERAGING))
-        average.to(self.device)  # On a GPU, this packs the weights of a copied LSTM together again.
-        averaged: Trained = average.module  # type: ignore[assignment]
+        averaged = copy.deepcopy(network).to(self.device)  # On a GPU, that repacks an LSTM.
+        weights = [[*each.parameters()] for each in (averaged, network)]
         curve = Curve(stage, [])
 
         best, best_epoch = averaged, 0
         for epoch in range(epochs):
             self._task.progress(stage, epoch, epochs, "epochs")
             total = torch.zeros((), device=self.device)
-            for _ in range(steps):
+            for step in range(steps):
                 total += practice.step(inputs, classes)
-                average.update_parameters(network)
+                get_ema_multi_avg_fn(_AVERAGING if epoch or step else 0)(*weights, None)
             # Averaged weights have batch statistics of their own, unlike those of any one step.
-            update_bn((inputs[rows] for rows in islice(batches, _STATISTICS_STEPS)), average)
+            update_bn((inputs[rows] for rows in islice(batches, _STATISTICS_STEPS)), averaged)
 
             lowest = min(curve.held_out, default=math.inf)
             curve.training.append(total.item() / steps)
@@ -118,19 +127,32 @@ class Trainer:
         logits: Callable[[Tensor], Tensor] | None = None,
     ) -> Fitted:
         """Store a network that takes `inputs`. `logits` may get those of given rows sooner."""
-        task, random = self._task, np.random.default_rng(self._task.settings.seed)
-        sample = random.permutation(self.training_rows)[:_MIMICKED_ROWS]
         network.eval()
-        judge = logits or (lambda rows: network(self.inputs[rows]))
-        scores = attack_scores(in_batches(judge, torch.from_numpy(sample)).cpu().numpy())
-        explainer = mimic(task.training.features[sample, : len(self._scales)], scores, task)
-        width = self.inputs.shape[1]
-        graph = to_onnx(network.cpu(), width)
-        stored = Network(self._scales, width - len(self._scales), graph, explainer)
-        return Fitted(stored, replace(history or History(), curves=self._curves))
+
+        def judge(features: Array, threshold: float) -> tuple[Array, Array]:
+            inputs = torch.from_numpy(self._scale(features)).to(self.device)
+            return judged(in_batches(network, inputs).cpu().numpy(), threshold)
+
+        def store() -> Network:
+            explainer = self._explainer(logits or (lambda rows: network(self.inputs[rows])))
+            width = self.inputs.shape[1]
+            graph = to_onnx(network.cpu(), width)
+            return Network(self._scales, width - len(self._scales), graph, explainer)
+
+        sample = self.training_rows if self._is_sample else None
+        history = replace(history or History(), curves=self._curves, sample=sample)
+        return Fitted(store, history, judge=judge)
+
+    def _explainer(self, logits: Callable[[Tensor], Tensor]) -> Forest:
+        random = np.random.default_rng(self._task.settings.seed)
+        is_drawn = random.permutation(self.training_rows) < _MIMICKED_ROWS
+        drawn = torch.from_numpy(np.flatnonzero(is_drawn))
+        scores, _ = judged(in_batches(logits, drawn).cpu().numpy(), 1)
+        return mimic(replace(self._task.training.only(is_drawn), classes=scores), self._task)
 
     def _party(self, rows: Array) -> Party:
-        chances = None if self._chances is None else self._chances[rows]
+        classes = self._task.training.classes[rows]
+        chances = None if self.weights is None else torch.from_numpy(self.weights[classes])
         return Party(torch.from_numpy(rows).to(self.device), chances)
 
     def _federation(self) -> list[Party]:
@@ -152,6 +174,18 @@ def in_batches(work: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
     return torch.cat([work(batch) for batch in rows.split(BATCH_ROWS)])
 
 
+def _sampled(task: Task, row_bytes: int) -> Task:
+    """Keep as many flows as there is room for, and some of every class."""
+    room, random = min(_MOST_ROWS, _MOST_BYTES / max(1, row_bytes)), np.random.default_rng(0)
+    share = room / (len(task.training) + len(task.held_out))
+
+    def sample(rows: Rows) -> Rows:
+        shares = np.maximum(share, _FEWEST_OF_CLASS / np.bincount(rows.classes).clip(1))
+        return rows.only(random.random(len(rows)) < shares[rows.classes])
+
+    return replace(task, training=sample(task.training), held_out=sample(task.held_out))
+
+
 def _choose_device(wanted: Device) -> torch.device:
     if wanted != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
@@ -161,6 +195,6 @@ def _choose_device(wanted: Device) -> torch.device:
 
 
 def _fit_scale(values: Array, scaling: Scaling) -> Scale:
-    points, places = quantile_knots(values, _KNOTS)
+    points, places = quantile_knots(values, MOST_KNOTS)
     kept = [0, -1] if scaling == "min-max" else np.arange(len(points))  # Equation 5 is the ends.
     return Scale(points[kept].tolist(), places[kept].tolist())

@@ -14,7 +14,7 @@ from idsctl.flows.sequences import Sequence
 from idsctl.models.calibration import Calibration
 from idsctl.models.history import History, Tuning
 from idsctl.models.predictors import Network, Predictor
-from idsctl.models.registry import Training
+from idsctl.models.registry import MODELS, Training
 from idsctl.models.usual import Usual
 from idsctl.network.partition import Partition
 
@@ -72,6 +72,8 @@ class Model:
     cross_validation: Evaluation | None = None
 
     def __post_init__(self) -> None:
+        if self.model not in MODELS:
+            raise ValueError(f"there is no kind of model called {self.model}")
         names = [member.controller for member in self.members]
         if names != self.partition.controllers.names if self.partition else len(names) != 1:
             raise ValueError("the members are not one for each controller")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from idsctl.models.knobs import knob
-from idsctl.models.layers import Columns, Gauges, dense
+from idsctl.models.layers import Columns, Gauges, along, dense
 from idsctl.models.learning import Trainer
 from idsctl.models.practice import Learner
 from idsctl.models.task import Fitted, Task
@@ -40,22 +40,22 @@ class Ocae(Learner):
         self.select = Columns(selected)
         self.encode = nn.Sequential(  # Equation 5.
             gauges,
-            nn.Conv1d(gauges.steps, narrow, 3, padding=1, bias=False),
-            nn.BatchNorm1d(narrow),
+            along(gauges.steps, narrow),
             nn.ReLU(),
-            nn.Conv1d(narrow, wide, 3, stride=2, padding=1, bias=False),
-            nn.BatchNorm1d(wide),
+            along(narrow, wide, stride=2),
             nn.ReLU(),
+            _Permuted(0, 2, 3, 1),
             nn.Flatten(),
             dense(wide * length, knobs.bottleneck),
         )
         self.decode = nn.Sequential(  # Equation 6.
             nn.Linear(knobs.bottleneck, wide * length),
             nn.ReLU(),
-            nn.Unflatten(1, (wide, length)),
-            nn.ConvTranspose1d(wide, narrow, 3, 2, padding=1, output_padding=1 - len(selected) % 2),
+            nn.Unflatten(1, (1, length, wide)),
+            _Permuted(0, 3, 1, 2),
+            nn.ConvTranspose2d(wide, narrow, (1, 3), (1, 2), (0, 1), (0, 1 - len(selected) % 2)),
             nn.ReLU(),
-            nn.ConvTranspose1d(narrow, 1, 3, padding=1),
+            nn.ConvTranspose2d(narrow, 1, (1, 3), padding=(0, 1)),
             nn.Sigmoid(),
             nn.Flatten(),
         )
@@ -74,3 +74,14 @@ class Ocae(Learner):
         if self.training:  # Equation 7. On held-out rows only the classes count.
             loss = loss + self.reconstruction_weight * mse_loss(self.decode(code), features)
         return loss
+
+
+class _Permuted(nn.Module):
+    """Maps lie in memory position by position. Flattened in that order, they need no copying."""
+
+    def __init__(self, *axes: int) -> None:
+        super().__init__()
+        self.axes = axes
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.permute(self.axes)

@@ -2,7 +2,8 @@
 
 One branch reads the selected features as a vector, the other reads all features as a small image.
 Each has two stages of convolution and pooling and ends in 20 units. The paper gives no widths or
-kernel sizes: ours are in `Knobs`, with kernels of 3 and pools of 2.
+kernel sizes: ours are in `Knobs`, with kernels of 3 and pools of 2. Pooling comes before each
+activation, which is the same function for less work.
 """
 
 import math
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from idsctl.models.knobs import knob
-from idsctl.models.layers import Columns, Gauges
+from idsctl.models.layers import Columns, Gauges, along
 from idsctl.models.learning import Trainer
 from idsctl.models.practice import Learner
 from idsctl.models.registry import Settings
@@ -61,8 +62,7 @@ def _vector_branch(selected: list[int], gauges: Gauges, first: int, second: int)
     the other branch. After training it is a fixed scale and shift, so the function is the same."""
 
     def stage(inputs: int, outputs: int) -> list[nn.Module]:
-        convolution = nn.Conv1d(inputs, outputs, 3, padding=1, bias=False)
-        return [convolution, nn.BatchNorm1d(outputs), nn.Sigmoid(), nn.MaxPool1d(2, ceil_mode=True)]
+        return [*along(inputs, outputs), nn.MaxPool2d((1, 2), ceil_mode=True), nn.Sigmoid()]
 
     return nn.Sequential(
         Columns(selected),
@@ -79,7 +79,7 @@ def _vector_branch(selected: list[int], gauges: Gauges, first: int, second: int)
 def _matrix_branch(features: int, first: int, second: int) -> nn.Module:
     def stage(inputs: int, outputs: int) -> list[nn.Module]:
         convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-        return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True)]
+        return [convolution, nn.BatchNorm2d(outputs), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]
 
     matrix = Matrix(features)
     return nn.Sequential(
@@ -118,7 +118,11 @@ class Matrix(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         hot = self.first_bits + (features * BINS).clamp(max=BINS - 1).long()
         image = features.new_zeros(features.shape[0], self.height * self.width)
-        image = image.scatter_add(1, self.pixel_of_bit[hot], self.worth_of_bit[hot])
+        pixels, worths = (
+            table.index_select(0, hot.flatten()).view_as(hot)
+            for table in (self.pixel_of_bit, self.worth_of_bit)
+        )
+        image = image.scatter_add(1, pixels, worths)
         return image.reshape(-1, 1, self.height, self.width)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Literal
 
 Branch = Literal["both", "vector", "matrix"]
@@ -46,6 +47,10 @@ class ModelKind:
     """The sequence that it takes beside the features, where flows have it."""
     search: Search | None = "fish swarm"
     """What tunes the `Knobs` of its module."""
+    slice_rows: int = 1 << 15
+    """Flows to score at once: worth a thread's while, but few enough for each to get some."""
+    fetch: Callable[[Settings], object] = lambda settings: None
+    """Gets what it does not learn, once for all fits, wherever those run."""
 
     @property
     def is_network(self) -> bool:
@@ -56,7 +61,9 @@ _NETWORK_OPTIONS = ("scaling", "epochs", "device")
 
 MODELS = {
     "trees": ModelKind("idsctl.models.trees"),
-    "baseline": ModelKind("idsctl.models.baseline", needs_attacks=False, search=None),
+    "baseline": ModelKind(
+        "idsctl.models.baseline", needs_attacks=False, search=None, slice_rows=1 << 14
+    ),
     "pcnn": ModelKind(
         "idsctl.models.pcnn",
         options=("branch", *_NETWORK_OPTIONS),
@@ -70,5 +77,7 @@ MODELS = {
         "idsctl.models.vgg_lstm",
         options=("backbone", "image_size", "block", *_NETWORK_OPTIONS),
         reads="packets",
+        slice_rows=1 << 11,
+        fetch=lambda it: import_module("idsctl.models.backbone").Vgg(it.backbone, it.block),
     ),
 }

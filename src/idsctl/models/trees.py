@@ -5,6 +5,7 @@ nothing from the decision that matters most, and only alerts pay for being named
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -43,11 +44,11 @@ def fit(task: Task) -> Fitted:
     attack_classes = np.setdiff1d(task.training.classes, [0])
 
     def detection(rows: Rows) -> Rows:
-        return Rows(rows.features, rows.classes > 0)
+        return replace(rows, classes=rows.classes > 0)
 
     def naming(rows: Rows) -> Rows:
-        known = np.isin(rows.classes, attack_classes)
-        return Rows(rows.features[known], np.searchsorted(attack_classes, rows.classes[known]))
+        known = rows.only(np.isin(rows.classes, attack_classes))
+        return replace(known, classes=np.searchsorted(attack_classes, known.classes))
 
     detector = grow(_detecting(task), detection(task.training), detection(task.held_out), task)
     namer = None
@@ -64,9 +65,9 @@ def fit(task: Task) -> Fitted:
         regrown = grow(detector.stages, detection(rows), None, task)
         return stored(regrown, namer and grow(namer.stages, naming(rows), None, task))
 
-    is_worth_it = len(task.training.classes) < _REGROWN_BELOW
+    is_worth_it = len(task.training) < _REGROWN_BELOW
     history = History([Curve("trees", detector.losses)])
-    return Fitted(stored(detector, namer), history, again if is_worth_it else None)
+    return Fitted(partial(stored, detector, namer), history, again if is_worth_it else None)
 
 
 def _detecting(task: Task) -> list[Stage]:

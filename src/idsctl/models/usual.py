@@ -8,6 +8,7 @@ import numpy as np
 from idsctl.arrays import Array
 
 _QUANTILES = np.linspace(0, 1, 17)
+_SAMPLED_ROWS = 100_000
 _LEEWAY = 4
 """Times its usual share that a bin may hold. One part of a network is not like the whole."""
 
@@ -49,6 +50,11 @@ class Usual:
         shares = np.array(self.shares)
         surplus = np.maximum(0, acquitted - _LEEWAY * shares * acquitted.sum())
         return float(surplus.sum() + sum(flagged[end] for end in (0, -1) if not shares[end]))
+
+
+def usual_sample(is_benign: Array) -> Array:
+    """The numbers of enough rows to tell what is usual."""
+    return np.random.default_rng(0).permutation(np.flatnonzero(is_benign))[:_SAMPLED_ROWS]
 
 
 def _typical(values: Array, is_nominal: bool) -> float:

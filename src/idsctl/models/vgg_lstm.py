@@ -6,9 +6,8 @@ which is an image too.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, pad
@@ -20,15 +19,12 @@ from idsctl.models.knobs import knob
 from idsctl.models.layers import dense
 from idsctl.models.learning import Trainer, in_batches
 from idsctl.models.practice import Learner
-from idsctl.models.task import Fitted, Rows, Task
+from idsctl.models.task import Fitted, Task
 
 _CHANNELS, _HIDDEN, _LSTM_LAYERS, _DROPOUT = 64, 32, 3, 0.1
 _MOST_SIDE = 4
-_MOST_BYTES = 1 << 31
-"""Of the flows' images and their maps from VGG-19, which are kept throughout training."""
 _COPIES_OF_IMAGE = 3
 """While they are painted and compared."""
-_FEWEST_OF_CLASS = 100
 _IMAGES_AT_ONCE = 32
 
 
@@ -41,8 +37,8 @@ class Knobs:
 
 def fit(task: Task) -> Fitted:
     settings, knobs = task.settings, Knobs(**task.tuned)
-    vgg = _backbone(task)
-    trainer = Trainer(_sampled(task, vgg))
+    vgg: Vgg = task.fetched
+    trainer = Trainer(task, _row_bytes(task, vgg))
     features, tokens = trainer.inputs.tensor_split([len(task.features)], dim=1)
     painter = flow_painter(features[: trainer.training_rows], task)
     images, image_of_flow = painter.to(trainer.device)(features).unique(dim=0, return_inverse=True)
@@ -52,35 +48,18 @@ def fit(task: Task) -> Fitted:
     head = Head(_Maps(maps, len(packets)), tokens.shape[1], task.class_count, knobs)
     inputs = torch.column_stack([image_of_flow + len(packets), tokens.long()])
     head = trainer.train(head, "CNN and LSTM", knobs.learning_rate, inputs=inputs)
-    sample = trainer.training_rows if trainer.training_rows < len(task.training.classes) else None
     backbone = Backbone(
-        settings.backbone, vgg.architecture, vgg.sha256, settings.block, painter.size, sample
+        settings.backbone, vgg.architecture, vgg.sha256, settings.block, painter.size
     )
     whole = VggLstm(painter, vgg, head, len(task.features))
     return trainer.finish(whole, History(backbone=backbone), lambda rows: head(inputs[rows]))
 
 
-def _backbone(task: Task) -> Vgg:
-    """Fetched, read and hashed once for all members and trials."""
-    if "vgg" not in task.memo:
-        task.progress("backbone", 0, None, "files")
-        task.memo["vgg"] = Vgg(task.settings.backbone, task.settings.block)
-    vgg: Vgg = task.memo["vgg"]
-    return vgg
-
-
-def _sampled(task: Task, vgg: Vgg) -> Task:
-    """Keep as many flows as there is room for, and some of every class."""
-    size = flow_painter(torch.from_numpy(task.training.features), task).size
-    image, random = torch.zeros(1, size, size), np.random.default_rng(0)
-    room = _MOST_BYTES / (vgg(image).nbytes + _COPIES_OF_IMAGE * image.nbytes)
-    share = room / (len(task.training.classes) + len(task.held_out.classes))
-
-    def sample(rows: Rows) -> Rows:
-        shares = np.maximum(share, _FEWEST_OF_CLASS / np.bincount(rows.classes).clip(1))
-        return rows.only(random.random(len(rows.classes)) < shares[rows.classes])
-
-    return replace(task, training=sample(task.training), held_out=sample(task.held_out))
+def _row_bytes(task: Task, vgg: Vgg) -> int:
+    """Of a flow's image and its map from VGG-19, which are kept throughout training."""
+    size = flow_painter(torch.from_numpy(next(task.training.pieces())), task).size
+    image = torch.zeros(1, size, size)
+    return int(vgg.cpu()(image).nbytes + _COPIES_OF_IMAGE * image.nbytes)
 
 
 def _frozen_maps(vgg: Vgg, images: Tensor, task: Task) -> Tensor:

@@ -25,6 +25,8 @@ def describe_training(summary: ModelSummary) -> Iterator[Block]:
         )
     if backbone := next(iter(histories.values())).backbone:
         yield _backbone(backbone)
+    if samples := [each.sample for each in histories.values() if each.sample]:
+        yield f"There was room to learn from {max(samples):,} flows."
     if summary.tuning:
         yield from _tuning(summary.tuning)
     if counts := {name: it.multiplications for name, it in histories.items() if it.multiplications}:
@@ -36,7 +38,6 @@ def _backbone(backbone: Backbone) -> str:
         f"Its {backbone.image_size} x {backbone.image_size} images pass through "
         f"{counted(backbone.block, 'block')} of {backbone.name}, which has "
         f"{backbone.architecture} weights."
-        + (f" There was room to learn from {backbone.flows:,} flows." if backbone.flows else "")
     )
 
 

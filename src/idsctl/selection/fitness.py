@@ -8,6 +8,7 @@ charged for its squared error, and up to half of the features size does little b
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from idsctl.arrays import Array
 from idsctl.errors import TrainingError
@@ -50,8 +51,7 @@ class Fitness:
             self._trial = _Trial(settings.error_weight, 0.1, 1, every, counts_errors=True)
 
         _, classes = examples.classes()
-        flows = examples.flows.select(examples.features)
-        share = min(self._trial.sample, MOST_SAMPLED_ROWS / len(flows))
+        share = min(self._trial.sample, MOST_SAMPLED_ROWS / len(classes))
         samples = splitting(examples, classes).two_samples(share, random)
         grown_on, tested_on = map(np.flatnonzero, samples)
         if len(np.unique(classes[tested_on] > 0)) < 2:
@@ -60,7 +60,8 @@ class Fitness:
             )
 
         rows = np.concatenate([grown_on, tested_on])
-        matrix = Encoding.fit(flows.take(grown_on), examples.features).matrix(flows.take(rows))
+        flows = [examples.flows.only(each).select(examples.features) for each in samples]
+        matrix = Encoding.fit(flows[0], examples.features).matrix(pa.concat_tables(flows))
         self._bins = np.array([_binned(column, len(grown_on)) for column in matrix.T], np.uint8)
         self._is_attack = (classes[rows] > 0).astype(np.uint8)
         self._grown_on = len(grown_on)

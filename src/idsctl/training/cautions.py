@@ -22,7 +22,7 @@ def giveaways(rows: Rows, features: list[str]) -> dict[str, float]:
     sides = [np.flatnonzero(is_side) for is_side in (rows.classes == 0, rows.classes > 0)]
     if min(map(len, sides)) < _FEWEST_OF_EACH:
         return {}
-    benign, attacks = (rows.features[random.permutation(s)[:_SAMPLED_OF_EACH]].T for s in sides)
+    benign, attacks = (rows.features(random.permutation(s)[:_SAMPLED_OF_EACH]).T for s in sides)
     accuracies = zip(features, map(_accuracy_alone, benign, attacks), strict=False)
     found = [(name, accuracy) for name, accuracy in accuracies if accuracy >= _NEARLY]
     return dict(sorted(found, key=lambda each: -each[1]))

@@ -1,34 +1,35 @@
 """Fitting a model: one member, or one for each controller, all on the same split of the rows."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from idsctl.arrays import Array
-from idsctl.artifacts.parquet import BATCH_ROWS
 from idsctl.detection.procedure import Voters
 from idsctl.detection.scoring import Detector, identity_of
 from idsctl.detection.voting import Election
 from idsctl.errors import TrainingError
-from idsctl.evaluation.scorecard import Scorecard
+from idsctl.evaluation.scorecard import Evaluation, Scorecard
 from idsctl.evaluation.splits import Groups, Periods, splitting
 from idsctl.flows.encoding import Encoding
 from idsctl.flows.examples import Examples
+from idsctl.flows.shelf import Shelf
 from idsctl.models.model import Member, Model
 from idsctl.models.task import Rows, Task
-from idsctl.models.usual import Usual
+from idsctl.models.usual import Usual, usual_sample
 from idsctl.network.router import Router
-from idsctl.progress import Progress, silent
 from idsctl.training import cautions
+from idsctl.training.crew import Crew
 from idsctl.training.members import fit_members, shortfall
 from idsctl.training.plan import Plan
 from idsctl.training.tuning import tune
 
 HELD_OUT_SHARE = 0.1
 _ANOMALY_FOLDS = 4
-_SAMPLED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,34 @@ class Committee:
     pooled: Member
     """One that learned from all the flows, to set beside the vote. It is not stored."""
 
-    def examine(self, flows: pa.Table, scorecard: Scorecard, jobs: int) -> Iterator[pa.RecordBatch]:
-        """Yield detections and count their verdicts, through the stored form and the runtime."""
-        batches, vote = flows.to_batches(BATCH_ROWS), Election(Voters()).vote
-        if len(self.model.members) > 1:
-            alone = replace(self.model, members=[self.pooled], partition=None)
-            for detections in Detector(alone).detect(batches, jobs):
-                scorecard.add_pooled(vote(detections))
-        for detections in Detector(self.model).detect(batches, jobs):
+    def examine(self, flows: Shelf, jobs: int) -> "Examination":
+        """Through the stored form and the runtime."""
+
+        def detections(model: Model) -> list[pa.RecordBatch]:
+            batches = flows.batches(flows.schema.names)
+            return [*Detector(model).detect(batches, jobs, defaultdict(int))]
+
+        alone = replace(self.model, members=[self.pooled], partition=None)
+        has_several = len(self.model.members) > 1
+        return Examination(detections(self.model), detections(alone) if has_several else [])
+
+
+class Examination(NamedTuple):
+    detections: list[pa.RecordBatch]
+    pooled: list[pa.RecordBatch]
+
+
+def evaluate(examinations: Iterable[Examination]) -> Evaluation | None:
+    scorecard, vote = Scorecard(), Election(Voters()).vote
+    for each in examinations:
+        for detections in each.detections:
             scorecard.add(vote(detections))
-            yield detections
+        for detections in each.pooled:
+            scorecard.add_pooled(vote(detections))
+    return scorecard.evaluation()
 
 
-def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Committee:
+def train(examples: Examples, plan: Plan, crew: Crew) -> Committee:
     if not plan.kind.needs_attacks:
         examples = examples.only(examples.classes()[1] == 0)
     names, classes = plan.classes(examples)
@@ -59,10 +75,10 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Commit
     held_sets = _held_out(split, plan)
 
     features, sequence = plan.features(examples), plan.sequence(examples)
-    flows, selected = examples.flows.select(features), plan.selected(examples)
-    encoding = Encoding.fit(flows.filter(~np.all(held_sets, axis=0)), features, sequence)
-    rows = Rows(encoding.matrix(examples.flows), classes)
-    usual = _usual(rows, encoding)
+    flows, selected = examples.flows, plan.selected(examples)
+    encoding = Encoding.fit(flows.only(~np.all(held_sets, axis=0)), features, sequence)
+    rows = Rows(flows, encoding, classes)
+    usual = _usual(rows)
     task = Task(
         training=rows,
         held_out=rows,
@@ -73,15 +89,15 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Commit
         selected=[features.index(feature) for feature in next(iter(selected.values()))],
         sequence=sequence,
         settings=plan.settings,
-        progress=progress,
+        fetched=plan.fetched,
     )
     tuning = None
     if plan.settings.tune:  # The other members take what suits the first.
-        tuning = tune(_for_tuning(task, split, held_sets[0], examples.name))
+        tuning = tune(_for_tuning(task, split, held_sets[0], examples.name), crew)
         task = replace(task, tuned=tuning.trials[tuning.chosen].knobs)
-    members, pooled = fit_members(task, selected, held_sets, _ends(examples, plan))
+    members, pooled = fit_members(task, selected, held_sets, _ends(examples, plan), crew)
 
-    groups = split if isinstance(split, Groups) else Groups.of(flows, classes)
+    groups = split if isinstance(split, Groups) else Groups.of(flows, features, classes)
     model = Model(
         model=plan.settings.model,
         features=features,
@@ -101,17 +117,16 @@ def train(examples: Examples, plan: Plan, progress: Progress = silent) -> Commit
     )
     if plan.kind.needs_attacks:  # Otherwise its false alarms are its budget, and it has no misses.
         tried = Committee(replace(model, members=[each.tried for each in members]), pooled.tried)
-        scorecard = Scorecard()
-        for _ in tried.examine(examples.flows.filter(held_sets[0]), scorecard, plan.settings.jobs):
-            pass
-        model = replace(model, validation=scorecard.evaluation())
+        examination = tried.examine(flows.only(held_sets[0]), crew.jobs)
+        model = replace(model, validation=evaluate([examination]))
     return Committee(model, pooled.kept)
 
 
 def _ends(examples: Examples, plan: Plan) -> Array | None:
     if plan.partition is None or plan.settings.training == "all":
         return None
-    return Router(plan.partition).ends(identity_of(examples.flows))
+    router, flows = Router(plan.partition), examples.flows
+    return np.vstack([router.ends(identity_of(each)) for each in flows.batches(flows.schema.names)])
 
 
 def _held_out(split: Groups | Periods, plan: Plan) -> list[Array]:
@@ -132,9 +147,8 @@ def _for_tuning(task: Task, split: Groups | Periods, held: Array, name: str) -> 
     return replace(task, training=rows.only(~both), held_out=rows.only(both & ~held))
 
 
-def _usual(rows: Rows, encoding: Encoding) -> list[Usual]:
-    benign = np.random.default_rng(0).permutation(np.flatnonzero(rows.classes == 0))[:_SAMPLED_ROWS]
-    return [
-        Usual.of(values[benign], values, name in encoding.categories)
-        for name, values in zip(encoding.features, rows.features.T, strict=False)
-    ]
+def _usual(rows: Rows) -> list[Usual]:
+    benign = usual_sample(rows.classes == 0)
+    extremes = np.vstack([(each.min(axis=0), each.max(axis=0)) for each in rows.pieces()])
+    columns = zip(rows.encoding.features, rows.features(benign).T, extremes.T, strict=False)
+    return [Usual.of(own, every, name in rows.encoding.categories) for name, own, every in columns]

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from idsctl.arrays import Array
+from idsctl.models.knobs import Move
 
-Aims = Callable[[Array, str], Array]
-"""Gives the two values to lower at a position in the unit cube. It ends the search by raising."""
+Aims = Callable[[list[Move]], Array]
+"""Gives the two values to lower for each of a generation's moves. It ends the search by raising."""
 
 _POPULATION = 6
 
@@ -24,8 +25,8 @@ def search(start: Array, aims: Aims, random: np.random.Generator) -> None:
     evolution.setup(problem, termination=NoTermination(), seed=int(random.integers(1 << 31)))
     while (generation := evolution.ask()) is not None:
         name = f"generation {evolution.n_gen or 1}"
-        found = [aims(at, "default" if (at == start).all() else name) for at in generation.get("X")]
-        evolution.tell(infills=generation.set("F", np.array(found)))
+        moves = [(at, "default" if (at == start).all() else name) for at in generation.get("X")]
+        evolution.tell(infills=generation.set("F", np.array(aims(moves))))
 
 
 def pareto_set(aims: Array) -> list[int]:

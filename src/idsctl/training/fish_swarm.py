@@ -1,19 +1,21 @@
 """The artificial fish swarm: equations 9 to 14 of the harmony-search paper.
 
-Fish swim in the unit cube, and food is plentiful where the error is low.
+Fish swim in the unit cube, and food is plentiful where the error is low. All take their turn
+at once, from where the others were when the round began.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import numpy as np
 
 from idsctl.arrays import Array
+from idsctl.models.knobs import Move
 
-Error = Callable[[Array, str], float]
-"""Called with a position, and the behaviour that led there. It ends the search by raising."""
+Errors = Callable[[list[Move]], list[float]]
+"""Called with moves that can be tried side by side. It ends the search by raising."""
 
 _FISH = 4
 _TRIES = 2
@@ -30,58 +32,79 @@ class _Place:
     error: float
 
 
-def search(start: Array, error: Error, random: np.random.Generator) -> NoReturn:
-    swarm, share = _Swarm(start, error, random), 1.0
+Found = TypeVar("Found")
+_Tasting = Generator[Move, float, Found]
+"""Yields each move that it wants tried, and is sent the error there."""
+
+
+def search(start: Array, errors: Errors, random: np.random.Generator) -> NoReturn:
+    others = random.random((_FISH - 1, len(start)))
+    fish = _in_step([_taste(start, "default"), *(_taste(at, "start") for at in others)], errors)
+    share = 1.0
     while True:
-        swarm.swim(share * math.sqrt(len(start)))
+        swarm = _Swarm(fish, share * math.sqrt(len(start)), random)
+        fish = _in_step([*map(swarm.turn, fish)], errors)
         share = max(_NARROWEST, share * _NARROWING)
 
 
+def _in_step(turns: list[_Tasting[_Place]], errors: Errors) -> list[_Place]:
+    moves, reached = {turn: next(turn) for turn in turns}, {}
+    while moves:
+        for turn, error in zip([*moves], errors([*moves.values()]), strict=True):
+            try:
+                moves[turn] = turn.send(error)
+            except StopIteration as end:
+                reached[turn] = end.value
+                del moves[turn]
+    return [reached[turn] for turn in turns]
+
+
+def _taste(position: Array, behaviour: str) -> _Tasting[_Place]:
+    position = position.clip(0, 1)
+    return _Place(position, (yield position, behaviour))
+
+
 class _Swarm:
-    def __init__(self, start: Array, error: Error, random: np.random.Generator) -> None:
-        self._error, self._random = error, random
-        others = random.random((_FISH - 1, len(start)))
-        self._fish = [self._taste(start, "default"), *(self._taste(at, "start") for at in others)]
+    """For one round."""
 
-    def swim(self, reach: float) -> None:
-        """Each fish takes the first of its behaviours that promises more food."""
-        visual, step = reach * _VISUAL, reach * _STEP
-        for index, fish in enumerate(self._fish):
-            if found := self._join(fish, visual) or self._prey(fish, visual):
-                behaviour, goal = found
-                self._fish[index] = self._taste(self._towards(fish, goal, step), behaviour)
-            else:
-                self._fish[index] = self._taste(self._near(fish, visual), "random")  # Equation 11.
+    def __init__(self, fish: list[_Place], reach: float, random: np.random.Generator) -> None:
+        self._fish, self._random = fish, random
+        self._visual, self._step = reach * _VISUAL, reach * _STEP
 
-    def _join(self, fish: _Place, visual: float) -> tuple[str, _Place] | None:
+    def turn(self, fish: _Place) -> _Tasting[_Place]:
+        """A fish takes the first of its behaviours that promises more food."""
+        if found := (yield from self._join(fish)) or (yield from self._prey(fish)):
+            behaviour, goal = found
+            return (yield from _taste(self._towards(fish, goal), behaviour))
+        return (yield from _taste(self._near(fish), "random"))  # Equation 11.
+
+    def _join(self, fish: _Place) -> _Tasting[tuple[str, _Place] | None]:
         """Swarm to the centre of the fish in sight, or follow the best fed, if there is room."""
-        seen = [it for it in self._fish if it is not fish and _distance(it, fish) < visual]
+        seen = [it for it in self._fish if it is not fish and _distance(it, fish) < self._visual]
         if not 0 < len(seen) < _CROWDED * (_FISH - 1):
             return None
-        centre = self._taste(np.mean([it.position for it in seen], axis=0), "swarm")
+        centre = yield from _taste(np.mean([it.position for it in seen], axis=0), "swarm")
         leader = min(seen, key=lambda it: it.error)
         behaviour, goal = ("swarm", centre) if centre.error < leader.error else ("follow", leader)
         return (behaviour, goal) if goal.error < fish.error else None
 
-    def _prey(self, fish: _Place, visual: float) -> tuple[str, _Place] | None:
-        looks = (self._taste(self._near(fish, visual), "prey") for _ in range(_TRIES))
-        return next((("prey", place) for place in looks if place.error < fish.error), None)
+    def _prey(self, fish: _Place) -> _Tasting[tuple[str, _Place] | None]:
+        for _ in range(_TRIES):
+            place = yield from _taste(self._near(fish), "prey")
+            if place.error < fish.error:
+                return "prey", place
+        return None
 
-    def _near(self, fish: _Place, visual: float) -> Array:
+    def _near(self, fish: _Place) -> Array:
         """Equation 9, in a random direction."""
         direction = self._random.normal(size=len(fish.position))
-        return (
-            fish.position + direction / np.linalg.norm(direction) * visual * self._random.random()
-        )
+        distance = self._visual * self._random.random()
+        return fish.position + direction / np.linalg.norm(direction) * distance
 
-    def _towards(self, fish: _Place, goal: _Place, step: float) -> Array:
+    def _towards(self, fish: _Place, goal: _Place) -> Array:
         """Equations 10, 12 and 13."""
         way: Array = (goal.position - fish.position) / _distance(goal, fish)
-        return fish.position + way * step * self._random.random()
-
-    def _taste(self, position: Array, behaviour: str) -> _Place:
-        position = position.clip(0, 1)
-        return _Place(position, self._error(position, behaviour))
+        return fish.position + way * self._step * self._random.random()
 
 
 def _distance(one: _Place, other: _Place) -> float:

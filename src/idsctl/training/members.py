@@ -1,8 +1,9 @@
 """Fitting the members of a model: on all the flows, each on its own, or as a federation."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from idsctl.detection.scoring import scores_of
 from idsctl.errors import TrainingError
 from idsctl.models.calibration import Calibration, histogram
 from idsctl.models.model import Member
+from idsctl.models.predictors import Predictor
 from idsctl.models.registry import MODELS, ModelKind
 from idsctl.models.task import Fitted, Task
-from idsctl.progress import within
+from idsctl.training.crew import Crew
 
 FEWEST_FLOWS = 10
 ANOMALY_BUDGET = 0.001
@@ -30,38 +32,50 @@ class Trained:
         return type(self)(*(replace(it, controller=controller) for it in (self.kept, self.tried)))
 
 
+class _Order(NamedTuple):
+    """One fit."""
+
+    name: str
+    selected: list[str]
+    number: int = 0
+    """Added to the seed."""
+    own: Array | None = None
+    """The rows to learn from, if not all."""
+    ends: Array | None = None
+    """Given for a federation."""
+
+
 def fit_members(
-    task: Task, selected: dict[str, list[str]], held_sets: list[Array], ends: Array | None
+    task: Task,
+    selected: dict[str, list[str]],
+    held_sets: list[Array],
+    ends: Array | None,
+    crew: Crew,
 ) -> tuple[list[Trained], Trained]:
     """Return the members, and one that learned from all the flows in one place.
 
     `ends` has the controllers of each flow's source and destination, unless all learn from all.
     """
+
+    def fitted(*orders: _Order) -> list[Trained]:
+        fit = partial(_fit, task, held_sets)
+        return [*crew.map(fit, [*orders], "members")] if orders[1:] else [fit(orders[0], crew)]
+
+    orders = [_Order(*member, number) for number, member in enumerate(selected.items())]
     if ends is None:
-        members = [
-            _fit(name, features, _seeded(task, number), held_sets)
-            for number, (name, features) in enumerate(selected.items())
-        ]
+        members = fitted(*orders)
         return members, members[0]
 
     shared = [name for name in task.features if any(name in own for own in selected.values())]
+    pooling = _Order("a pooled model", shared)
     if task.settings.training == "federated":
-        federated = replace(task, training=replace(task.training, ends=ends))
-        members = [*map(_fit("the federation", shared, federated, held_sets).named, selected)]
-    else:
-        owned = {name: (ends == number).any(axis=1) for number, name in enumerate(selected)}
-        for name, own in owned.items():
-            _check_own(name, task, own & ~np.all(held_sets, axis=0))
-        members = [
-            _fit(
-                name,
-                selected[name],
-                replace(_seeded(task, number), training=task.training.only(own)),
-                [held[own] for held in held_sets],
-            )
-            for number, (name, own) in enumerate(owned.items())
-        ]
-    return members, _fit("a pooled model", shared, task, held_sets)
+        federation, pooled = fitted(_Order("the federation", shared, ends=ends), pooling)
+        return [*map(federation.named, selected)], pooled
+    owned = [(ends == order.number).any(axis=1) for order in orders]
+    for name, own in zip(selected, owned, strict=True):
+        _check_own(name, task, own & ~np.all(held_sets, axis=0))
+    *members, pooled = fitted(*(it._replace(own=owned[it.number]) for it in orders), pooling)
+    return members, pooled
 
 
 def default_threshold(calibration: Calibration, kind: ModelKind) -> float:
@@ -85,36 +99,41 @@ def _check_own(name: str, task: Task, own: Array) -> None:
         )
 
 
-def _seeded(task: Task, number: int) -> Task:
-    return replace(task, settings=replace(task.settings, seed=task.settings.seed + number))
-
-
-def _fit(name: str, selected: list[str], task: Task, held_sets: list[Array]) -> Trained:
+def _fit(task: Task, held_sets: list[Array], order: _Order, crew: Crew) -> Trained:
     """Fit without some rows, calibrate on those, and fit again on all if it pays."""
-    columns = [task.features.index(feature) for feature in selected]
-    task = replace(task, selected=columns, progress=within(f"Training {name}", task.progress))
-    last, calibration = _try_out(task, held_sets)
-    threshold = default_threshold(calibration, MODELS[task.settings.model])
-    flows = int((~held_sets[-1]).sum())
-    tried = Member(name, selected, last.predictor, threshold, calibration, last.history, flows)
+    rows = replace(task.training, ends=order.ends)
+    if order.own is not None:
+        rows, held_sets = rows.only(order.own), [held[order.own] for held in held_sets]
+    task = replace(
+        task,
+        training=rows,
+        selected=[task.features.index(feature) for feature in order.selected],
+        settings=replace(task.settings, seed=task.settings.seed + order.number),
+    )
+    last, predictor, calibration = _try_out(crew.given(task, f"Training {order.name}"), held_sets)
+    threshold, flows = default_threshold(calibration, crew.kind), int((~held_sets[-1]).sum())
+    tried = Member(
+        order.name, order.selected, predictor, threshold, calibration, last.history, flows
+    )
     if not (last.again and held_sets[-1].any()):
         return Trained(tried, tried)
-    kept = replace(tried, predictor=last.again(task.training), flows=len(task.training.classes))
-    return Trained(kept, tried)
+    return Trained(replace(tried, predictor=last.again(rows), flows=len(rows)), tried)
 
 
-def _try_out(task: Task, held_sets: list[Array]) -> tuple[Fitted, Calibration]:
+def _try_out(task: Task, held_sets: list[Array]) -> tuple[Fitted, Predictor, Calibration]:
     """Return the last fit, and how each fit scored the rows that it was not given."""
-    kind, rows = import_module(MODELS[task.settings.model].module), task.training
+    kind, rows = MODELS[task.settings.model], task.training
     benign, attacks = histogram(np.zeros(0)), histogram(np.zeros(0))
     for held in held_sets:
         if held.all():  # A controller's own flows may all lie in one period.
             held = ~held
         # Where no benign flow can be spared, the training rows have to stand in.
         held_out = rows.only(held) if (rows.classes[held] == 0).any() else rows
-        fitted: Fitted = kind.fit(replace(task, training=rows.only(~held), held_out=held_out))
-        scorer = fitted.predictor.scorer(len(task.features), task.class_count)
-        scores = scores_of(scorer, held_out.features, task.settings.jobs)
+        own = replace(task, training=rows.only(~held), held_out=held_out)
+        fitted: Fitted = import_module(kind.module).fit(own)
+        predictor = fitted.predictor()
+        scorer = predictor.scorer(len(task.features), task.class_count)
+        scores = scores_of(scorer, held_out, kind, task.settings.jobs)
         benign += histogram(scores[held_out.classes == 0])
         attacks += histogram(scores[held_out.classes > 0])
-    return fitted, Calibration.of(benign, attacks)
+    return fitted, predictor, Calibration.of(benign, attacks)

@@ -1,6 +1,7 @@
 """What is to be trained: the kind of model, its members, their features and the classes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,10 @@ class Plan:
     settings: Settings
     selection: Selection | None = None
     partition: Partition | None = None
+
+    @cached_property
+    def fetched(self) -> object:
+        return self.kind.fetch(self.settings)
 
     @property
     def kind(self) -> ModelKind:

@@ -5,17 +5,18 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
+from typing import NamedTuple
 
 import numpy as np
 
 from idsctl.arrays import Array
 from idsctl.models.history import Trial, Tuning
-from idsctl.models.knobs import Space
-from idsctl.models.registry import MODELS
+from idsctl.models.knobs import Move, Space
 from idsctl.models.task import Fitted, Task
-from idsctl.progress import within
 from idsctl.training import evolution, fish_swarm
+from idsctl.training.crew import Crew
 
 _REPEATS = 1000
 """A search that proposes nothing new this many times in a row has run out of things to try."""
@@ -25,17 +26,17 @@ class _BudgetSpentError(Exception):
     pass
 
 
-def tune(task: Task) -> Tuning:
+def tune(task: Task, crew: Crew) -> Tuning:
     """Each trial learns from the task's training rows and is judged on its held-out ones."""
-    trials, random = _Trials(task), np.random.default_rng(task.settings.seed)
-    start, search = trials.space.default, MODELS[task.settings.model].search
-    if search == "fish swarm":
+    trials, random = _Trials(task, crew), np.random.default_rng(task.settings.seed)
+    start = trials.space.default
+    if crew.kind.search == "fish swarm":
         with suppress(_BudgetSpentError):
-            fish_swarm.search(start, lambda *tried: trials.run(*tried).error, random)
-        return Tuning(search, trials.done, int(np.argmin([each.error for each in trials.done])))
+            fish_swarm.search(start, lambda moves: [it.error for it in trials.run(moves)], random)
+        return Tuning("fish swarm", trials.done, int(np.argmin([it.error for it in trials.done])))
 
     with suppress(_BudgetSpentError):
-        evolution.search(start, lambda *tried: _aims([trials.run(*tried)])[0], random)
+        evolution.search(start, lambda moves: _aims(trials.run(moves)), random)
     aims = _aims(trials.done)
     front = evolution.pareto_set(aims)
     return Tuning("NSGA-II", trials.done, front[evolution.knee(aims[front])], front)
@@ -45,34 +46,54 @@ def _aims(trials: Iterable[Trial]) -> Array:
     return np.array([(each.multiplications, each.error) for each in trials], float)
 
 
+class _Proposal(NamedTuple):
+    number: int
+    knobs: dict[str, float]
+    move: str
+
+
 class _Trials:
-    def __init__(self, task: Task) -> None:
-        self._kind = import_module(MODELS[task.settings.model].module)
-        self._task = task
+    def __init__(self, task: Task, crew: Crew) -> None:
+        self._task, self._crew = task, crew
         minutes = task.settings.minutes
         self._deadline = time.monotonic() + 60 * (math.inf if minutes is None else minutes)
         self._longest = 0.0
         self._repeats = 0
-        self.space = Space(self._kind.Knobs)
+        self.space = Space(import_module(crew.kind.module).Knobs)
         self.done: list[Trial] = []
 
-    def run(self, position: Array, move: str) -> Trial:
-        """Ends the search, rather than start a trial that the budget is unlikely to cover."""
-        task, knobs, began = self._task, self.space.values(position), time.monotonic()
-        is_late = self.done and began + self._longest > self._deadline
-        if is_late or len(self.done) == task.settings.trials or self._repeats == _REPEATS:
+    def run(self, moves: list[Move]) -> list[Trial]:
+        """Ends the search, rather than start trials that the budget is unlikely to cover."""
+        asked = [(self.space.values(position), move) for position, move in moves]
+        known, new = [each.knobs for each in self.done], []
+        for knobs, move in asked:
+            if knobs not in known:
+                known.append(knobs)
+                new.append(_Proposal(len(known), knobs, move))
+        self._repeats = 0 if new else self._repeats + len(moves)
+        affordable = new[: self._task.settings.trials - len(self.done)]
+        # With no time to keep to, the pool need not wait for the slowest of each wave.
+        wave = self._crew.width if self._deadline < math.inf else len(moves)
+        for first in range(0, len(affordable), wave):
+            self._try(affordable[first : first + wave])
+        if len(self.done) == self._task.settings.trials or self._repeats >= _REPEATS:
             raise _BudgetSpentError
-        if known := next((each for each in self.done if each.knobs == knobs), None):
-            self._repeats += 1
-            return known
+        return [self.done[known.index(knobs)] for knobs, _ in asked]
 
-        progress = within(f"Trial {len(self.done) + 1}", task.progress)
-        fitted: Fitted = self._kind.fit(replace(task, tuned=knobs, progress=progress))
-        counts = fitted.history.multiplications
-        cost = counts.sparse + counts.elsewhere if counts else None
-        self.done.append(Trial(knobs, move, _error(fitted, task), cost))
-        self._repeats, self._longest = 0, max(self._longest, time.monotonic() - began)
-        return self.done[-1]
+    def _try(self, proposals: list[_Proposal]) -> None:
+        began = time.monotonic()
+        if self.done and began + self._longest > self._deadline:
+            raise _BudgetSpentError
+        self.done += self._crew.map(partial(_trial, self._task), proposals, "trials")
+        self._longest = max(self._longest, time.monotonic() - began)
+
+
+def _trial(task: Task, proposal: _Proposal, crew: Crew) -> Trial:
+    task = crew.given(replace(task, tuned=proposal.knobs), f"Trial {proposal.number}")
+    fitted: Fitted = import_module(crew.kind.module).fit(task)
+    counts = fitted.history.multiplications
+    cost = counts.sparse + counts.elsewhere if counts else None
+    return Trial(proposal.knobs, proposal.move, _error(fitted, task), cost)
 
 
 def _error(fitted: Fitted, task: Task) -> float:
@@ -80,7 +101,7 @@ def _error(fitted: Fitted, task: Task) -> float:
 
     It is near the share of flows that are wrong, but it tells apart trials with the same few.
     """
+    judge = fitted.judge or fitted.predictor().scorer(len(task.features), task.class_count).judge
     truth = task.held_out.classes
-    scorer = fitted.predictor.scorer(len(task.features), task.class_count)
-    scores, named = scorer.judge(task.held_out.features, 0)
+    scores, named = np.hstack([judge(piece, 0) for piece in task.held_out.pieces()])
     return float(np.where((truth > 0) & (named != truth), 1, (scores - (truth > 0)) ** 2).mean())

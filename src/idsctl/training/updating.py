@@ -5,9 +5,9 @@ the thresholds that follow from that, and what is usual for each feature.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from idsctl.arrays import Array, marks_of
@@ -16,10 +16,13 @@ from idsctl.detection.scoring import Detector
 from idsctl.errors import TrainingError
 from idsctl.flows.columns import by_name
 from idsctl.flows.labels import BENIGN
+from idsctl.flows.shelf import Shelf
 from idsctl.inputs.flows import Flows
 from idsctl.models.calibration import THRESHOLDS, Calibration, histogram
 from idsctl.models.model import Member, Model, Update
 from idsctl.models.registry import MODELS, ModelKind
+from idsctl.models.task import Rows
+from idsctl.models.usual import usual_sample
 from idsctl.training.members import default_threshold
 
 _TELLING_FLOWS = 100
@@ -33,11 +36,12 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
 
     So each round's thresholds decide what the next one learns from, until they no longer move.
     """
-    name, flows = local.name, pa.Table.from_batches(admitted(model, local), local.schema)
+    name, needed = local.name, partial(by_name, names=[*model.encoding.columns, "label"])
+    flows = Shelf.of(map(needed, admitted(model, local)), needed(local.schema.empty_table()).schema)
     if not len(flows):
         raise TrainingError(f"{name}: holds no flows to recalibrate on")
-    features = model.encoding.matrix(by_name(flows, model.encoding.columns))
-    scores = Detector(model).scores(features, jobs)
+    rows = Rows(flows, model.encoding, np.zeros(len(flows), bool))
+    scores = Detector(model).scores(rows, jobs)
     is_benign = marks_of(pc.equal(flows["label"], BENIGN).combine_chunks())
     is_unlabelled = marks_of(flows["label"].is_null().combine_chunks())
     is_attack = ~is_benign & ~is_unlabelled
@@ -72,8 +76,9 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
         )
     usual, weight = model.usual, _weight(normal.sum(), momentum)
     if normal.any():
+        features = rows.features(usual_sample(normal))
         usual = [
-            each.blended(values[normal], weight, feature in model.categories)
+            each.blended(values, weight, feature in model.categories)
             for each, values, feature in zip(usual, features.T, model.features, strict=False)
         ]
     updates = [

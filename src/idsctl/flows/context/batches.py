@@ -22,13 +22,17 @@ def pages_of(events: Array, spool: Spool) -> Pages:
     ]
 
 
+def some_ends(events: Array) -> Array:
+    """Evenly spread over events that are in order, with the first and the last."""
+    places = np.linspace(0, len(events) - 1, min(len(events), _SAMPLED_ENDS), dtype=int)
+    ends: Array = events["end"][places]
+    return ends
+
+
 class Waiting:
     def __init__(self, flows: pa.RecordBatch, events: Array, spool: Spool) -> None:
-        ends = events["end"]
         self.unmeasured = len(events)
-        self.some_ends = ends[
-            np.linspace(0, len(ends) - 1, min(len(ends), _SAMPLED_ENDS), dtype=int)
-        ]
+        self.some_ends = some_ends(events)
         self.pages = pages_of(events, spool)
         self._flows = spool.keep(flows)
         self._spool = spool

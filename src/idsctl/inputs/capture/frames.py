@@ -16,6 +16,7 @@ from idsctl.inputs.capture.records import FRAME
 CHUNK_BYTES = 1 << 19
 """Small enough to be still in the processor's cache when it is decoded."""
 MOST_FRAMES = 1 << 13
+EDGE_FRAMES = 5
 TICK = 0.25
 """Seconds after which a silent pipe is reported as a chunk without frames."""
 
@@ -31,6 +32,8 @@ class FrameReader:
         self._held = 0  # The bytes in it.
         self._frames = 0
         self._failure: str | None = None
+        self.last_times: list[int] = []
+        """Those of the last few frames so far."""
         self.waited = 0.0
         """Seconds spent waiting for a pipe so far."""
 
@@ -43,7 +46,10 @@ class FrameReader:
                 count, at, stop = self._container.walk(data, at, end, frames)
                 known = max(0, self._file.records_before - self._frames)
                 self._file.records = self._frames = self._frames + count
-                yield data, frames[min(known, count) : count]
+                new = frames[min(known, count) : count]
+                times = new["time"][-EDGE_FRAMES:].tolist()
+                self.last_times = [*self.last_times, *times][-EDGE_FRAMES:]
+                yield data, new
             self._offset, self._held = self._offset + at, end - at
             if stop == Stop.DAMAGED:
                 return self._lose_rest("a record has an impossible length or header")

@@ -14,7 +14,6 @@ from idsctl.inputs.capture.decoding.walk import decode
 from idsctl.inputs.capture.frames import CHUNK_BYTES, MOST_FRAMES, TICK, FrameReader
 from idsctl.inputs.capture.records import PACKET
 
-EDGE_FRAMES = 5
 _BATCH_PACKETS = 1 << 15
 
 _ORDINARY = {
@@ -57,8 +56,6 @@ class PacketReader:
         self._totals = totals
         self.chunks = FrameReader(file, totals, chunk_bytes)
         self._unsupported: Counter[str] = Counter()
-        self.last_times: list[int] = []
-        """Those of the last few frames so far."""
 
     def __iter__(self) -> Iterator[Array]:
         """Yield full batches. From a pipe, also yield what there is at every tick, even nothing."""
@@ -82,7 +79,6 @@ class PacketReader:
     def _account(self, frames: Array, outcomes: Array, decoded: int) -> None:
         self._totals.packets += len(frames)
         self._totals.packets_metered += decoded
-        self.last_times = [*self.last_times, *frames["time"][-EDGE_FRAMES:].tolist()][-EDGE_FRAMES:]
         if decoded == len(frames):
             return
         counts = np.bincount(outcomes, minlength=FIRST_LAYER).tolist()

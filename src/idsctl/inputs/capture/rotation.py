@@ -9,17 +9,18 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from idsctl.arrays import Array
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
-from idsctl.inputs.capture.frames import FrameReader
+from idsctl.inputs.capture.frames import EDGE_FRAMES, FrameReader
 from idsctl.inputs.capture.metering.cutting import TIMEOUTS
-from idsctl.inputs.capture.packets import EDGE_FRAMES, PacketReader
+from idsctl.inputs.capture.packets import PacketReader
 from idsctl.inputs.capture.records import SECOND
 from idsctl.inputs.carry import Tail
 from idsctl.inputs.source import APART, likeness
+from idsctl.parallel import Pool
 
 _DISORDER = SECOND
 """How far a sensor's file may reach back into its last, since packets are not quite in order."""
@@ -69,13 +70,28 @@ class Rotation:
             capture = self._unread.pop(index)
             reader = PacketReader(capture.file, self._totals)
             yield from reader
-            if not reader.last_times:
-                return
-            end = max(capture.start, _edge(reader.last_times[::-1]))
-            self.tail = Tail(capture.file.name, capture.start, end, max(reader.last_times))
-            if bisect_left(self._unread, capture.start, key=_START) < self._first_after(self.tail):
-                self._totals.notes.append(f"{capture.file.name}: {APART}")
-            index = self._successor(self.tail)
+            index = self._go_past(capture, reader.chunks.last_times)
+
+    def runs(self, pool: Pool) -> Iterator[list[InputFile]]:
+        """Yield the files that each call of `follow` would read."""
+        files = [each.file for each in self._unread]
+        last_times = dict(zip(files, pool.map(_last_times, files), strict=True))
+        while self._unread:
+            run, index = [], cast(int | None, 0)
+            while index is not None:
+                run.append(capture := self._unread.pop(index))
+                index = self._go_past(capture, last_times[capture.file])
+            yield [each.file for each in run]
+
+    def _go_past(self, capture: _Capture, last_times: list[int]) -> int | None:
+        """Take note of where a file ended, and find the one that continues it."""
+        if not last_times:
+            return None
+        end = max(capture.start, _edge(last_times[::-1]))
+        self.tail = Tail(capture.file.name, capture.start, end, max(last_times))
+        if bisect_left(self._unread, capture.start, key=_START) < self._first_after(self.tail):
+            self._totals.notes.append(f"{capture.file.name}: {APART}")
+        return self._successor(self.tail)
 
     def _first_after(self, tail: Tail) -> int:
         overlap = min(_DISORDER, (tail.end - tail.start) // 2)
@@ -100,6 +116,12 @@ def _first_times(file: InputFile) -> list[int]:
     chunks = FrameReader(file, Totals(), chunk_bytes=1 << 12)
     times = chain.from_iterable(frames["time"].tolist() for _, frames in chunks)
     return list(islice(times, EDGE_FRAMES))
+
+
+def _last_times(file: InputFile) -> list[int]:
+    chunks = FrameReader(file, Totals())
+    deque(chunks, maxlen=0)
+    return chunks.last_times
 
 
 def _edge(times: list[int]) -> int:

@@ -1,7 +1,9 @@
 """Captures as a source of flows, sensor by sensor."""
 
+import copy
 import time
 from collections.abc import Iterator
+from typing import Self
 
 import pyarrow as pa
 
@@ -16,6 +18,7 @@ from idsctl.inputs.capture.rotation import Rotation
 from idsctl.inputs.capture.sensor import Sensor
 from idsctl.inputs.carry import DAY, CaptureRest, Resuming
 from idsctl.inputs.reading import Reading
+from idsctl.parallel import Pool
 
 
 class CaptureSource:
@@ -31,6 +34,16 @@ class CaptureSource:
         self._is_live = any(file.is_live for file in files)
         # A thread that waits for a decompressor's input could not be stopped.
         self._threaded = reading.jobs > 1 and all(file.is_live or file.path for file in files)
+
+    def apart(self, totals: Totals, pool: Pool) -> list[Self]:
+        """A source for each sensor's files. One after the other, they give the same flows."""
+        if len(self._files) == 1:
+            return [self]
+        sources = []
+        for files in Rotation(self._files, totals).runs(pool):
+            sources.append(copy.copy(self))
+            sources[-1]._files = files
+        return sources
 
     def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]:
         for flows in self._of_each_sensor(totals):

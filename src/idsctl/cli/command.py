@@ -1,4 +1,7 @@
-"""Options from the environment: IDSCTL_DETECT_MODEL for one command, IDSCTL_QUIET for all."""
+"""A subcommand, whose options come in sections and may come from the environment.
+
+IDSCTL_DETECT_MODEL is for one command, and IDSCTL_QUIET for all.
+"""
 
 import os
 from typing import Any
@@ -22,6 +25,17 @@ class Command(TyperCommand):
                 option.envvar = [f"IDSCTL_{each.upper()}" for each in names]
                 option.show_envvar = False
                 option.metavar = " " if option.is_flag else option.metavar  # Rather than <bool>.
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for each in self.get_params(ctx):
+            if not isinstance(each, TyperOption):
+                sections["Arguments"] = [(str(each.metavar), getattr(each, "help", ""))]
+            elif record := each.get_help_record(ctx):
+                sections.setdefault(each.rich_help_panel or "Options", []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         try:

@@ -1,0 +1,60 @@
+"""Finding which log continues which, by when their flows ended."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import attrgetter
+
+import numpy as np
+
+from idsctl.arrays import Array
+from idsctl.artifacts.totals import Totals
+from idsctl.flows.context.windows import LONGEST_SPAN
+from idsctl.flows.timing import MICROSECONDS
+from idsctl.inputs.carry import LogRest, Reach
+from idsctl.inputs.source import APART, Source, likeness
+
+LATEST = 600 * MICROSECONDS
+"""How long after its end a sensor may log a flow, and so how far a log may reach into the last."""
+_SAMPLES_PER_STRAY = 64
+
+
+@dataclass(eq=False)
+class Log:
+    name: str
+    layout: str
+    reach: Reach
+    rest: LogRest | None = None
+    """Given if it stands for what an earlier run has left, and has no flows."""
+
+    def continues(self, other: "Log") -> bool:
+        own, last = self.reach, other.reach.last
+        return own.first >= last - LATEST and own.middle > last and self.layout == other.layout
+
+
+def log_of(source: Source, some_ends: Iterable[Array]) -> Log | None:
+    """Given a few ends from each batch. None if no flow has a time."""
+    ends = np.sort(np.concatenate([np.zeros(0, int), *some_ends]))
+    if not len(ends):
+        return None
+    strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
+    reach = Reach(*ends[[0, strays, len(ends) // 2, -1 - strays, -1]].tolist())
+    return Log(source.name, source.origin.layout, reach)
+
+
+def by_sensor(logs: list[Log], totals: Totals) -> list[list[Log]]:
+    """Of several logs that one might continue, it goes with that whose name is most like it."""
+    sensors: list[list[Log]] = []
+    recent: list[list[Log]] = []
+    for log in sorted(logs, key=attrgetter("reach.middle", "name")):
+        recent = [
+            each for each in recent if log.reach.earliest - each[-1].reach.latest < LONGEST_SPAN
+        ]
+        ended = [each for each in recent if log.continues(each[-1])]
+        if ended:
+            max(ended, key=lambda each: likeness(each[-1].name, log.name)).append(log)
+            continue
+        if any(not log.rest and log.reach.first <= each[-1].reach.last for each in recent):
+            totals.notes.append(f"{log.name}: {APART}")
+        sensors.append([log])
+        recent.append(sensors[-1])
+    return sensors

@@ -1,0 +1,1 @@
+"""The two kinds of `Pool`: this machine's processes, and a Dask cluster."""
