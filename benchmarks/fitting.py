@@ -1,4 +1,4 @@
-"""`train` beside the bare library and a plain loop, and the networks' scoring beside eager torch."""
+"""`train` beside the bare library and a plain loop, and networks' scoring beside eager torch."""
 
 import json
 from pathlib import Path

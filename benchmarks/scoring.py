@@ -1,4 +1,4 @@
-"""`detect` with `trees` beside a pandas and XGBoost script, and its kernel beside the libraries'."""
+"""`detect` with `trees` beside an XGBoost script, and its kernel beside the libraries'."""
 
 import timeit
 

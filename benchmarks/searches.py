@@ -12,7 +12,8 @@ import numpy as np
 from harness import run
 from sklearn.tree import DecisionTreeClassifier
 
-from idsctl.artifacts.files import InputFile, open_inputs
+from idsctl.artifacts.arguments import open_inputs
+from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Kind
 from idsctl.artifacts.tables import open_artifact
 from idsctl.evaluation.splits import splitting

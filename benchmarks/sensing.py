@@ -21,13 +21,14 @@ SENSORS, SENSOR_PACKETS = 4, 5_000_000
 
 def startup() -> None:
     run(TRAIN)
+    script = HERE.parent / "completions/idsctl.bash"
     words = "COMP_WORDS=(idsctl train --m); COMP_CWORD=2; _idsctl idsctl --m train"
     detect = f"idsctl detect {SMALL} -m model"
     lines = {
         "`import typer`": "python -c 'import typer'",
         "`idsctl --help`": "idsctl --help",
         "`idsctl train --help`": "idsctl train --help",
-        "Completion in bash": f"bash -c '. {HERE}/../completions/idsctl.bash; {words}; [ $COMPREPLY ]'",
+        "Completion in bash": f"bash -c '. {script}; {words}; [ $COMPREPLY ]'",
         "`detect`, 4,631 packets": detect,
         "The same with `--state`": f"rm -f state; {detect} --state state",
         "With nothing new": f"{detect} --state state",

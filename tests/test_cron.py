@@ -21,7 +21,7 @@ from pandas.testing import assert_frame_equal
 from test_context import saved, zeek_log
 from traffic import CLIENT, NOON, SERVER, random_traffic, talk
 
-from idsctl.artifacts.files import open_inputs
+from idsctl.artifacts.arguments import open_inputs
 from idsctl.cli.detecting import Detecting
 from idsctl.cron.state import State, read_state, write_state
 from idsctl.flows.origin import Profile

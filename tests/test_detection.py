@@ -11,7 +11,7 @@ import pytest
 from conftest import idsctl, reported, toy_table
 from packets import pcap
 
-from idsctl.artifacts.files import open_inputs
+from idsctl.artifacts.arguments import open_inputs
 from idsctl.evaluation.splits import splitting
 from idsctl.inputs.flows import Flows
 from idsctl.inputs.reading import Reading

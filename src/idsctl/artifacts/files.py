@@ -8,7 +8,7 @@ import socket
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 import pyarrow as pa
 
 from idsctl.artifacts.decompression import CODECS, MOST_GROWTH, Decompressed
-from idsctl.errors import InputError, MovedError, UsageError
+from idsctl.errors import InputError, MovedError
 from idsctl.progress import BYTES, Progress
 
 STDIN = "-"
@@ -114,23 +114,6 @@ class InputFile:
         return next((table[magic] for magic in table if self.head.startswith(magic)), None)
 
 
-def open_inputs(arguments: list[str], may_fail: bool = False) -> list[InputFile]:
-    """Open each argument. A directory stands for the files below it, in order of their names."""
-    if arguments.count(STDIN) > 1:
-        raise UsageError("standard input can be read only once")
-    files: list[InputFile] = []
-    for argument in arguments:
-        if not (paths := expand(argument)):
-            raise InputError(f"{argument}: the directory is empty, or all its files are")
-        files += (InputFile(path, path != argument, may_fail) for path in paths)
-    return files
-
-
-def expand(argument: str) -> list[str]:
-    is_directory = argument != STDIN and Path(argument).is_dir()
-    return [*_files_below(Path(argument))] if is_directory else [argument]
-
-
 def follow(files: list[InputFile], task: str, progress: Progress) -> None:
     """From now on, tell how much of the files has been read."""
     sizes = [file.size for file in files if file.size is not None]
@@ -145,15 +128,6 @@ def follow(files: list[InputFile], task: str, progress: Progress) -> None:
 
     for file in files:
         file.reached = partial(reached, file)
-
-
-def _files_below(directory: Path) -> Iterator[str]:
-    """Names that begin with . or _ are drafts and job markers; an empty file is not begun."""
-    for entry in sorted(entry for entry in directory.iterdir() if entry.name[0] not in "._"):
-        if entry.is_dir():
-            yield from _files_below(entry)
-        elif not entry.exists() or entry.stat().st_size:
-            yield f"./{STDIN}" if str(entry) == STDIN else str(entry)
 
 
 def _reopened(path: Path, argument: str, name: str, mark: tuple[int, int]) -> InputFile:

@@ -51,7 +51,8 @@ def detect(
     json: options.Json = False,
 ) -> None:
     """Score flows with a model: each controller on a flow's route judges it."""
-    from idsctl.artifacts.files import InputFile, open_inputs
+    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.files import InputFile
     from idsctl.cli.detecting import Detecting
     from idsctl.cli.run import Run, named_after
     from idsctl.inputs.reading import Reading

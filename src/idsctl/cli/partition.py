@@ -71,7 +71,7 @@ def partition(
     json: options.Json = False,
 ) -> None:
     """Form a site's subnets, and give each a controller."""
-    from idsctl.artifacts.files import open_inputs
+    from idsctl.artifacts.arguments import open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.parquet import BATCH_ROWS
     from idsctl.artifacts.tables import write_table

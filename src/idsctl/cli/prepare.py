@@ -27,7 +27,7 @@ def prepare(
     json: options.Json = False,
 ) -> None:
     """Turn captures, sensor logs and flow tables into one table of flows."""
-    from idsctl.artifacts.files import open_inputs
+    from idsctl.artifacts.arguments import open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run, named_after

@@ -78,7 +78,8 @@ def report(
     json: options.Json = False,
 ) -> None:
     """List the incidents, say what any artifact holds, or print rules that cut attacks."""
-    from idsctl.artifacts.files import follow, open_inputs
+    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.files import follow
     from idsctl.artifacts.output import Output
     from idsctl.cli.run import Run
     from idsctl.reports import text

@@ -47,7 +47,8 @@ def select(
     json: options.Json = False,
 ) -> None:
     """Search for the few features that tell attacks from benign flows."""
-    from idsctl.artifacts.files import InputFile, open_inputs
+    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.files import InputFile
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run, named_after

@@ -97,7 +97,8 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, and test it on flows that are held out."""
-    from idsctl.artifacts.files import InputFile, open_inputs
+    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.files import InputFile
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.model_file import write_model
     from idsctl.artifacts.parquet import BATCH_ROWS

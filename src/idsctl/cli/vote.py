@@ -35,7 +35,8 @@ def vote(
     json: options.Json = False,
 ) -> None:
     """Decide each flow by a vote of the controllers that judged it."""
-    from idsctl.artifacts.files import follow, open_inputs
+    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.files import follow
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import open_artifact, those_that_open, write_table
     from idsctl.artifacts.totals import Totals

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from xxhash import xxh3_64
 
+from idsctl.artifacts.arguments import expand
 from idsctl.artifacts.chunks import ChunkReader
-from idsctl.artifacts.files import InputFile, expand
+from idsctl.artifacts.files import InputFile
 from idsctl.cron.finished import can_be_read_in_part, unfinished
 from idsctl.cron.state import Handled, State
 from idsctl.errors import UsageError

@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from idsctl.arrays import Array
 from idsctl.errors import InputError
 from idsctl.flows.columns import ACK, ACTIONS, EARLY_PACKETS, FIN, PSH, RST, SYN, has_actions
+from idsctl.flows.protocols import FIRST_UNPRIVILEGED_PORT, TCP, UDP
 
 ACTIONS_KEPT, ACTION_TOKENS = 8, 256
 """A byte for each, so that a host's history is one 64-bit number with the latest lowest."""
 
-_TCP, _UDP = 6, 17
 _SERVICE_PORTS = (
     (53, 5353, 5355),  # Names
     (80, 8000, 8080),
@@ -31,7 +31,6 @@ _SERVICE_PORTS = (
     (1433, 3306, 5432, 6379),  # Databases
     (1883, 5683, 8883),  # MQTT and CoAP
 )
-_SYSTEM_PORTS = 1024
 _PACKET_COUNTS = (3, 9, 65)
 """The least in each size of flow but the smallest."""
 
@@ -44,8 +43,8 @@ class _Other(IntEnum):
 
 def _service_table() -> Array:
     table = np.full((3, 1 << 16), _Other.PORTLESS, np.uint8)
-    table[1, :_SYSTEM_PORTS], table[1, _SYSTEM_PORTS:] = _Other.LOW_TCP, _Other.HIGH_TCP
-    table[2, :_SYSTEM_PORTS], table[2, _SYSTEM_PORTS:] = _Other.LOW_UDP, _Other.HIGH_UDP
+    table[1:, :FIRST_UNPRIVILEGED_PORT] = [[_Other.LOW_TCP], [_Other.LOW_UDP]]
+    table[1:, FIRST_UNPRIVILEGED_PORT:] = [[_Other.HIGH_TCP], [_Other.HIGH_UDP]]
     for service, ports in enumerate(_SERVICE_PORTS, start=1):
         table[1:, ports] = service
     return table
@@ -57,7 +56,7 @@ _SERVICES = _service_table()
 def action_tokens(protocol: Array, port: Array, packets: Array, replies: Array) -> Array:
     """A flow as one of 15 services, 4 sizes and 4 outcomes: no reply, a lone one, fewer packets
     back than out, or at least as many. Packets are what every source counts alike."""
-    service = _SERVICES[(protocol == _TCP) + 2 * (protocol == _UDP), port & 0xFFFF]
+    service = _SERVICES[(protocol == TCP) + 2 * (protocol == UDP), port & 0xFFFF]
     size = sum((packets >= least).view(np.uint8) for least in _PACKET_COUNTS)
     is_talk = replies > 1
     outcome = (replies > 0).view(np.uint8) + is_talk + (is_talk & (2 * replies >= packets))

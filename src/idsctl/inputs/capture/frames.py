@@ -10,7 +10,10 @@ from idsctl.artifacts.chunks import ChunkReader
 from idsctl.artifacts.decompression import MOST_CAPTURE_GROWTH
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
-from idsctl.inputs.capture.containers import LARGEST_BLOCK, Stop, container_for
+from idsctl.inputs.capture.containers.pcap import Pcap
+from idsctl.inputs.capture.containers.pcapng import Pcapng
+from idsctl.inputs.capture.containers.walking import LARGEST_BLOCK, Container, Stop
+from idsctl.inputs.capture.magic import SECTION_BLOCK
 from idsctl.inputs.capture.records import FRAME
 
 CHUNK_BYTES = 1 << 19
@@ -26,7 +29,8 @@ class FrameReader:
         self._file = file
         self._totals = totals
         self._chunk_bytes = chunk_bytes
-        self._container = container_for(file.head)
+        is_pcapng = int.from_bytes(file.head[:4]) == SECTION_BLOCK
+        self._container: Container = Pcapng() if is_pcapng else Pcap()
         self._data = np.empty(LARGEST_BLOCK + self._chunk_bytes, np.uint8)
         self._offset = 0  # Where in the file the buffer begins.
         self._held = 0  # The bytes in it.

@@ -11,7 +11,7 @@ import numpy as np
 
 from idsctl.arrays import Array
 from idsctl.compiled import byte, step
-from idsctl.flows.protocols import ICMP, ICMPV6, TCP, UDP
+from idsctl.flows.protocols import ICMP, ICMPV6, SCTP, TCP, UDP
 
 
 class Layer(IntEnum):
@@ -122,7 +122,7 @@ _PROTOCOLS = _table(
         Layer.TCP: (TCP,),
         Layer.UDP: (UDP, 136),  # UDP-Lite has the same header.
         Layer.ICMP: (ICMP, ICMPV6),
-        Layer.SCTP: (132,),
+        Layer.SCTP: (SCTP,),
         Layer.OPTIONS: (0, 43, 60),
         Layer.FRAGMENT: (44,),
         Layer.AUTHENTICATION: (51,),

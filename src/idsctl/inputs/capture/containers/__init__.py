@@ -1,0 +1,1 @@
+"""pcap and pcapng: finding the frames in a stream of bytes."""
