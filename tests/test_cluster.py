@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -166,6 +167,26 @@ def test_networks_are_the_same_in_one_process_in_several_and_on_the_cluster(dask
         for options in (["--jobs", 1], ["--jobs", 2], ["--cluster", dask.address])
     )
     assert others == [alone, alone]
+
+
+def test_processes_say_nothing_and_ctrl_c_ends_them_at_once():
+    program = """
+import polars, time
+from idsctl.pools.processes import Processes
+def nap(seconds):
+    print(flush=True)
+    time.sleep(seconds)
+pool = Processes(1)
+try:
+    [*pool.map(nap, [0, 600])]
+except KeyboardInterrupt:
+    pool.close()
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], process_group=0, **pipes) as run:
+        assert run.stdout.read(2) == b"\n\n"
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.communicate(timeout=30) == (b"", b"")
 
 
 def test_a_worker_that_is_killed_loses_and_doubles_nothing(dask, site):

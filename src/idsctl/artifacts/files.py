@@ -67,7 +67,7 @@ class InputFile:
     def __reduce__(self) -> tuple[Any, ...]:
         """Another machine opens a file anew. A pipe cannot be sent."""
         assert self.path and self._found
-        return _reopened, (self.path.absolute(), self.argument, self.name, _mark(self._found))
+        return _reopened, (self.path.resolve(), self.argument, self.name, _mark(self._found))
 
     @property
     def compressed(self) -> bool:

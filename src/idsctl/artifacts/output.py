@@ -57,9 +57,11 @@ class Output:
     def scratch(self) -> Iterator[Path]:
         """Yield a hidden directory beside a file, or else in the working directory."""
         is_file = not (self.is_stdout or self._is_device)
-        with _drafting(self.path.parent if is_file else Path.cwd()) as (draft, _):
-            draft.with_suffix(_SCRATCH).mkdir()
-            yield draft.with_suffix(_SCRATCH)
+        with _drafting(self.path.parent if is_file else Path.cwd()) as (draft, stream):
+            os.write(stream.fileno(), b"\n")  # An empty draft may not be locked yet, and is spared.
+            (directory := draft.with_suffix(_SCRATCH)).mkdir()
+            shutil.copymode(draft.parent, directory)  # Workers may be another user's.
+            yield directory
 
     def _replace(self) -> Iterator[BinaryIO]:
         with _drafting(self.path.parent) as (draft, stream):
@@ -112,4 +114,5 @@ def _drafting(directory: Path) -> Iterator[tuple[Path, BinaryIO]]:
 
 def _remove(draft: Path) -> None:
     shutil.rmtree(draft.with_suffix(_SCRATCH), ignore_errors=True)
-    draft.unlink(missing_ok=True)
+    if not draft.with_suffix(_SCRATCH).exists():  # Else a worker is at it, and a later run tries.
+        draft.unlink(missing_ok=True)

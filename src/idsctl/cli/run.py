@@ -101,7 +101,9 @@ class Run:
             raise IdsctlError(
                 "--cluster needs Dask: install idsctl with its extra, as idsctl[cluster]"
             ) from error
-        return self._to_close.enter_context(closing(Cluster(address)))
+        cluster = self._to_close.enter_context(closing(Cluster(address)))
+        cluster.await_a_worker()
+        return cluster
 
     def processes(self) -> Pool:
         from idsctl.pools.processes import Processes

@@ -1,10 +1,13 @@
 """Processes on this machine, for work that cannot share one: torch has one random state in each."""
 
+import gc
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from typing import Any
 
 from joblib.externals import loky
 
@@ -18,7 +21,8 @@ class Processes:
 
     def __init__(self, width: int) -> None:
         self.width = width
-        self._executor: loky.ProcessPoolExecutor | None = None
+        self._executor: Any = None
+        self._futures: list[Future[Any]] = []
         self._started = 0
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -30,11 +34,13 @@ class Processes:
                 wanted, initializer=_serve, initargs=(os.getpid(),)
             )
         try:
-            # Not its `map`, which on an error cancels futures that `close` then trips over.
-            futures = (
-                [self._executor.submit(work, item) for item in items] if self._executor else []
-            )
-            yield from (future.result() for future in futures)
+            # Ctrl-C is this process's to handle. Those that start now inherit that it is blocked.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                self._futures = [self._executor.submit(work, item) for item in items]
+            finally:
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+            yield from map(_result, self._futures)
         except loky.BrokenProcessPool as error:
             raise IdsctlError(
                 "a process was killed, perhaps for want of memory; give fewer --jobs"
@@ -42,17 +48,23 @@ class Processes:
 
     def close(self) -> None:
         if self._executor:
-            self._executor.shutdown(kill_workers=True)
+            self._executor.shutdown(kill_workers=not all(each.done() for each in self._futures))
+            gc.collect()  # Its semaphores are in cycles, and left there they are warned of.
+
+
+def _result(future: Future[Result]) -> Result:
+    while not future.done():
+        wait([future], timeout=0.2)  # Once Polars is imported, no signal ends an endless wait.
+    return future.result()
 
 
 def _serve(parent: int) -> None:
-    """Ctrl-C is the parent's to handle. If that is killed outright, nothing must stay behind."""
+    """If the parent is killed outright, nothing must stay behind."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(1)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
     tune_memory()
