@@ -39,7 +39,8 @@ class Dask:
 
     def fill(self):
         alive = [each for each in self.workers.values() if each.poll() is None]
-        for name in (f"w{len(self.workers) + number}" for number in range(2 - len(alive))):
+        for _ in range(2 - len(alive)):
+            name = f"w{len(self.workers)}"
             self.workers[name] = self._start("worker", "--no-nanny", "--nthreads=1", "--name", name)
         self.client.wait_for_workers(2, timeout=60)
 
@@ -50,9 +51,7 @@ class Dask:
 
     def _start(self, *arguments):
         line = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
-        process = subprocess.Popen(
-            [*line, "--scheduler-file", "address"], cwd=self._directory, stderr=subprocess.DEVNULL
-        )
+        process = subprocess.Popen([*line, "--scheduler-file", "address"], cwd=self._directory)
         self._stack.enter_context(process)
         self._stack.callback(process.kill)
         return process
