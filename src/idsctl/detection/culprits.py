@@ -10,25 +10,30 @@ _LEAST_PART = 0.1
 """Of the first one's blame, for another to be worth naming."""
 
 
-@kernel
 def culprits(blame: Array, values: Array, usual: Array) -> tuple[Array, Array]:
     """Return each alert's features by falling blame, of shape (alerts, 3), and which to name.
 
     `blame` and `values` are (features, alerts). A usual value would be no reason to a reader.
     """
-    features = np.zeros((blame.shape[1], _MOST), np.int16)
+    features, weights = _heaviest(blame, values, usual)
+    is_named = weights > _LEAST_PART * np.abs(weights[0], dtype=float)
+    is_named[0] = True
+    return features.T.astype(np.int16, order="C"), np.ascontiguousarray(is_named.T)
+
+
+@kernel
+def _heaviest(blame: Array, values: Array, usual: Array) -> tuple[Array, Array]:
+    """An insertion sort without branches, so that it runs on many alerts at once."""
+    features = np.zeros((_MOST, blame.shape[1]), np.int32)
     weights = np.full(features.shape, -np.inf, np.float32)
     for feature in range(len(blame)):
-        for alert in range(len(features)):
-            weight, rank = blame[feature, alert], _MOST - 1
-            if weight > weights[alert, rank] and values[feature, alert] != usual[feature]:
-                while rank and weight > weights[alert, rank - 1]:
-                    features[alert, rank] = features[alert, rank - 1]
-                    weights[alert, rank] = weights[alert, rank - 1]
-                    rank -= 1
-                features[alert, rank], weights[alert, rank] = feature, weight
-    is_named = np.ones(features.shape, np.bool_)
-    for alert in range(len(features)):
-        for rank in range(1, _MOST):
-            is_named[alert, rank] = weights[alert, rank] > _LEAST_PART * abs(weights[alert, 0])
-    return features, is_named
+        normal = usual[feature]
+        for alert in range(blame.shape[1]):
+            is_odd, is_placed, own = values[feature, alert] != normal, False, np.int32(feature)
+            weight = blame[feature, alert] if is_odd else np.float32(-np.inf)
+            for rank in range(_MOST):
+                held, named = weights[rank, alert], features[rank, alert]
+                is_placed |= weight > held
+                weights[rank, alert], weight = (weight, held) if is_placed else (held, weight)
+                features[rank, alert], own = (own, named) if is_placed else (named, own)
+    return features, weights

@@ -92,7 +92,7 @@ def _add_leaves(
 ) -> None:
     block = np.zeros((len(by_feature), _BLOCK_ROWS), np.float32)
     sums = np.empty((len(margins), _BLOCK_ROWS), np.float32)
-    gone = np.empty(_BLOCK_ROWS, np.uint32)
+    reached = np.empty(_BLOCK_ROWS, np.uint32)
     for first in range(0, margins.shape[1], _BLOCK_ROWS):
         rows = min(_BLOCK_ROWS, margins.shape[1] - first)
         for column in range(len(block)):
@@ -101,27 +101,43 @@ def _add_leaves(
                 block[column, row] = values[row]
         sums[:] = 0
         for tree in range(len(columns)):
-            gone[:] = 0
-            for split in range(MOST_LEAVES):
-                column, threshold = columns[tree, split], thresholds[tree, split]
-                left = ruled_out[tree, split]
-                if not left:
-                    break
-                for row in range(_BLOCK_ROWS):
-                    gone[row] |= left if block[column, row] > threshold else np.uint32(0)
+            _find_leaves(block, columns[tree], thresholds[tree], ruled_out[tree], reached)
             if len(targets):
                 for row in range(rows):
-                    leaf = _leaf(gone[row])
-                    sums[targets[tree, leaf], row] += leaves[tree, leaf]
+                    leaf = reached[row]
+                    sums[np.uint32(targets[tree, leaf]), row] += leaves[tree, leaf]
             else:
                 output = tree % len(sums)
                 for row in range(_BLOCK_ROWS):
-                    sums[output, row] += leaves[tree, _leaf(gone[row])]
+                    sums[output, row] += leaves[tree, reached[row]]
         for output in range(len(sums)):
             for row in range(rows):
                 margins[output, first + row] = sums[output, row]
 
 
 @step
-def _leaf(gone: int) -> int:
-    return trailing_zeros(np.uint32(~gone | _LAST_LEAF))
+def _find_leaves(
+    block: Array, columns: Array, thresholds: Array, ruled_out: Array, reached: Array
+) -> None:
+    """Until the last loop, `reached` has a bit for each leaf that is ruled out. Taking four splits
+    at once spares most reads and writes of it."""
+    for row in range(_BLOCK_ROWS):
+        reached[row] = 0
+    for at in range(0, MOST_LEAVES, 4):
+        if not ruled_out[at]:
+            break
+        a = columns[at], thresholds[at], ruled_out[at]
+        b = columns[at + 1], thresholds[at + 1], ruled_out[at + 1]
+        c = columns[at + 2], thresholds[at + 2], ruled_out[at + 2]
+        d = columns[at + 3], thresholds[at + 3], ruled_out[at + 3]
+        for row in range(_BLOCK_ROWS):
+            gone = _gone(block, row, a) | _gone(block, row, b)
+            reached[row] |= gone | _gone(block, row, c) | _gone(block, row, d)
+    for row in range(_BLOCK_ROWS):
+        reached[row] = trailing_zeros(np.uint32(~reached[row] | _LAST_LEAF))
+
+
+@step
+def _gone(block: Array, row: int, split: tuple[int, float, np.uint32]) -> np.uint32:
+    column, threshold, left = split
+    return left if block[column, row] > threshold else np.uint32(0)
