@@ -143,7 +143,7 @@ class Head(Learner):
     def judge(self, maps: Tensor, packets: Tensor | None) -> Tensor:
         """Takes the CNN's map of each flow, and the steps for its packets."""
         if packets is None:
-            steps = maps.flatten(2).mT
+            steps = maps.flatten(2).transpose(1, 2)
         else:
             steps = torch.cat([self.of_flow(maps.flatten(1)).unsqueeze(1), packets], dim=1)
         logits: Tensor = self.classify(self.lstm(steps)[0])
