@@ -46,18 +46,27 @@ def networks() -> None:
 
 
 def boosting() -> None:
-    header("`train --binary`", "idsctl", "Peak memory", "XGBoost", "Ratio")
+    header("`train --binary`", "idsctl", "Peak memory", "Same boosting", "Ratio", "300 trees")
 
     def compare(job: str, flows: str, repeats: int) -> None:
         ours = best(f"idsctl train {flows} --binary -o model", repeats)
-        row(job, *against(ours, best(f"{PEERS} train {flows} peer.ubj", repeats)))
+        alike, plain = (
+            best(f"{PEERS} {script} {flows} peer.ubj", repeats)
+            for script in ("train_alike", "train")
+        )
+        row(job, *against(ours, alike), f"{plain.seconds:.2f} s")
 
     for name, pattern in {"UNSW-NB15": UNSW, "CIC-IDS-2017 corrected": CIC}.items():
         split(pattern)
         compare(f"{name}, 20,000 rows", "train", 3)
     repeat("test", 1_000_000, "large", noise=0.05)
-    compare("The same with noise, 1 M", "large", 1)
+    compare("The latter with noise, 1 M", "large", 1)
+
+
+def ten_million() -> None:
+    split(CIC)
     repeat("test", 10_000_000, "large", noise=0.05)
+    header("Job", "Time", "Peak memory")
     for job, options in {"10 M": "", "10 M, `pcnn --epochs 1`": "--model pcnn --epochs 1"}.items():
-        row(job, *against(run(f"idsctl train large --binary {options} -o model")), "", "")
-    row("`select`, 20,000 rows", *against(best("idsctl select train -o features", 1)), "", "")
+        row(f"`train`, {job}", *against(run(f"idsctl train large --binary {options} -o model")))
+    row("`select`, 20,000 rows", *against(run("idsctl select train -o features")))

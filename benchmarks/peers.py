@@ -13,6 +13,17 @@ AS_NFSTREAM = {
     "fwd_bytes": "src2dst_bytes",
     "bwd_bytes": "dst2src_bytes",
 }
+AS_TREES = {
+    "objective": "binary:logistic",
+    "eta": 0.12,
+    "grow_policy": "lossguide",
+    "max_depth": 0,
+    "max_bin": 1024,
+    "colsample_bytree": 0.25,
+    "reg_lambda": 0.1,
+    "min_child_weight": 0.005,
+    "max_delta_step": 3,
+}
 
 
 def csv(table, output):
@@ -54,16 +65,41 @@ def _encoded(frame, categories):
     return features
 
 
-def train(flows, model):
+def _labelled(flows):
     import pandas
-    import xgboost
 
     frame = pandas.read_parquet(flows)
     text = frame.drop(columns=NOT_FEATURES, errors="ignore").select_dtypes("str")
     categories = {name: text[name].value_counts().index.tolist() for name in text}
-    matrix = xgboost.QuantileDMatrix(_encoded(frame, categories), frame.label != "benign")
+    return _encoded(frame, categories), frame.label != "benign", categories
+
+
+def train(flows, model):
+    import xgboost
+
+    features, is_attack, categories = _labelled(flows)
+    matrix = xgboost.QuantileDMatrix(features, is_attack)
     booster = xgboost.train({"objective": "binary:logistic"}, matrix, 300)
     booster.set_attr(categories=json.dumps(categories))
+    booster.save_model(model)
+
+
+def train_alike(flows, model):
+    """The boosting that `idsctl train --binary` has XGBoost do, and nothing else."""
+    import xgboost
+
+    def matrix(rows, like=None):
+        return xgboost.QuantileDMatrix(features[rows], is_attack[rows], max_bin=1024, ref=like)
+
+    features, is_attack, _ = _labelled(flows)
+    is_held = features.index % 10 == 0
+    settings = AS_TREES | {"max_leaves": 16 if len(features) < 50_000 else 32}
+    training = matrix(~is_held)
+    stopping = {"evals": [(matrix(is_held, training), "held")], "early_stopping_rounds": 80}
+    booster = xgboost.train(settings, training, 600, verbose_eval=False, **stopping)
+    if len(features) < 500_000:
+        rounds = min(booster.num_boosted_rounds(), 1 + round(1.5 * booster.best_iteration))
+        booster = xgboost.train(settings, matrix(slice(None)), rounds)
     booster.save_model(model)
 
 

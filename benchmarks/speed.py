@@ -21,6 +21,7 @@ PARTS = {
     "kernel": scoring.kernel,
     "networks": fitting.networks,
     "boosting": fitting.boosting,
+    "ten-million": fitting.ten_million,
     "pipeline": sensing.pipeline,
     "cluster": sensing.cluster,
     "growth": growth.tenfold,
