@@ -47,6 +47,6 @@ def kernel() -> None:
     }
     np.testing.assert_allclose(*(each() for each in [*scorers.values()][:2]), atol=1e-4)
     seconds = {name: min(timeit.repeat(it, number=1, repeat=2)) for name, it in scorers.items()}
-    header(f"{TREES} trees of {LEAVES} leaves, one thread", "Rows a second", "Ratio")
+    header(f"{TREES} trees of {LEAVES} leaves, one thread", "Rows a second", "Its time over ours")
     for name, own in seconds.items():
         row(name, f"{len(scored) / own:,.0f}", f"{own / seconds['idsctl']:.1f}x")

@@ -41,9 +41,7 @@ def startup() -> None:
 
 def pipeline() -> None:
     run(f"{TRAIN}; idsctl prepare {DATA}/flows/iot-23 -o flows; {PEERS} train_light flows peer.txt")
-    header(
-        "Packets", "Flows", "A second", "idsctl", "Peak memory", "NFStream and LightGBM", "Ratio"
-    )
+    header("Packets", "Flows", "Packets a second", "idsctl", "Peak memory", "Peer", "Ratio")
     for packets, repeats in ((0, 3), (5_000_000, 1), (20_000_000, 1)):
         packets = write_real("capture", packets) if packets else 4631
         capture = "capture" if repeats == 1 else SMALL
