@@ -18,7 +18,7 @@ python "$examples/iot_site.py" tuesday.pcap tuesday.labels.csv --seed 2
 show idsctl prepare monday.pcap --labels monday.labels.csv
 show idsctl select monday.flows.parquet
 show idsctl partition --simulate --controllers 3
-show idsctl train monday.flows.parquet --model pcnn --epochs 8 --features monday.features.parquet \
+show idsctl train monday.flows.parquet --model pcnn --epochs 4 --features monday.features.parquet \
     --partition subnets.parquet -o site.joblib --quiet
 show idsctl detect tuesday.pcap -m site.joblib
 show idsctl vote tuesday.detections.parquet

@@ -160,12 +160,13 @@ def test_folds_members_and_trials_give_the_same_trees(dask, toy):
 
 def test_networks_are_the_same_in_one_process_in_several_and_on_the_cluster(dask, toy):
     idsctl("partition", "--simulate", "--controllers", 2)
-    line = ["--partition", "subnets.parquet", "--branch", "vector", "--epochs", 1]
-    alone, *others = (
-        joblib.load(train("pcnn", toy / "flows.parquet", "m", *line, *options))["members"]
-        for options in (["--jobs", 1], ["--jobs", 2], ["--cluster", dask.address])
-    )
-    assert others == [alone, alone]
+    line = ["--model", "pcnn", "--branch", "vector", "--epochs", 1, "-o", "m"]
+
+    def members(*options):
+        idsctl("train", toy / "flows.parquet", "--partition", "subnets.parquet", *line, *options)
+        return joblib.load("m")["members"]
+
+    assert members("--jobs", 1) == members("--jobs", 2) == members("--cluster", dask.address)
 
 
 def test_processes_say_nothing_and_ctrl_c_ends_them_at_once():

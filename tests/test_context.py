@@ -195,7 +195,9 @@ def test_a_crowd_shortens_the_windows_and_says_so(monkeypatch, limit):
 
 
 @pytest.mark.usefixtures("_cramped")
-def test_context_starts_anew_when_a_captures_time_turns_back():
+def test_context_starts_anew_when_a_captures_time_turns_back(monkeypatch):
+    monkeypatch.setattr(meter, "BATCH_FLOWS", 256)
+
     def queries(begin):
         return [next(talk(f"{begin + n}>", UDP, ("10.0.0.1", 1024 + n))) for n in range(12_000)]
 

@@ -358,15 +358,7 @@ def test_a_state_that_is_damaged_or_something_else_is_refused_and_kept():
 def test_a_model_that_meters_otherwise_must_wait_for_the_open_flows(site):
     arrive("0", hour(0))
     run()
-    options = [
-        "--labels",
-        site / "monday.csv",
-        "--profile",
-        "cic-legacy",
-        "--binary",
-        "-o",
-        "other",
-    ]
+    options = ["--model", "baseline", "--profile", "cic-legacy", "-o", "other"]
     idsctl("train", site / "monday.pcap", *options)
     arrive("1", hour(1))
     assert "--flush" in idsctl(*LINE, "-m", "other", status=1).stderr

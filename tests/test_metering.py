@@ -72,7 +72,7 @@ def test_the_legacy_profile_knows_no_protocol_but_tcp_and_udp():
 
 
 def test_detect_meters_a_capture_with_its_models_profile(site):
-    idsctl("train", site / "monday.pcap", "--labels", site / "monday.csv", *LEGACY, "-o", "model")
+    idsctl("train", site / "monday.pcap", "--model", "baseline", *LEGACY, "-o", "model")
     idsctl("detect", site / "tuesday.pcap", "-m", "model", "-o", "detections")
     legacy, standard = (prepared(site / "tuesday.pcap", *each)[0] for each in (LEGACY, ()))
     assert pd.read_parquet("detections").flow_id.tolist() == legacy.flow_id.tolist()

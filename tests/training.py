@@ -2,11 +2,14 @@
 
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import torch
 from conftest import idsctl
 from safetensors.torch import save_file
+
+from idsctl.models import practice
 
 VGG_16, VGG_19 = (2, 2, 3, 3, 3), (2, 2, 4, 4, 4)
 QUICKLY = {
@@ -36,9 +39,11 @@ def small_vgg(path="vgg.safetensors", blocks=VGG_19):
 
 
 def train(kind, flows, output, *options):
+    """A network takes its 40 steps an epoch on small batches, which suit a toy table."""
     if kind == "vgg-lstm":
         small_vgg()
-    idsctl("train", flows, "--model", kind, *QUICKLY[kind], "-o", output, *options)
+    with patch.object(practice, "BATCH_ROWS", 64):
+        idsctl("train", flows, "--model", kind, *QUICKLY[kind], "-o", output, *options)
     return Path(output).absolute()
 
 
