@@ -115,6 +115,19 @@ def test_a_closed_pipe_ends_the_run_quietly(site):
     assert shell(f"idsctl prepare {site}/monday.pcap -o - | head -c 1 >/dev/null").stderr == ""
 
 
+def test_a_closed_pipe_never_passes_for_no_attack(toy):
+    def exit_code(*line):
+        reading, writing = os.pipe()
+        os.close(reading)
+        with os.fdopen(writing) as closed:
+            return subprocess.run([COMMAND, *line, "--fail-on-attack"], stdout=closed).returncode
+
+    detections = toy / "detections.parquet"
+    assert exit_code("report", detections) == exit_code("vote", detections, "--json") == 3
+    assert exit_code("detect", toy / "test.csv", "-m", toy / "model.joblib", "--json") == 3
+    assert exit_code("report", toy / "flows.parquet") == 1
+
+
 def test_a_full_disk_leaves_the_old_output_and_says_so(toy):
     Path("out").write_text("old")
     for line in (f"prepare {toy}/train.csv -o out", f"report {toy}/verdicts.parquet -o out"):

@@ -64,6 +64,8 @@ def detect(
             raise UsageError("--state keeps track of files, so it cannot go with -")
         reading = Reading(labels, label, label_column, benign or [], run.jobs, timezone)
         detecting = Detecting(run, InputFile(model), controller, false_alarm_rate, reading)
+        if fail_on_attack:
+            run.fail_on_attacks(lambda: detecting.attacks)
         if state:
             directory = output or named_after(inputs[0], "detections")
             detecting.what_is_new(inputs, state, directory, flush)
@@ -71,4 +73,3 @@ def detect(
             files = open_inputs(inputs)
             default = named_after(inputs[0], "detections.parquet")
             detecting.all_of(files, run.output(output or default, files, labels, model), cluster)
-        run.fail_on_attacks(detecting.attacks if fail_on_attack else 0)

@@ -112,6 +112,8 @@ def report(
             Output(name, [file.argument for file in files]): formats[name] for name in formats
         }
         audit = Audit(files, view, run.jobs, run.progress)
+        if fail_on_attack:
+            run.fail_on_attacks(lambda: audit.attacks)
         follow(files, "Reading", run.progress)
         for target, name in targets.items():
             with target.open() as sink:
@@ -124,7 +126,6 @@ def report(
         if audit.cuts:
             run.say(*text.describe_cuts(audit.cuts))
         run.tell(audit.troubles)
-        run.fail_on_attacks(audit.attacks if fail_on_attack else 0)
 
 
 def _format(output: str, given: str | None, is_typed: bool) -> str:

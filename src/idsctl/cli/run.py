@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from enum import IntEnum
 from pathlib import Path
@@ -27,6 +27,7 @@ from idsctl.parallel import Pool, usable_cores
 from idsctl.reports.typesetting import Block, printable, typeset
 
 _KINDS = (".flows", ".detections")
+_UNANSWERED = "stdout was closed before the end, so --fail-on-attack cannot rule out an attack"
 
 
 class Exit(IntEnum):
@@ -48,6 +49,7 @@ class Run:
         self._quiet = quiet
         self._as_json = as_json
         self._status = Exit.DONE
+        self._attacks: Callable[[], int] | None = None
         self._unwritten: list[str] = []
         self._to_close = ExitStack()
 
@@ -61,8 +63,11 @@ class Run:
         self._to_close.close()
         if error:
             _flush_or_drop_stdout()
-        if isinstance(error, BrokenPipeError):
-            pass  # The reader has what it wanted.
+        attacks = self._attacks() if self._attacks else None
+        if isinstance(error, BrokenPipeError):  # The reader has what it wanted.
+            error = IdsctlError(_UNANSWERED) if attacks == 0 else None
+        if attacks and not error:
+            self._status = Exit.ATTACKS_FOUND
         elif isinstance(error, Exception) and not os.environ.get("IDSCTL_TRACEBACK"):
             self._complain("error", _explain(error))
             self._status = Exit.WRONG_USAGE if isinstance(error, UsageError) else Exit.FAILED
@@ -146,9 +151,9 @@ class Run:
     def warn(self, message: str) -> None:
         self._complain("warning", message)
 
-    def fail_on_attacks(self, attacks: int) -> None:
-        if attacks:
-            self._status = Exit.ATTACKS_FOUND
+    def fail_on_attacks(self, so_far: Callable[[], int]) -> None:
+        """Say so before any output is written, since its reader may end the run."""
+        self._attacks = so_far
 
     def _complain(self, severity: str, message: str) -> None:
         self.progress.close()

@@ -50,6 +50,8 @@ def vote(
         totals = Totals()
         detections = those_that_open(files, lambda it: open_artifact(it, Kind.DETECTIONS), totals)
         poll = Poll(detections, procedure, totals, run.jobs, run.progress)
+        if fail_on_attack:
+            run.fail_on_attacks(lambda: poll.attacks)
         follow(files, "Reading", run.progress)
 
         header = Header(Kind.VERDICTS, Provenance([file.name for file in files], asdict(procedure)))
@@ -59,4 +61,3 @@ def vote(
 
         run.say(text.found(poll.attacks, totals, poll.undecided))
         run.finish(target, {"attacks": poll.attacks, "undecided": poll.undecided}, totals)
-        run.fail_on_attacks(poll.attacks if fail_on_attack else 0)
