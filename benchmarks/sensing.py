@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import distributed
 import pyarrow.parquet as pq
 from enlarging import UNSW, split
 from harness import DATA, ENVIRONMENT, HERE, PEERS, against, best, header, row, run
@@ -63,13 +65,21 @@ def cluster() -> None:
         f"`detect`, {SENSORS} sensors of 5 M packets": ("idsctl detect in -m model", 3),
         "`train --model ocae --folds 2`": ("idsctl train train --binary --model ocae --folds 2", 1),
     }
-    header("Job", "`--jobs 1`", "`--jobs 2`", "`--cluster`, two workers")
+    header("Job", "`--jobs 1`", "`--jobs 2`", "`--cluster`, two workers", "A worker's peak")
     with _dask() as address:
         for name, (line, repeats) in jobs.items():
             ways = "--jobs 1", "--jobs 2", f"--cluster {address}"
             timings = [best(f"{line} -o out{n} {way}", repeats) for n, way in enumerate(ways)]
-            row(name, *(f"{each.seconds:.1f} s" for each in timings))
+            row(name, *(f"{each.seconds:.1f} s" for each in timings), _worker_peak(address))
             assert "detect" not in line or pq.read_table("out0").equals(pq.read_table("out2"))
+
+
+def _worker_peak(address: str) -> str:
+    """The most memory that either has held since it started."""
+    with distributed.Client(address) as client:
+        statuses = "".join(client.run(Path("/proc/self/status").read_text).values())
+    kilobytes = max(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses)))
+    return f"{kilobytes / 1024:,.0f} MB"
 
 
 @contextmanager
