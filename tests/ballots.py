@@ -14,9 +14,10 @@ from idsctl.artifacts.totals import Totals
 from idsctl.detection.procedure import Voters
 from idsctl.detection.scoring import JUDGEMENT
 from idsctl.flows.columns import COLUMNS, IDENTITY
+from idsctl.flows.handshake import OPENING
 from idsctl.flows.origin import Profile
 
-SCHEMA = pa.schema([*((name, COLUMNS[name].type) for name in IDENTITY), *JUDGEMENT])
+SCHEMA = pa.schema([*((name, COLUMNS[name].type) for name in IDENTITY), OPENING, *JUDGEMENT])
 ATTACKER, VICTIM = "203.0.113.9", "10.0.0.2"
 USUAL = {
     "start": 0.0,
@@ -39,7 +40,7 @@ USUAL = {
 LONE_SYN = {"fwd_packets": 1, "bwd_packets": 0, "fwd_bytes": 40, "bwd_bytes": 0, "duration": 0}
 
 
-def cast(voter, rows, file=None, skill=0.99, profile=Profile.STANDARD):
+def cast(voter, rows, file=None, skill=0.99, profile=Profile.STANDARD, warnings=(), settings=None):
     """Write one voter's rows, which say how they differ from USUAL. Times are seconds from noon."""
     file = file or f"{voter}.parquet"
     first_id = int.from_bytes(Path(file).stem.encode()[:4]) << 24
@@ -49,13 +50,14 @@ def cast(voter, rows, file=None, skill=0.99, profile=Profile.STANDARD):
         row["attack"] = row["score"] >= row["threshold"]
         row["predicted"] = row["predicted"] if row["attack"] else "benign"
         row["controller"] = voter
+        row.setdefault(OPENING.name, row["protocol"] == 6 or None)
     write_table(
         Output(file),
-        Header(Kind.DETECTIONS, Provenance([])),
+        Header(Kind.DETECTIONS, Provenance([], settings or {})),
         SCHEMA,
         [pa.RecordBatch.from_pylist(filled, SCHEMA)],
         details=Voters({voter: skill}, [voter], [voter], profile),
-        totals=Totals(flows=len(rows)),
+        totals=Totals(flows=len(rows), warnings=[*warnings]),
     )
     return file
 

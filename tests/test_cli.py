@@ -16,8 +16,8 @@ from conftest import COMMAND, ROOT, idsctl, shell, toy_table
 from pandas.testing import assert_frame_equal
 
 from idsctl import __version__
+from idsctl.artifacts.default_names import named_after
 from idsctl.cli.main import app
-from idsctl.cli.run import named_after
 
 COMMANDS = typer.main.get_command(app).commands
 

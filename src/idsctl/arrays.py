@@ -52,6 +52,18 @@ def marks_of(truths: pa.Array | pa.ChunkedArray) -> Array:
     return marks
 
 
+def numbers_in(flows: pa.RecordBatch, name: str) -> Array:
+    """A column as integers, with -1 for whatever is missing."""
+    if not has_numbers(flows.schema, name):
+        return np.full(len(flows), -1)
+    numbers: Array = flows[name].cast(pa.int64(), safe=False).fill_null(-1).to_numpy()
+    return numbers
+
+
+def has_numbers(schema: pa.Schema, name: str) -> bool:
+    return name in schema.names and is_number(schema.field(name).type)
+
+
 def run_starts(values: Array) -> Array:
     """Return the index at which each run of equal values begins."""
     changes = np.ones(len(values), bool)

@@ -16,7 +16,7 @@ class InputError(IdsctlError):
 
 
 class DamageError(InputError):
-    """An artifact is damaged or cut short."""
+    """An input is damaged, cut short or cannot be opened, so what it holds is lost."""
 
 
 class MovedError(IdsctlError):

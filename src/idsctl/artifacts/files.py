@@ -5,8 +5,10 @@ import os
 import select
 import shutil
 import socket
+import stat
 import sys
 import tempfile
+import time
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -23,6 +25,8 @@ STDIN = "-"
 MAGIC_BYTES = 8
 _LARGEST_COMPRESSED_BLOCK = 5 << 20
 """lz4 gives nothing until it has a whole block, of up to 4 MiB."""
+_TIME_TO_FLUSH, _LARGEST_PIPE = 1.0, 1 << 20
+"""The seconds and the bytes that an interrupted writer may need to hand over what it holds."""
 
 _ARCHIVES = {
     b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
@@ -39,27 +43,30 @@ class InputFile:
         self.is_in_directory = is_in_directory
         piped = str(argument) == STDIN
         self.argument = str(argument)
-        self.name = "stdin" if piped else os.fsencode(argument).decode(errors="replace")
-        self.path = None if piped or not Path(argument).is_file() else Path(argument)
+        self.name = "stdin" if piped else shown_name(argument)
+        self.path = (
+            Path(argument) if is_in_directory or (not piped and Path(argument).is_file()) else None
+        )
         self.reached: Callable[[int], None] = lambda position: None
         """Readers call this with the bytes that they have taken, compressed or not."""
         self.records_before = self.records = 0
         """The packets or lines that an earlier run has read, and those that this one has met."""
         self.is_growing = False
         """If so, a last record that breaks off is left for a later run."""
+        self.is_interrupted = self.is_pipe = False
+        self.head = b""
+        self.size: int | None = 0
+        self._found: os.stat_result | None = None
+        self._codec: str | None = None
 
-        raw = io.FileIO(sys.stdin.fileno(), closefd=False) if piped else io.FileIO(argument)
-        self._found = os.fstat(raw.fileno()) if self.path else None
-        self.size = self._found.st_size if self._found else None
-        self.head = _first_bytes(raw, MAGIC_BYTES)
-        self._codec = self._by_magic(CODECS)
-        if self._codec and not self.path:
-            self.head += _first_bytes(raw, _LARGEST_COMPRESSED_BLOCK)
-        self._pipe = _Rewound(self.head, raw)
-        if self.path:
-            raw.close()
-
-        self.fault = self._look_inside()
+        try:
+            raw = io.FileIO(sys.stdin.fileno(), closefd=False) if piped else io.FileIO(argument)
+            fault = self._read_head(raw)
+        except OSError as error:
+            if not is_in_directory:
+                raise
+            fault = f"{self.name}: {error.strerror}"
+        self.fault = fault
         """Why the file cannot be read. That is an error at once, unless it is allowed to fail."""
         if self.fault and not (is_in_directory or may_fail):
             raise InputError(self.fault)
@@ -67,7 +74,8 @@ class InputFile:
     def __reduce__(self) -> tuple[Any, ...]:
         """Another machine opens a file anew. A pipe cannot be sent."""
         assert self.path and self._found
-        return _reopened, (self.path.resolve(), self.argument, self.name, _mark(self._found))
+        known_as = self.argument, self.name, self.is_in_directory
+        return _reopened, (self.path.resolve(), *known_as, _mark(self._found))
 
     @property
     def compressed(self) -> bool:
@@ -82,6 +90,12 @@ class InputFile:
         """Wait until a live pipe can be read without blocking, for some seconds at most."""
         return not self.is_live or self._pipe.is_ready(within)
 
+    def interrupt(self, stops_reading: bool) -> None:
+        """Note the user's Ctrl-C, after which a live pipe may be taken to end where it stands."""
+        self.is_interrupted = True
+        if stops_reading:
+            self._pipe.end_soon()
+
     def open(self, most_growth: int = MOST_GROWTH) -> Any:
         """Return the decompressed bytes as a binary stream. A pipe's reads may come back short."""
         raw = pa.OSFile(os.fsencode(self.on_disk())) if self.path else self._pipe
@@ -92,12 +106,27 @@ class InputFile:
         if self.path and self._found and not _is_still(self.path, self._found):
             raise MovedError(f"{self.name}: it was moved or replaced during the run; run again")
         if self.path is None:
-            descriptor, name = tempfile.mkstemp(prefix="idsctl-")
-            self.path = Path(name)
-            weakref.finalize(self, self.path.unlink)
-            with os.fdopen(descriptor, "wb") as spool:
-                shutil.copyfileobj(self._pipe, spool)
+            # It has no name, so nothing is left of it however the process ends.
+            spool = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, spool.close)
+            shutil.copyfileobj(self._pipe, spool)
+            spool.flush()
+            self.path = Path(f"/dev/fd/{spool.fileno()}")
         return self.path
+
+    def _read_head(self, raw: io.FileIO) -> str | None:
+        """Return any fault."""
+        found = os.fstat(raw.fileno())
+        self.is_pipe = not stat.S_ISREG(found.st_mode)
+        self._found, self.size = (found, found.st_size) if self.path else (None, None)
+        self.head = _first_bytes(raw, MAGIC_BYTES)
+        self._codec = self._by_magic(CODECS)
+        if self._codec and not self.path:
+            self.head += _first_bytes(raw, _LARGEST_COMPRESSED_BLOCK)
+        self._pipe = _Rewound(self.head, raw)
+        if self.path:
+            raw.close()
+        return self._look_inside()
 
     def _look_inside(self) -> str | None:
         if self._codec:
@@ -112,6 +141,11 @@ class InputFile:
 
     def _by_magic(self, table: dict[bytes, str]) -> str | None:
         return next((table[magic] for magic in table if self.head.startswith(magic)), None)
+
+
+def shown_name(path: str | Path) -> str:
+    """A path as text, although its bytes may be no UTF-8."""
+    return os.fsencode(path).decode(errors="replace")
 
 
 def follow(files: list[InputFile], task: str, progress: Progress) -> None:
@@ -130,13 +164,15 @@ def follow(files: list[InputFile], task: str, progress: Progress) -> None:
         file.reached = partial(reached, file)
 
 
-def _reopened(path: Path, argument: str, name: str, mark: tuple[int, int]) -> InputFile:
+def _reopened(
+    path: Path, argument: str, name: str, is_in_directory: bool, mark: tuple[int, int]
+) -> InputFile:
     if not path.is_file() or _mark(path.stat()) != mark:
         raise MovedError(
             f"{name}: the worker on {socket.gethostname()} finds another file at {path}, or none; "
             "input must be finished, and on storage that all mount at the same path"
         )
-    file = InputFile(path, may_fail=True)
+    file = InputFile(path, is_in_directory, may_fail=True)
     file.argument, file.name = argument, name
     return file
 
@@ -167,11 +203,17 @@ class _Rewound(io.RawIOBase):
         self._head = io.BytesIO(head)
         self._rest = rest
         self._position = 0
+        self._ending: tuple[float, int] | None = None
 
     def readable(self) -> bool:
         return True
 
+    def end_soon(self) -> None:
+        self._ending = time.monotonic() + _TIME_TO_FLUSH, self._position + _LARGEST_PIPE
+
     def readinto(self, buffer: Any) -> int:
+        if self._has_ended():
+            return 0
         arrived = self._head.readinto(buffer) or self._rest.readinto(buffer) or 0
         self._position += arrived
         return arrived
@@ -180,5 +222,13 @@ class _Rewound(io.RawIOBase):
         return self._position
 
     def is_ready(self, within: float) -> bool:
+        return self._has_ended() or self._has_bytes(within)
+
+    def _has_ended(self) -> bool:
+        if not self._ending or time.monotonic() < self._ending[0]:
+            return False
+        return self._position > self._ending[1] or not self._has_bytes(0)
+
+    def _has_bytes(self, within: float) -> bool:
         has_head = self._head.tell() < self._head.getbuffer().nbytes
         return has_head or bool(select.select([self._rest], [], [], within)[0])

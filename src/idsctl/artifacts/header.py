@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from idsctl import __version__
-from idsctl.errors import InputError
+from idsctl.errors import DamageError, InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Shape = TypeVar("Shape")
 
@@ -47,7 +47,7 @@ class Header:
 def read_header(stored: dict[str, Any], name: str) -> Header:
     version = stored.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
+        raise DamageError(
             f"{name}: written in format {version} by a newer idsctl, and this one "
             f"({__version__}) reads up to format {FORMAT_VERSION}; upgrade idsctl"
         )
@@ -69,4 +69,4 @@ def restore(stored: object, shape: type[Shape], name: str) -> Shape:
     try:
         return msgspec.convert(stored, shape, builtin_types=(bytes,))
     except msgspec.ValidationError as error:
-        raise InputError(f"{name}: the artifact is damaged: {error}") from error
+        raise DamageError(f"{name}: the artifact is damaged: {error}") from error

@@ -5,16 +5,21 @@ import fcntl
 import os
 import secrets
 import shutil
+import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from idsctl.artifacts.permissions import PRIVATE, creation_mode
 from idsctl.errors import IdsctlError, UsageError
 
 STDOUT = "-"
+LOCK, UNDELIVERED = ".{}.lock", ".{}.undelivered"
+"""The names of a state's lock, and of a finished output that waits for its own name."""
 _DRAFT, _SCRATCH = ".idsctl-{}.tmp", ".parts"
 
 
@@ -22,6 +27,8 @@ class Output:
     """A destination, checked when it is named so that no long job ends in a refusal."""
 
     def __init__(self, target: str, inputs: Iterable[str | Path | None] = ()) -> None:
+        """It may not be one of the inputs, and if it is new it is no more readable than they."""
+        self._inputs = [*filter(None, inputs)]
         self.is_stdout = target == STDOUT
         self.name = "stdout" if self.is_stdout else target
         # Through a symbolic link, it is the file pointed to that is replaced.
@@ -31,7 +38,7 @@ class Output:
             return
         if self.path.is_dir():
             raise UsageError(f"{target}: this is a directory; give -o the name of a file")
-        if self.path.is_file() and any(map(self._is, filter(None, inputs))):
+        if self.path.is_file() and any(map(self._is, self._inputs)):
             raise UsageError(f"{target}: this is one of the inputs; give -o another name")
         if not self._is_device and not os.access(self.path.parent, os.W_OK):
             raise IdsctlError(f"{target}: its directory does not exist or cannot be written to")
@@ -57,15 +64,18 @@ class Output:
     def scratch(self) -> Iterator[Path]:
         """Yield a hidden directory beside a file, or else in the working directory."""
         is_file = not (self.is_stdout or self._is_device)
-        with _drafting(self.path.parent if is_file else Path.cwd()) as (draft, stream):
+        with _drafting(self.path.parent if is_file else Path.cwd(), PRIVATE) as (draft, stream):
             os.write(stream.fileno(), b"\n")  # An empty draft may not be locked yet, and is spared.
             (directory := draft.with_suffix(_SCRATCH)).mkdir()
-            shutil.copymode(draft.parent, directory)  # Workers may be another user's.
+            # Workers may be another user's. Nobody else can list the parts, or guess their names.
+            directory.chmod(draft.parent.stat().st_mode & ~(stat.S_IRGRP | stat.S_IROTH))
             yield directory
 
     def _replace(self) -> Iterator[BinaryIO]:
-        with _drafting(self.path.parent) as (draft, stream):
-            if self.path.exists():
+        directory, exists = self.path.parent, self.path.exists()
+        mode = PRIVATE if exists else creation_mode(self._inputs, directory)
+        with _drafting(directory, mode) as (draft, stream):
+            if exists:
                 shutil.copymode(self.path, draft)
             yield stream
             stream.flush()
@@ -89,6 +99,12 @@ def rename(old: Path, new: Path) -> None:
             os.close(directory)
 
 
+def is_working_file(path: Path) -> bool:
+    """Whether it is one of the hidden files that idsctl itself keeps beside its outputs."""
+    patterns = _DRAFT, _DRAFT.replace(".tmp", _SCRATCH), LOCK, UNDELIVERED
+    return any(path.match(pattern.format("*")) for pattern in patterns)
+
+
 def remove_abandoned_drafts(directory: Path) -> None:
     """A run that is killed outright leaves its draft, but not its lock on it."""
     for draft in directory.glob(_DRAFT.format("*")):
@@ -100,11 +116,11 @@ def remove_abandoned_drafts(directory: Path) -> None:
 
 
 @contextmanager
-def _drafting(directory: Path) -> Iterator[tuple[Path, BinaryIO]]:
+def _drafting(directory: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
     remove_abandoned_drafts(directory)
     draft = directory / _DRAFT.format(secrets.token_hex(6))
     try:
-        with draft.open("xb") as stream:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as stream:
             with suppress(OSError):  # Where there are no locks, no draft is removed either.
                 fcntl.flock(stream, fcntl.LOCK_EX)
             yield draft, stream

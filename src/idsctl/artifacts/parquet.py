@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from idsctl.artifacts.decompression import MOST_GROWTH
 from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.totals import Totals
 from idsctl.errors import DamageError, InputError
 
 PARQUET_MAGIC = b"PAR1"
@@ -44,6 +45,18 @@ def parquet_batches(file: InputFile, columns: list[str] | None = None) -> Iterat
             rows += len(batch)
             if file.size and columns is None:
                 file.reached(file.size * rows // parquet.metadata.num_rows)
+
+
+def up_to_damage(
+    batches: Iterator[pa.RecordBatch], file: InputFile, totals: Totals
+) -> Iterator[pa.RecordBatch]:
+    """One damaged file in a directory must not stop the others."""
+    try:
+        yield from batches
+    except DamageError as error:
+        if not file.is_in_directory:
+            raise
+        totals.pass_over_rest(error)
 
 
 def _check_growth(metadata: pq.FileMetaData, file: InputFile) -> None:

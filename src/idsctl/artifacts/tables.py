@@ -2,11 +2,13 @@
 
 The schema's metadata holds the header and the kind's own details. The totals are known only at
 the end, so they go in Parquet's footer, or on an empty batch that closes the stream. Other empty
-batches carry a live stream's watermark.
+batches carry a live stream's watermark, and its warnings as they arise.
 """
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
@@ -26,17 +28,23 @@ from idsctl.artifacts.parquet import (
     reading,
 )
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import ResultWarning, by_gravity, from_format_1_note
 from idsctl.artifacts.watermark import Watermark
 from idsctl.errors import DamageError, InputError, listing
 from idsctl.parallel import ordered_map
 
 STREAM_MAGIC = b"\xff\xff\xff\xff"
 _MOST_PIECES = 256
+_SUFFIXES = (".parquet", ".joblib")
 
 Opened = TypeVar("Opened")
 
 _HEADER, _DETAILS, _TOTALS = b"idsctl", b"idsctl.details", b"idsctl.totals"
-_IS_LIVE, _SETTLED = b"idsctl.live", b"idsctl.settled"
+_IS_LIVE, _SETTLED, _WARNINGS = b"idsctl.live", b"idsctl.settled", b"idsctl.warnings"
+
+
+def is_csv(name: str) -> bool:
+    return name.lower().endswith(".csv")
 
 
 def write_table(
@@ -49,19 +57,26 @@ def write_table(
     totals: Totals | None = None,
     watermark: Watermark | None = None,
 ) -> None:
-    """Write an artifact. `totals` is read once `batches` is used up."""
+    """Write an artifact, or only its rows if the output is named as CSV.
+
+    `totals` is read once `batches` is used up.
+    """
     encode, totals = msgspec.json.encode, totals or Totals()
     metadata = {_HEADER: encode(header), _DETAILS: encode(details)}
     with output.open() as sink:
         if output.is_stdout:
             metadata |= {_IS_LIVE: b"true"} if watermark else {}
             _write_stream(sink, schema.with_metadata(metadata), batches, totals, watermark)
+        elif is_csv(output.name):
+            from idsctl.artifacts.csv import csv_of_batches  # Polars is slow to import.
+
+            sink.writelines(map(str.encode, csv_of_batches(schema, batches)))
         else:
             schema = schema.with_metadata(metadata)
             with _parquet_writer(sink, schema) as parquet:
                 for _ in ordered_map(parquet.write_table, row_groups(batches, schema), workers=1):
                     pass
-                parquet.add_key_value_metadata({_TOTALS: encode(totals)})
+                parquet.add_key_value_metadata({_TOTALS: _encoded(totals)})
 
 
 def _write_stream(
@@ -80,10 +95,21 @@ def _write_stream(
     if watermark:
         watermark.advance = lambda time: send(empty, {_SETTLED: b"%d" % time})
         send(empty)  # The next command waits for the schema, which comes with the first batch.
+    sent = 0
     for batch in batches:
+        if len(totals.warnings) > sent:
+            send(empty, {_WARNINGS: msgspec.json.encode(totals.warnings[sent:])})
+            sent = len(totals.warnings)
         send(batch)
-    send(empty, {_TOTALS: msgspec.json.encode(totals)})
+    send(empty, {_TOTALS: _encoded(totals)})
     stream.close()
+
+
+def _encoded(totals: Totals) -> bytes:
+    """Several voters may each bring the same warnings."""
+    damage = [*dict.fromkeys(totals.earlier_damage)]
+    once = replace(totals, earlier_damage=damage, warnings=by_gravity(totals.warnings))
+    return msgspec.json.encode(once)
 
 
 def _parquet_writer(sink: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
@@ -91,7 +117,7 @@ def _parquet_writer(sink: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
         sink,
         schema,
         compression="lz4",
-        use_dictionary=[field.name for field in schema if is_text(field.type)],
+        use_dictionary=[column.name for column in schema if is_text(column.type)],
         dictionary_pagesize_limit=1 << 14,  # Give up early on columns whose values seldom repeat.
         write_statistics=["start", "score", "attack"],
         write_page_checksum=True,
@@ -116,6 +142,13 @@ def row_groups(
         yield pa.Table.from_batches(waiting, schema)
 
 
+@dataclass(frozen=True)
+class _WithVoters:
+    """As much of any table's details as the migration of its warnings needs."""
+
+    skills: dict[str, float] = field(default_factory=dict)
+
+
 class TableArtifact:
     """A table that idsctl wrote, opened for reading."""
 
@@ -126,8 +159,8 @@ class TableArtifact:
         self._metadata = metadata
         self._stream = stream
         self.header = read_header(self._stored(_HEADER, dict[str, Any]), self.name)
-        self.totals = self._stored(_TOTALS, Totals) if _TOTALS in metadata else Totals()
-        """From a stream, known only after the last batch."""
+        self.totals = self._migrated(self._stored(_TOTALS, Totals))
+        """Of a stream's totals only the warnings are known before its last batch."""
         self.watermark = Watermark() if file.is_live and _IS_LIVE in metadata else None
         """Advances between the batches of a live stream."""
 
@@ -154,7 +187,7 @@ class TableArtifact:
     def require(self, columns: Iterable[str]) -> None:
         if missing := [name for name in columns if name not in self.schema.names]:
             again = self.header.kind.command
-            raise InputError(
+            raise DamageError(
                 f"{self.name}: lacks {listing(missing)}; write it again with `{again}`"
             )
 
@@ -169,13 +202,25 @@ class TableArtifact:
         with reading(self.name):
             for batch, metadata in self._stream.iter_batches_with_custom_metadata():
                 if metadata and _TOTALS in metadata:
-                    self.totals = msgspec.json.decode(metadata[_TOTALS], type=Totals)
+                    totals = msgspec.json.decode(metadata[_TOTALS], type=Totals)
+                    self.totals = self._migrated(totals)
                     return
+                if metadata and _WARNINGS in metadata:
+                    new = msgspec.json.decode(metadata[_WARNINGS], type=list[ResultWarning])
+                    self.totals.warnings += new
                 if metadata and _SETTLED in metadata and self.watermark:
                     self.watermark.advance(msgspec.json.decode(metadata[_SETTLED], type=int))
                 batch.validate(full=True)
                 yield batch
         raise DamageError(f"{self.name}: the stream was cut short; the command before this failed")
+
+    def _migrated(self, totals: Totals) -> Totals:
+        if self.header.format_version > 1:
+            return totals
+        voters = self._stored(_DETAILS, _WithVoters).skills
+        found = {note: from_format_1_note(note, voters) for note in totals.notes}
+        notes = [note for note in totals.notes if not found[note]]
+        return replace(totals, notes=notes, warnings=[*filter(None, found.values())])
 
     def _stored(self, key: bytes, shape: type[Shape]) -> Shape:
         with reading(self.name):
@@ -209,6 +254,12 @@ def open_artifact(file: InputFile, kind: Kind) -> TableArtifact:
     return artifact
 
 
+def _is_known(file: InputFile) -> bool:
+    with suppress(InputError):
+        return bool(find_artifact(file)) or model_file.is_model(file)
+    return False
+
+
 def those_that_open(
     files: list[InputFile], opener: Callable[[InputFile], Opened], totals: Totals
 ) -> list[Opened]:
@@ -220,7 +271,9 @@ def those_that_open(
         except InputError as error:
             if not (file.is_in_directory or isinstance(error, DamageError)):
                 raise
-            refusals.append(error)
+            # What is named like an artifact was most likely one, until its beginning was damaged.
+            is_lost = file.name.endswith(_SUFFIXES) and not _is_known(file)
+            refusals.append(DamageError(*error.args) if is_lost else error)
     if not opened:
         raise refusals[0]
     for refusal in refusals:

@@ -1,6 +1,9 @@
 """The account of a run's input, in which every packet and row is used or skipped for a reason."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+
+from idsctl.artifacts.warnings import ResultWarning, WarningType, by_gravity
 
 
 @dataclass
@@ -22,6 +25,21 @@ class Totals:
     """The same, as an earlier command met it."""
     pending: int = 0
     """Flows that are left to the next run with the same state."""
+    warnings: list[ResultWarning] = field(default_factory=list)
+    """The reasons for doubt other than damage."""
+
+    def all_warnings(self) -> list[ResultWarning]:
+        """Every reason for doubt, damage included, with the gravest first."""
+        damage = (ResultWarning(WarningType.DAMAGE, it) for it in self.damage + self.earlier_damage)
+        return by_gravity([*damage, *self.warnings])
+
+    def warn(self, kind: WarningType, message: str) -> None:
+        self.warnings.append(ResultWarning(kind, message))
+
+    def warn_early(self, warnings: Iterable[ResultWarning]) -> None:
+        """Keep the first warning of each type, since a live run may never reach its end."""
+        known = {warning.type for warning in self.warnings}
+        self.warnings += [warning for warning in warnings if warning.type not in known]
 
     def skip(self, reason: str, count: int) -> None:
         if count:
@@ -29,6 +47,9 @@ class Totals:
 
     def pass_over(self, refusal: Exception, is_damage: bool) -> None:
         (self.damage if is_damage else self.notes).append(f"{refusal}; it was passed over")
+
+    def pass_over_rest(self, damage: Exception) -> None:
+        self.damage.append(f"{damage}; the rest of it was passed over")
 
     def list_input(self, flows: int, number: int | None = None) -> int:
         """Record a run of flows, as a new input unless a number is given, and return its number."""
@@ -49,9 +70,15 @@ class Totals:
         self.damage += other.damage
         self.earlier_damage += other.earlier_damage
         self.pending += other.pending
+        self.warnings += other.warnings
 
     def inherit(self, earlier: "Totals") -> None:
         """Take over an earlier run's account. Its damage is history: no fault of this run."""
         self.add(
             replace(earlier, earlier_damage=earlier.earlier_damage + earlier.damage, damage=[])
         )
+
+    def inherit_warnings(self, earlier: "Totals") -> None:
+        """Take over only the warnings of an earlier run, whose input has been counted already."""
+        self.earlier_damage += earlier.earlier_damage + earlier.damage
+        self.warnings += earlier.warnings

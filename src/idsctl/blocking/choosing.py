@@ -2,17 +2,27 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_address, ip_network
 from typing import Any
 
 import polars as pl
 from polars import col
 
+from idsctl.artifacts.warnings import ResultWarning
 from idsctl.blocking.evidence import PAIR, SERVICE, Evidence
 from idsctl.blocking.policy import Address, Cuts, Policy, Reason, Rule, Withheld
 from idsctl.flows import addresses
 from idsctl.flows.addresses import Blocks, Network
-from idsctl.flows.protocols import ICMP, ICMPV6, TCP
+from idsctl.flows.protocols import (
+    ECHO_REQUESTS,
+    ICMP,
+    ICMP_PAIRS,
+    ICMPV6,
+    ICMPV6_PAIRS,
+    TCP,
+    WITH_PORTS,
+)
 
 _SWEEP = 10
 """Services."""
@@ -23,22 +33,37 @@ _COMMON_PORT = 0.1
 """The share of a flood that a port must have, not to count as sprayed."""
 _UPKEEP = {ICMP: [3], ICMPV6: [1, 2, 133, 134, 135, 136, 137]}
 """Unreachable, too big, and neighbour discovery."""
+_REQUESTS = {ICMP: [*dict(ICMP_PAIRS)], ICMPV6: [*dict(ICMPV6_PAIRS)]}
 _MOST_LISTED = 1000
 
 _FLOWS = pl.sum("flows")
 _IS_OPEN = col("reason").is_null()
 _NO_REASON = pl.lit(None, pl.String).alias("reason")
+_IS_ICMP = col("protocol").is_in([ICMP, ICMPV6])
 _IS_OUTWEIGHED = col("acquitting") > col("votes")
 """A busy service collects false alarms. Votes are counted, since flows may have failed to join."""
 
 
-def choose(evidence: Evidence, policy: Policy, controllers: Iterable[str], can_limit: bool) -> Cuts:
-    """`controllers` are names or addresses."""
-    protected, limit = _addresses_among(controllers), policy.max_rules
+@dataclass(frozen=True)
+class Circumstances:
+    """What bears on the rules, beside the verdicts and the operator's policy."""
+
+    controllers: Iterable[str]
+    """Names or addresses."""
+    warnings: list[ResultWarning]
+    can_limit: bool
+    now: float | None
+    """Given if the findings are of a running sensor, whose rules expire from the last packet."""
+
+
+def choose(evidence: Evidence, policy: Policy, given: Circumstances) -> Cuts:
+    protected, limit = _addresses_among(given.controllers), policy.max_rules
+    age = (given.now - col("end")).clip(0).cast(int) if given.now else 0
+    expire = pl.lit(policy.expire, pl.Int64) - age
     largest, counts = [], []
-    for convicted, acquitted in evidence.by_victims():
-        flows = _with_floods(_screened(convicted, protected, policy.never_block))
-        cases = _cases(flows, acquitted, policy, can_limit)
+    for convicted, acquitted in evidence.by_victims([] if policy.ignore_drift else given.warnings):
+        flows = _with_floods(_screened(convicted.with_columns(expire=expire), protected, policy))
+        cases = _cases(flows, acquitted, policy, given.can_limit)
         largest.append(_ranked(cases).group_by("reason").head(limit + _MOST_LISTED))
         counts.append(cases.group_by("reason").agg(_FLOWS, cases=pl.len()))
 
@@ -66,32 +91,46 @@ def _cases(
 ) -> pl.DataFrame:
     """The rules that these flows would make, with the reason for any that is withheld."""
     limits = _limits(flows.filter(col("reason") == Reason.FORGED), acquitted)
-    cases = pl.concat([limits, _drops(flows.filter(_IS_OPEN), acquitted)], how="diagonal")
+    drops = _drops(flows.filter(_IS_OPEN), acquitted)
+    cases = pl.concat([limits, drops], how="diagonal").with_columns(
+        cuts_open=(col("to_listener") >= policy.evidence) & col("port").is_not_null()
+    )
     doubts = {
+        Reason.EXPIRED: col("expire") <= 0,
         Reason.EVIDENCE: col("flows") < policy.evidence,
         Reason.ACQUITTED: _IS_OUTWEIGHED,
+        Reason.NOT_OPENING: col("attacker").is_not_null() & _IS_ICMP & ~_has_type(_REQUESTS),
+        Reason.UNPROVEN: (col("proven") < policy.evidence) & (col("touched") > 0),
         Reason.NO_METER: col("attacker").is_null() & (not can_limit),
     }
     screened = _counted(flows.filter(~_IS_OPEN), *SERVICE, "reason")
     return pl.concat([_withhold(cases.with_columns(_NO_REASON), doubts), screened], how="diagonal")
 
 
-def _screened(flows: pl.DataFrame, protected: list[Network], spared: list[Network]) -> pl.DataFrame:
+def _screened(flows: pl.DataFrame, protected: list[Network], policy: Policy) -> pl.DataFrame:
     """Withhold the flows that could never make a rule, however many they were."""
     attackers, victims = (addresses.to_bytes(flows[end].to_arrow()) for end in PAIR)
     are_hosts = addresses.is_host(attackers) & addresses.is_host(victims) & (attackers != victims)
     are_hosts &= addresses.is_ipv4(attackers) == addresses.is_ipv4(victims)
-    is_upkeep = (col("protocol").eq(each) & col("port").is_in(_UPKEEP[each]) for each in _UPKEEP)
     doubts = {
         Reason.NO_HOSTS: pl.lit(pl.Series(~are_hosts)),
         Reason.CONTROLLER: pl.lit(pl.Series(Blocks(protected).hold(attackers))),
-        Reason.NEVER_BLOCK: pl.lit(pl.Series(Blocks(spared).hold(attackers))),
+        Reason.NEVER_BLOCK: pl.lit(pl.Series(Blocks(policy.never_block).hold(attackers))),
         Reason.ANOMALY: col("is_anomaly"),
+        Reason.DRIFT: col("is_drifted"),
+        # These are too old to be of one attack with any flow whose rule would still be in force.
+        Reason.EXPIRED: col("expire") <= -policy.expire,
         Reason.NO_SERVICE: col("protocol").is_null() | col("needs_port") & col("port").is_null(),
-        Reason.UPKEEP: pl.any_horizontal(is_upkeep),
-        Reason.VICTIM: _is_answer(),
+        Reason.UPKEEP: _has_type(_UPKEEP),
+        Reason.VICTIM: _is_answer() | col("sent_nothing"),
+        Reason.NOT_OPENING: ~col("is_opening"),
     }
     return _withhold(flows.with_columns(_NO_REASON), doubts)
+
+
+def _has_type(types: dict[int, list[int]]) -> pl.Expr:
+    """By the version of ICMP."""
+    return pl.any_horizontal(col("protocol").eq(it) & col("port").is_in(types[it]) for it in types)
 
 
 def _is_answer() -> pl.Expr:
@@ -114,20 +153,26 @@ def _with_floods(flows: pl.DataFrame) -> pl.DataFrame:
 
     flows = flows.with_columns(sign=is_doubtful & (col("is_called_flood") | is_crowd | is_heavy))
     is_flood = is_doubtful & col("sign").any().over(PAIR)
-    return _withhold(flows, {Reason.FORGED: is_flood})
+    # Only packets that open a connection can be limited, and these may be of another kind.
+    is_unknown = (
+        (col("protocol") == TCP) & col("is_opening").is_null() & ~col("is_called_syn_flood")
+    )
+    return _withhold(flows, {Reason.NO_FLAGS: is_flood & is_unknown, Reason.FORGED: is_flood})
 
 
 def _limits(floods: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
     """One for each flooded service. If ports are sprayed, one for the port that the flood comes
     from, as a reflected one does, or else for the whole protocol."""
     target = ["target", "protocol"]
+    # Fragments whose first was never seen have port 0, and say nothing of the others' ports.
+    flood = [*map(col, target), col("port").eq_missing(0).alias("is_fragment")]
 
     def is_common(port: str) -> pl.Expr:
-        return _FLOWS.over(*target, port) > _COMMON_PORT * _FLOWS.over(target)
+        return _FLOWS.over(*flood, port) > _COMMON_PORT * _FLOWS.over(flood)
 
-    is_aimed = is_common("port")
+    is_aimed = is_common("port") | _IS_ICMP
     # A few strays beside an aimed flood are no reason to limit all of the victim's services.
-    is_aimed |= (~is_aimed * col("flows")).sum().over(target) * 2 < _FLOWS.over(target)
+    is_aimed |= (~is_aimed * col("flows")).sum().over(flood) * 2 < _FLOWS.over(flood)
     narrowed = floods.with_columns(
         attacker=pl.lit(None, pl.String),
         port=pl.when(is_aimed).then("port"),
@@ -140,7 +185,11 @@ def _limits(floods: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
         _beside(aimed, acquitted, *target, "minute", "port"),
         _beside(sprayed, acquitted, *target, "minute"),
     ]
-    return pl.concat(meanwhile).group_by(keys).agg(pl.sum("flows", "votes", "acquitting"))
+    return (
+        pl.concat(meanwhile)
+        .group_by(keys)
+        .agg(pl.sum("flows", "votes", "acquitting"), pl.max("expire"))
+    )
 
 
 def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
@@ -150,22 +199,38 @@ def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
     """
     hosts = ["origin", "target"]
     probed = _counted(flows.filter("is_probe"), *SERVICE).filter(pl.len().over(PAIR) >= _SWEEP)
-    pairs = _counted(flows.join(probed, PAIR, "semi"), *PAIR, *hosts)
+    is_covered = col("protocol").is_in(WITH_PORTS) | _has_type(
+        {it: [echo] for it, echo in ECHO_REQUESTS.items()}
+    )
+    covered = flows.filter(is_covered)
+    pairs = _counted(covered.join(probed, PAIR, "semi"), *PAIR, *hosts)
     pairs = _beside(pairs, acquitted, *hosts).filter(~_IS_OUTWEIGHED)
-    services = _counted(flows.join(pairs, PAIR, "anti"), *SERVICE, *hosts)
-    services = _beside(services, acquitted, *hosts, "protocol", "port")
+    pairs = pairs.with_columns(touched=col("benign") + col("back"))
+
+    rest = pl.concat([covered.join(pairs, PAIR, "anti"), flows.filter(~is_covered)])
+    services = _beside(_counted(rest, *SERVICE, *hosts), acquitted, *hosts, "protocol", "port")
+    # Only in TCP and ICMP does a packet itself show that it is a reply.
+    both_ways = _beside(services.select(*hosts, "protocol"), acquitted, *hosts, "protocol")
+    back = pl.when((col("protocol") == TCP) | _IS_ICMP).then(0).otherwise(both_ways["back"])
+    services = services.with_columns(touched=col("benign") + back)
     return pl.concat([services, pairs], how="diagonal")
 
 
 def _counted(flows: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    return flows.group_by(keys).agg(pl.sum("votes", "flows"))
+    return flows.group_by(keys).agg(
+        pl.sum("votes", "flows"),
+        pl.max("expire"),
+        proven=col("flows").filter("is_proven").sum(),
+        to_listener=col("flows").filter("is_to_listener").sum(),
+    )
 
 
 def _beside(cases: pl.DataFrame, acquitted: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    """Add the votes on acquitted flows that are alike in these."""
-    alike = acquitted.group_by(keys).agg(pl.sum("acquitting"))
-    joined = cases.join(alike, keys, "left", nulls_equal=True)
-    return joined.with_columns(col("acquitting").fill_null(0))
+    """Add the counts of the acquitted flows that are alike in these."""
+    counts = col("acquitting", "benign", "back")
+    alike = acquitted.group_by(keys).agg(counts.sum())
+    joined = cases.join(alike, keys, "left", nulls_equal=True, maintain_order="left")
+    return joined.with_columns(counts.fill_null(0))
 
 
 def _withhold(cases: pl.DataFrame, doubts: dict[Reason, pl.Expr]) -> pl.DataFrame:
@@ -187,9 +252,9 @@ def _rules(cases: pl.DataFrame) -> list[Rule]:
         return Rule(**case | ends)
 
     rules = []
-    for case in (
-        cases.select(*SERVICE, "source_port", "flows").drop_nulls("victim").iter_rows(named=True)
-    ):
+    lasting = col("expire").clip(0), col("cuts_open").fill_null(False)
+    cases = cases.select(*SERVICE, "source_port", "flows", *lasting)
+    for case in cases.drop_nulls("victim").iter_rows(named=True):
         with suppress(ValueError):  # Then it was withheld, and is only counted.
             rules.append(rule(case))
     return rules

@@ -10,16 +10,20 @@ from polars import col
 from idsctl.arrays import Array
 from idsctl.artifacts.buckets import Buckets, deal, gather
 from idsctl.artifacts.spool import Spool
+from idsctl.artifacts.warnings import ResultWarning
+from idsctl.blocking.drift import Accusers
 from idsctl.detection.roles import HAS_PORTS, IS_ICMP, tier, with_roles
 from idsctl.detection.voting import VERDICT
+from idsctl.flows.handshake import OPENING
 from idsctl.flows.labels import ANOMALY
 from idsctl.flows.origin import Profile
-from idsctl.flows.protocols import TCP
+from idsctl.flows.protocols import FIRST_UNPRIVILEGED_PORT, TCP
 from idsctl.flows.timing import MICROSECONDS
 
 PAIR = ["attacker", "victim"]
 SERVICE = [*PAIR, "protocol", "port"]
 _FLOOD_NAMES = r"(?i)flood|dos([^a-z]|$)|denial|^syn$"
+_SYN_FLOOD_NAMES = r"(?i)(^|[^a-z])syn($|[^a-z]*flood)"
 _BARE_SEGMENT = {"IPv4": 64, "IPv6": 84}
 """The most bytes that a SYN or its answer takes."""
 _BUCKETS, _ROWS_AT_ONCE = 64, 200_000
@@ -41,24 +45,32 @@ class Evidence:
     def __init__(self) -> None:
         spool = Spool("verdicts wait there, so set TMPDIR to a roomier place")
         self._convicted, self._acquitted = _ByVictim(spool), _ByVictim(spool)
+        self._accusers = Accusers()
         self._pairs: list[pl.DataFrame] = []
         # With no verdicts at all, there must still be columns.
         self.add(pa.RecordBatch.from_pylist([], VERDICT), None)
 
     def add(self, verdicts: pa.RecordBatch, profile: Profile | None) -> None:
         flows = _as_attacks(verdicts, profile)
-        convicted = flows.filter("attack").drop("attack", "decided")
+        convicted = flows.with_columns(self._accusers.columns(verdicts)).filter("attack")
+        convicted = convicted.drop("attack", "decided", "is_failed")
         self._convicted.add(convicted.group_by(pl.exclude([*_MEASURES])).agg(**_MEASURES))
         self._pairs.append(convicted.group_by("origin", "target").agg(flows=pl.len()))
         others = flows.filter(~col("attack") & col("decided"))
         keys = "origin", "target", "protocol", "port", "minute"
-        self._acquitted.add(others.group_by(keys).agg(acquitting=pl.sum("votes")))
+        benign = (~col("is_failed")).sum()
+        forth = others.group_by(keys).agg(acquitting=pl.sum("votes"), benign=benign)
+        back = forth.group_by("protocol", origin="target", target="origin")
+        self._acquitted.add(pl.concat([forth, back.agg(back=pl.sum("benign"))], how="diagonal"))
 
-    def by_victims(self) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """For some victims at a time: the convicted flows, and the votes on acquitted ones.
+    def by_victims(
+        self, warnings: list[ResultWarning]
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """For some victims at a time: the convicted flows, and the acquitted ones.
 
         A row has one minute's flows that are alike in their hosts, service and marks. Its
-        `returned` counts all the convicted flows from the victim to the attacker.
+        `returned` counts all the convicted flows from the victim to the attacker. Of the acquitted,
+        `benign` counts those that a rule would harm, and `back` such flows the other way.
         """
         pairs, is_victim = pl.concat(self._pairs), col("origin").is_in(col("target").implode())
         returned = pairs.filter(is_victim).group_by(origin="target", target="origin")
@@ -66,8 +78,9 @@ class Evidence:
         lots = (self._convicted.rows + self._acquitted.rows) // _ROWS_AT_ONCE + 1
         for buckets in np.array_split(range(_BUCKETS), min(lots, _BUCKETS)):
             convicted = self._convicted.take(buckets).join(counts, ["origin", "target"], "left")
+            is_drifted = self._accusers.rest_on(warnings, convicted)
             yield (
-                convicted.with_columns(col("returned").fill_null(0)),
+                convicted.with_columns(col("returned").fill_null(0), is_drifted=is_drifted),
                 self._acquitted.take(buckets),
             )
 
@@ -93,14 +106,21 @@ def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFra
     is_to_server = tier("dst_port") < tier("src_port").clip(1)
     seconds = col("start", "end").fill_null(0) / MICROSECONDS
     predicted = pl.Series(verdicts["predicted"])
+    has_flags = OPENING in list(verdicts.schema)
+    flagged = pl.Series(
+        verdicts[OPENING.name] if has_flags else pa.nulls(len(verdicts), pa.bool_())
+    )
+    is_as_recorded = col("attacker").eq_missing(col("src_ip"))
+    is_proven = col("protocol").eq_missing(TCP) & _shows_handshake().fill_null(False)
     return (
         with_roles(verdicts, profile)
-        .with_columns(seconds)
+        .with_columns(seconds, is_opening=pl.when(is_as_recorded).then(flagged))
         .select(
             *(pl.Series(name, verdicts[name]) for name in ("votes", "attack", "decided")),
             *SERVICE,
             "start",
             "end",
+            "is_opening",
             # Numbers for the two, which are lighter to keep for every acquitted flow.
             origin=col("attacker").hash(),
             target=col("victim").hash(),
@@ -111,9 +131,17 @@ def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFra
             packets=col("fwd_packets").fill_null(1).clip(1),
             may_be_answer=is_from_server | (not is_directed),
             is_probe=~is_from_server if is_directed else is_to_server | ~HAS_PORTS,
-            is_proven=col("protocol").eq_missing(TCP) & _shows_handshake().fill_null(False),
+            sent_nothing=(
+                is_as_recorded & (col("fwd_packets") == 0) & (col("bwd_packets") > 0)
+            ).fill_null(False),
+            is_proven=is_proven,
+            is_to_listener=is_proven
+            & col("is_opening").fill_null(col("port") < FIRST_UNPRIVILEGED_PORT),
+            # Nothing is lost with a connection that never came about, as with a missed probe.
+            is_failed=(col("is_opening") & (col("fwd_packets") <= 2)).fill_null(False),
             is_anomaly=predicted == ANOMALY,
             is_called_flood=predicted.str.contains(_FLOOD_NAMES),
+            is_called_syn_flood=predicted.str.contains(_SYN_FLOOD_NAMES),
         )
     )
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
+from idsctl.flows.protocols import ICMP, ICMPV6, TCP, UDP
+
 Address = IPv4Address | IPv6Address
 
 
@@ -19,11 +21,15 @@ class Policy:
     """Packets a second, of which for TCP only those that open a connection count."""
     meter: int | None = None
     """The OpenFlow meter that limits floods."""
+    ignore_drift: bool = False
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Without an attacker it limits the rate to the victim. Any other None matches everything."""
+    """Without an attacker it limits the rate to the victim. Any other None matches everything.
+
+    It holds only for what the attacker opens, so replies to the victim's own connections pass.
+    """
 
     attacker: Address | None
     victim: Address
@@ -31,8 +37,24 @@ class Rule:
     port: int | None
     """The victim's; for ICMP, the type."""
     flows: int
+    expire: int
+    """Seconds."""
     source_port: int | None = None
     """That of a reflected flood."""
+    cuts_open: bool = False
+    """Whether TCP connections that are already open are cut too. That is safe only on a port at
+    which the victim is known to listen, since none of its own connections can come from there."""
+
+    @property
+    def needs_tracking(self) -> bool:
+        """Whether only the victim's earlier packets can show which of those it matches are replies.
+
+        TCP's flags and ICMP's types show it by themselves. A limit on one of the victim's ports
+        spares no reply, since the victim answers a flood there too.
+        """
+        if self.attacker is None:
+            return self.protocol == UDP and self.port is None
+        return self.protocol not in (TCP, ICMP, ICMPV6)
 
 
 class Reason(StrEnum):
@@ -42,12 +64,17 @@ class Reason(StrEnum):
     CONTROLLER = "the source is a controller"
     NEVER_BLOCK = "the source is in --never-block"
     ANOMALY = "the verdict is only an anomaly"
+    DRIFT = "the traffic is unlike the model's training data; --ignore-drift overrules this"
+    EXPIRED = "the attack ended longer ago than --expire"
     NO_SERVICE = "the protocol or the port is not known"
     UPKEEP = "the network needs these ICMP messages"
     VICTIM = "the source seems to be the victim, answering"
+    NOT_OPENING = "these packets open no connection, so a rule could not tell them from replies"
     FORGED = "a flood is not blocked by source, since that may be forged"
     EVIDENCE = "fewer flows than --evidence"
     ACQUITTED = "most such flows were acquitted"
+    UNPROVEN = "no handshake proves the source, and the rule could touch its benign flows"
+    NO_FLAGS = "the input has no TCP flags, to show that a limit would hold this flood"
     NO_METER = "OpenFlow needs --meter to limit a rate"
     CAP = "over --max-rules"
 
@@ -71,3 +98,12 @@ class Cuts:
     @property
     def limits(self) -> list[Rule]:
         return [rule for rule in self.rules if rule.attacker is None]
+
+    @property
+    def fragment_limits(self) -> dict[Address, int]:
+        """The victims whose IP fragments are to be limited too, and for how many seconds.
+
+        A firewall finds no ports in a fragment. TCP is seldom fragmented, and then has port 0.
+        """
+        limits = sorted(self.limits, key=lambda rule: rule.expire)
+        return {it.victim: it.expire for it in limits if it.protocol != TCP or it.port == 0}

@@ -4,6 +4,7 @@ IDSCTL_DETECT_MODEL is for one command, and IDSCTL_QUIET for all.
 """
 
 import os
+from copy import copy
 from typing import Any
 
 from typer import BadParameter
@@ -38,11 +39,40 @@ class Command(TyperCommand):
                 formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        typed = self._every_value(ctx, args)
         try:
-            return super().parse_args(ctx, args)
+            rest = super().parse_args(ctx, args)
         except BadParameter as error:  # Say where a value that nobody typed has come from.
             option = error.param
             source = option and ctx.get_parameter_source(option.name)
             if option and source and source.name == "ENVIRONMENT":
                 error.param_hint = next(filter(os.environ.get, option.envvar or ()))
             raise
+        for each in (each for each in self.params if isinstance(each, TyperOption)):
+            values = typed.get(str(each.name), [])
+            if each.multiple:
+                ctx.params[each.name] = _with_variables(ctx, each, values)
+            elif len(different := [*dict.fromkeys(map(str, values))]) > 1:
+                given = " and ".join(different)
+                raise BadParameter(f"it takes one value, but was given {given}", ctx, each)
+        return rest
+
+    def _every_value(self, ctx: Any, args: list[str]) -> dict[str, Any]:
+        """All that was typed for each option. Of several values, Typer would keep the last."""
+        repeatable = copy(self)
+        repeatable.params = [*map(copy, self.params)]
+        for each in repeatable.params:
+            each.multiple = isinstance(each, TyperOption)
+        return repeatable.make_parser(ctx).parse_args([*args])[0]
+
+
+def _with_variables(ctx: Any, option: TyperOption, typed: list[str]) -> Any:
+    """A repeatable option has the values of its variables, and then those that were typed."""
+    values: list[str] = []
+    for variable in option.envvar or ():
+        try:
+            values += option.process_value(ctx, os.environ.get(variable, "").split()) or []
+        except BadParameter as error:
+            error.ctx, error.param_hint = ctx, variable
+            raise
+    return option.process_value(ctx, values + typed) if values else ctx.params[option.name]

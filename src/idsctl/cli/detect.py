@@ -51,10 +51,10 @@ def detect(
     json: options.Json = False,
 ) -> None:
     """Score flows with a model: each controller on a flow's route judges it."""
-    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.default_names import named_after
     from idsctl.artifacts.files import InputFile
     from idsctl.cli.detecting import Detecting
-    from idsctl.cli.run import Run, named_after
+    from idsctl.cli.run import Run
     from idsctl.inputs.reading import Reading
 
     with Run(call, quiet, json, jobs) as run:
@@ -70,6 +70,6 @@ def detect(
             directory = output or named_after(inputs[0], "detections")
             detecting.what_is_new(inputs, state, directory, flush)
         else:
-            files = open_inputs(inputs)
+            files = run.open(inputs)
             default = named_after(inputs[0], "detections.parquet")
-            detecting.all_of(files, run.output(output or default, files, labels, model), cluster)
+            detecting.all_of(files, run.output(output, default, files, labels, model), cluster)

@@ -1,26 +1,32 @@
 """The work of `idsctl detect`, on all its input or on what is new in it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
+from idsctl.arrays import Sums
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Header, Kind, Provenance
 from idsctl.artifacts.output import Output
 from idsctl.artifacts.parts import Elsewhere
 from idsctl.artifacts.tables import write_table
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import ResultWarning, Scope, WarningType
 from idsctl.cli.run import Run
 from idsctl.cron.shift import BusyError, Shift
-from idsctl.detection.admission import admitted, check_fit, reading_for
-from idsctl.detection.drift import drift_notes
+from idsctl.detection.admission import admitted, check_fit, outside_training, reading_for
+from idsctl.detection.drift import drift_warnings
+from idsctl.detection.endpoints import spans
 from idsctl.detection.scoring import Detector, detection_schema, voters_of
 from idsctl.detection.voting import Election
 from idsctl.errors import listing
+from idsctl.flows.timing import END_OF_TIME
 from idsctl.inputs.carry import Resuming
 from idsctl.inputs.flows import Flows
+from idsctl.inputs.lot import FLOWS
 from idsctl.inputs.opening import NothingToReadError
 from idsctl.inputs.reading import Reading
 from idsctl.models.model import read_model
@@ -28,6 +34,8 @@ from idsctl.reports import text
 
 _STUCK = 3600
 """Seconds after which another run is worth a mail from cron."""
+_FIRST_LOOK = 1000
+"""The flows after which a live pipe is first checked for drift. Its context starts empty."""
 
 
 class Detecting:
@@ -48,8 +56,8 @@ class Detecting:
 
     def all_of(self, files: list[InputFile], target: Output, cluster: str | None) -> None:
         elsewhere = self._run.elsewhere(cluster, files, target)
-        totals = self._write(files, self._reading, target, self._settings, elsewhere)
-        self._finish(target, totals)
+        self._write(files, self._reading, target, self._settings, elsewhere)
+        self._finish(target, self._run.totals)
 
     def what_is_new(self, inputs: list[str], state: str, directory: str, is_final: bool) -> None:
         try:
@@ -65,21 +73,21 @@ class Detecting:
         check = partial(check_fit, self._model)
         resuming = Resuming(shift.state.carry, is_final, bool(arrivals.waiting), check)
         self._left = [*map(str, arrivals.left)]
+        arrivals.tell(run.totals)
         if self._left:
             run.say(f"Still being written, so left for later: {listing(self._left)}")
 
-        output, totals = None, Totals(pending=resuming.carry.pending)
+        output, totals = None, run.totals
+        totals.pending = resuming.carry.pending
         if has_work := bool(arrivals.files) or resuming.has_overdue:
             reading = replace(self._reading, resuming=resuming)
             settings = self._settings | shift.settings
-            try:
-                totals = self._write(arrivals.files, reading, shift.draft, settings)
-            except NothingToReadError as nothing:  # A stray file must not fail every run.
-                totals = replace(nothing.totals, pending=totals.pending)
+            with suppress(NothingToReadError):  # A stray file must not fail every run.
+                self._write(arrivals.files, reading, shift.draft(arrivals), settings)
         if totals.packets or totals.rows or totals.flows:
             output = Output(shift.commit(arrivals, self.attacks))
-        elif has_work or arrivals.waiting != shift.state.waiting:
-            shift.draft.path.unlink(missing_ok=True)
+        elif has_work or totals.damage or arrivals.waiting != shift.state.waiting:
+            shift.draft(arrivals).path.unlink(missing_ok=True)
             shift.record(arrivals)
         if recovered := shift.recovered:
             run.say(f"Delivered {recovered.path}, which an interrupted run had finished")
@@ -93,11 +101,9 @@ class Detecting:
         target: Output,
         settings: dict[str, object],
         elsewhere: Elsewhere | None = None,
-    ) -> Totals:
-        flows, election = (
-            Flows(files, reading, self._run.progress, elsewhere),
-            Election(self._voters),
-        )
+    ) -> None:
+        flows = Flows(files, reading, self._run.progress, elsewhere, self._run.totals)
+        election = Election(self._voters)
         is_live = any(file.is_live for file in files)  # Then nothing may wait in a queue.
         detector, jobs = self._detector, elsewhere.jobs if elsewhere else self._run.jobs
         batches = admitted(
@@ -107,11 +113,16 @@ class Detecting:
         )
 
         def detections() -> Iterator[pa.RecordBatch]:
+            first, last = END_OF_TIME, 0
             for batch in batches:
                 self.attacks += election.attacks(batch)
+                ends = spans(batch)[1]
+                first, last = min(first, int(ends.min())), max(last, int(ends.max()))
+                if is_live and flows.sums[FLOWS] >= _FIRST_LOOK:
+                    flows.totals.warn_early(self._warnings(flows.sums, None))
                 yield batch
-            self._drift = detector.drift.features(flows.sums)
-            flows.totals.notes += [*drift_notes(self._drift), *self._doubts()]
+            scope = Scope(tuple(self._voters.skills), *((first, last) if last else ()))
+            flows.totals.warnings += self._warnings(flows.sums, scope)
 
         header = Header(Kind.DETECTIONS, Provenance(flows.names, settings))
         schema = detection_schema(flows.schema)
@@ -119,18 +130,22 @@ class Detecting:
             target,
             header,
             schema,
-            detections(),
+            self._run.watching(detections(), flows.totals),
             details=self._voters,
             totals=flows.totals,
             watermark=flows.watermark,
         )
-        return flows.totals
 
-    def _doubts(self) -> Iterator[str]:
+    def _warnings(self, sums: Sums, scope: Scope | None) -> Iterator[ResultWarning]:
+        """The reasons to doubt the scores so far."""
+        self._drift = self._detector.drift.features(sums)
+        yield from drift_warnings(self._drift, scope)
+        yield from outside_training(self._model, sums, scope)
         if self._rate is not None and not self._model.can_promise(self._rate):
-            yield (
+            yield ResultWarning(
+                WarningType.CALIBRATION,
                 f"{self._file.name}: calibrated on {self._model.calibrated_on:,} benign flows, "
-                f"which are too few to promise a false-alarm rate of {self._rate:g}"
+                f"which are too few to promise a false-alarm rate of {self._rate:g}",
             )
 
     def _summary(self) -> dict[str, object]:

@@ -8,6 +8,7 @@ from idsctl.cli import options
 from idsctl.errors import UsageError
 
 EXAMPLE = "idsctl partition inventory.csv -o subnets.parquet"
+_OUTPUT = "subnets.parquet"
 _NODES, _CONTROLLERS, _PERIOD = 400, 3, 60
 _MOST_NODE_SECONDS = 100_000_000
 
@@ -34,7 +35,7 @@ def partition(
             help="An inventory, a table of CIDR blocks, or flows and captures from the site.",
         ),
     ] = None,
-    output: Annotated[str, options.output("subnets.parquet")] = "subnets.parquet",
+    output: Annotated[str | None, options.output(_OUTPUT)] = None,
     controllers: Annotated[
         int | None,
         Option(min=1, max=100, metavar="N", help="For traffic or a simulation. Default: 3."),
@@ -71,7 +72,6 @@ def partition(
     json: options.Json = False,
 ) -> None:
     """Form a site's subnets, and give each a controller."""
-    from idsctl.artifacts.arguments import open_inputs
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.parquet import BATCH_ROWS
     from idsctl.artifacts.tables import write_table
@@ -88,8 +88,8 @@ def partition(
         of_motion = {"period": period, "start": start}
         of_field = {"nodes": nodes, "duration": duration} | of_motion
         of_traffic = {"inside": inside, "timezone": timezone}
-        files, totals = open_inputs(inputs or []), None
-        target = run.output(output, files)
+        files, totals = run.open(inputs or []), run.totals
+        target = run.output(output, _OUTPUT, files)
 
         if simulate:
             run.refuse(of_traffic | {"gateway": gateway}, "does not apply to --simulate")
@@ -111,15 +111,16 @@ def partition(
                 subnets = opening.from_sheet(sheet, gateway, seed)
             else:
                 reading = Reading(jobs=run.jobs, timezone=timezone, context=False)
-                flows, own = Flows(files, reading, run.progress), options.networks(inside)
-                count, totals = controllers or _CONTROLLERS, flows.totals
+                flows = Flows(files, reading, run.progress, totals=totals)
+                count, own = controllers or _CONTROLLERS, options.networks(inside)
                 subnets = conversations.partition(flows, count, own, gateway, seed)
 
         given = of_field | of_traffic | {"controllers": controllers, "gateway": gateway}
         settings = {name: value for name, value in given.items() if value} | {"seed": seed}
         header = Header(Kind.SUBNETS, Provenance([file.name for file in files], settings))
         rows = subnets.rows
-        write_table(target, header, rows.schema, rows.to_batches(BATCH_ROWS), details=subnets.site)
+        batches = rows.to_batches(BATCH_ROWS)
+        write_table(target, header, rows.schema, batches, details=subnets.site, totals=totals)
         summary = summarise_subnets(subnets)
-        run.say(*(text.account(totals) if totals else ()), *describe(summary))
-        run.finish(target, summary, totals)
+        run.say(*text.account(totals), *describe(summary))
+        run.finish(target, summary, totals if files else None)

@@ -27,10 +27,10 @@ def prepare(
     json: options.Json = False,
 ) -> None:
     """Turn captures, sensor logs and flow tables into one table of flows."""
-    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.default_names import named_after
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import write_table
-    from idsctl.cli.run import Run, named_after
+    from idsctl.cli.run import Run
     from idsctl.errors import listing
     from idsctl.flows.labels import BENIGN
     from idsctl.inputs.flows import Flows
@@ -43,13 +43,15 @@ def prepare(
         reading = Reading(
             labels, label, label_column, benign or [], run.jobs, timezone, profile, packets, context
         )
-        files = open_inputs(inputs)
-        target = run.output(output or named_after(inputs[0], "flows.parquet"), files, labels)
-        flows = Flows(files, reading, run.progress, run.elsewhere(cluster, files, target))
+        files = run.open(inputs)
+        target = run.output(output, named_after(inputs[0], "flows.parquet"), files, labels)
+        flows = Flows(
+            files, reading, run.progress, run.elsewhere(cluster, files, target), run.totals
+        )
 
         header = Header(Kind.FLOWS, Provenance(flows.names, reading.settings()))
         tally = FlowsTally(flows.schema, flows.origin)
-        batches = map(tally.add, flows.batches())
+        batches = map(tally.add, run.watching(flows.batches(), flows.totals))
         write_table(
             target,
             header,

@@ -66,6 +66,14 @@ def report(
     never_block: Annotated[
         list[str] | None, options.blocks("Sources that no rule may stop.", rich_help_panel=_RULES)
     ] = None,
+    ignore_drift: Annotated[
+        bool,
+        Option(
+            "--ignore-drift",
+            help="Make rules even if the traffic is unlike the model's training data.",
+            rich_help_panel=_RULES,
+        ),
+    ] = False,
     rate_limit: Annotated[
         int | None,
         _number("For nft: a flood's packets to pass each second.", _DEFAULT.rate_limit, 10**7),
@@ -78,7 +86,6 @@ def report(
     json: options.Json = False,
 ) -> None:
     """List the incidents, say what any artifact holds, or print rules that cut attacks."""
-    from idsctl.artifacts.arguments import open_inputs
     from idsctl.artifacts.files import follow
     from idsctl.artifacts.output import Output
     from idsctl.cli.run import Run
@@ -97,6 +104,7 @@ def report(
             "expire": expire,
             "max_rules": max_rules,
             "never_block": options.networks(never_block) or None,
+            "ignore_drift": ignore_drift,
             "rate_limit": rate_limit,
             "meter": meter,
         }
@@ -107,17 +115,18 @@ def report(
         policy = Policy(**{name: asked[name] for name in fit if asked[name] is not None})
         view = View((top or tops[0]) if tops else 0, _allowances(allow), policy)
 
-        files = open_inputs(inputs, may_fail=True)
+        files = run.open(inputs, may_fail=True)
         targets = {
             Output(name, [file.argument for file in files]): formats[name] for name in formats
         }
-        audit = Audit(files, view, run.jobs, run.progress)
+        audit = Audit(files, run.totals, view, run.jobs, run.progress)
         if fail_on_attack:
             run.fail_on_attacks(lambda: audit.attacks)
         follow(files, "Reading", run.progress)
         for target, name in targets.items():
             with target.open() as sink:
                 for piece in import_module(FORMATS[name].module).render(audit):
+                    run.warn_of(audit.warnings())
                     run.progress.make_way(sink)
                     sink.write(piece.encode())
                     sink.flush()
@@ -125,6 +134,7 @@ def report(
                 run.say(f"Wrote {target.name}")
         if audit.cuts:
             run.say(*text.describe_cuts(audit.cuts))
+        run.warn_of(audit.warnings())
         run.tell(audit.troubles)
 
 
@@ -136,6 +146,8 @@ def _format(output: str, given: str | None, is_typed: bool) -> str:
         return "eve"
     if (suffix := Path(output).suffix[1:]) in FORMATS:
         return suffix
+    if suffix in ("parquet", "joblib"):
+        raise UsageError(f"{output}: no such format as {suffix}; give --format {'|'.join(FORMATS)}")
     media_type, packing = mimetypes.MimeTypes().guess_type(output)
     if packing:
         raise UsageError(f"{output}: reports are not compressed; pipe one through {packing}")

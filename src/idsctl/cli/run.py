@@ -3,9 +3,10 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -13,20 +14,26 @@ from typing import Self
 import pyarrow as pa
 import typer
 
-from idsctl.artifacts.decompression import unpacked_name
+from idsctl.artifacts.arguments import open_inputs
+from idsctl.artifacts.default_names import check_replaceable
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import plain
 from idsctl.artifacts.output import STDOUT, Output
 from idsctl.artifacts.parts import Elsewhere
+from idsctl.artifacts.tables import is_csv
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import ResultWarning, WarningType, abridged
 from idsctl.cli.bar import ProgressBar
+from idsctl.cli.interrupts import finishing_on_interrupt
 from idsctl.cli.options import flag_of
 from idsctl.cli.startup import spare_pandas
 from idsctl.errors import IdsctlError, UsageError, listing
-from idsctl.parallel import Pool, usable_cores
+from idsctl.parallel import Item, Pool, usable_cores
 from idsctl.reports.typesetting import Block, printable, typeset
 
-_KINDS = (".flows", ".detections")
+_OTHER_FORMATS = (".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".html", ".gz", ".zst", ".zip")
+_MOST_WARNINGS = 5
+"""Of each type."""
 _UNANSWERED = "stdout was closed before the end, so --fail-on-attack cannot rule out an attack"
 
 
@@ -52,6 +59,11 @@ class Run:
         self._attacks: Callable[[], int] | None = None
         self._unwritten: list[str] = []
         self._to_close = ExitStack()
+        self._arguments: list[str] = []
+        self._warned: set[ResultWarning] = set()
+        self._vouches = False
+        self.totals = Totals()
+        """The account of the input, which begins when it is opened."""
 
     def __enter__(self) -> Self:
         return self
@@ -87,17 +99,34 @@ class Run:
         for option in filter(self.is_typed, unfit):
             raise UsageError(f"{flag_of(option)} {reason}")
 
+    def open(self, arguments: list[str], may_fail: bool = False) -> list[InputFile]:
+        self._arguments, files = arguments, open_inputs(arguments, may_fail, self.totals)
+        announce = partial(self.say, "Finishing the output. Press Ctrl-C again to abandon it.")
+        self._to_close.enter_context(finishing_on_interrupt(files, announce))
+        return files
+
     def output(
-        self, target: str, inputs: Iterable[InputFile], *others: str | Path | None
+        self,
+        given: str | None,
+        default: str,
+        inputs: Iterable[InputFile],
+        *others: str | Path | None,
     ) -> Output:
         """Check where an artifact is to go. `others` are further files that the run reads."""
+        target, is_model = given or default, default.endswith(".joblib")
+        if target.lower().endswith(_OTHER_FORMATS) or (is_model and is_csv(target)):
+            names = ".joblib" if is_model else ".parquet or .csv"
+            raise UsageError(f"{target}: that format is not written here; end the name in {names}")
         if target == STDOUT and self._as_json:
             raise UsageError("--json and -o - both write to stdout; give -o a file")
         if target == STDOUT and sys.stdout.isatty():
             raise UsageError("-o - writes binary data; pipe it into another command")
         if target != STDOUT:
             self._unwritten.append(target)
-        return Output(target, [*(file.argument for file in inputs), *others])
+        output = Output(target, [*(file.argument for file in inputs), *others])
+        if not given:
+            check_replaceable(default, self._arguments)
+        return output
 
     def cluster(self, address: str) -> Pool:
         try:
@@ -140,13 +169,29 @@ class Run:
             self.say(f"Wrote {output.name}")
         if self._as_json:
             facts = {"output": output and output.name} | plain(totals or {}) | plain(summary)
-            print(json.dumps(facts), flush=True)
+            warnings = {"warnings": plain(totals.all_warnings() if totals else [])}
+            print(json.dumps(facts | warnings), flush=True)
 
     def tell(self, totals: Totals) -> None:
-        self.say(*(f"Note: {note}" for note in dict.fromkeys(totals.earlier_damage + totals.notes)))
-        for damage in totals.damage:
-            self.warn(damage)
+        self.say(*(f"Note: {note}" for note in dict.fromkeys(totals.notes)))
+        for damage in totals.damage:  # This run's own is named in full.
+            self.warn_of([ResultWarning(WarningType.DAMAGE, damage)])
+        self.warn_of(totals.all_warnings())
+        if totals.damage or (totals.earlier_damage and self._vouches):
             self._status = Exit.INPUT_DAMAGED
+
+    def warn_of(self, warnings: Iterable[ResultWarning]) -> None:
+        """Print those that are new."""
+        new = [warning for warning in warnings if warning not in self._warned]
+        self._warned.update(new)
+        for warning in abridged(new, _MOST_WARNINGS):
+            self.warn(f"{warning.message} [{warning.type}]")
+
+    def watching(self, batches: Iterable[Item], totals: Totals) -> Iterator[Item]:
+        """Pass the batches on, and print warnings as they arise: a live run may never end."""
+        for batch in batches:
+            self.warn_of(totals.warnings)
+            yield batch
 
     def warn(self, message: str) -> None:
         self._complain("warning", message)
@@ -154,21 +199,15 @@ class Run:
     def fail_on_attacks(self, so_far: Callable[[], int]) -> None:
         """Say so before any output is written, since its reader may end the run."""
         self._attacks = so_far
+        self.fail_on_earlier_damage()
+
+    def fail_on_earlier_damage(self) -> None:
+        """For a run whose exit code of 0 would be read as saying that all the input was judged."""
+        self._vouches = True
 
     def _complain(self, severity: str, message: str) -> None:
         self.progress.close()
         print(f"idsctl: {severity}: {printable(message)}", file=sys.stderr)
-
-
-def named_after(argument: str, suffix: str) -> str:
-    """The default output: `caps/monday.pcap.gz` gives `monday` and the suffix."""
-    if argument == "-":
-        return f"stdin.{suffix}"
-    name = Path(argument).absolute().name or "root"
-    path = Path(unpacked_name(name) or name)
-    if not Path(argument).is_dir() and path.suffix[1:].isalpha():  # pcap1 and pcap2 must differ.
-        path = path.with_suffix("")
-    return f"{path.stem if path.suffix in _KINDS else path.name}.{suffix}"
 
 
 def _flush_or_drop_stdout() -> None:

@@ -47,11 +47,11 @@ def select(
     json: options.Json = False,
 ) -> None:
     """Search for the few features that tell attacks from benign flows."""
-    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.default_names import named_after
     from idsctl.artifacts.files import InputFile
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import write_table
-    from idsctl.cli.run import Run, named_after
+    from idsctl.cli.run import Run
     from idsctl.inputs.flows import Flows
     from idsctl.inputs.reading import Reading
     from idsctl.network.partition import Partition
@@ -64,11 +64,11 @@ def select(
         reading = Reading(
             labels, None, label_column, benign or [], run.jobs, timezone, profile, context=context
         )
-        files = open_inputs(inputs)
+        files = run.open(inputs)
         default = named_after(inputs[0], "features.parquet")
-        target = run.output(output or default, files, labels, partition)
+        target = run.output(output, default, files, labels, partition)
         controllers = Partition.read(InputFile(partition)).controllers.names if partition else None
-        flows = Flows(files, reading, run.progress)
+        flows = Flows(files, reading, run.progress, totals=run.totals)
 
         selection = select_features(flows.examples(), settings, controllers, run.progress)
 

@@ -97,13 +97,13 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, and test it on flows that are held out."""
-    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.default_names import named_after
     from idsctl.artifacts.files import InputFile
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.model_file import write_model
     from idsctl.artifacts.parquet import BATCH_ROWS
     from idsctl.artifacts.tables import open_artifact, write_table
-    from idsctl.cli.run import Run, named_after
+    from idsctl.cli.run import Run
     from idsctl.cli.startup import spare_scikit_learn
     from idsctl.detection.admission import reading_for
     from idsctl.detection.scoring import voters_of
@@ -159,10 +159,12 @@ def train(
             context,
             actions=kind.reads == "actions" and context is not False,
         )
-        files, others = open_inputs(inputs), (labels, features, partition, update, backbone)
+        files, others = run.open(inputs), (labels, features, partition, update, backbone)
         default = named_after(inputs[0], f"{old.model if old else model}.joblib")
-        target = run.output(output or default, files, *others)
-        folds_target = run.output(predictions, files, *others) if folds and predictions else None
+        target = run.output(output, default, files, *others)
+        folds_target = (
+            run.output(predictions, predictions, files, *others) if folds and predictions else None
+        )
         if folds_target and folds_target.path == target.path:
             raise UsageError("-o and --predictions name the same file")
 
@@ -175,7 +177,9 @@ def train(
             Selection.read(open_artifact(InputFile(features), Kind.FEATURES)) if features else None,
             Partition.read(InputFile(partition)) if partition else None,
         )
-        flows = Flows(files, reading_for(old, reading) if old else reading, run.progress)
+        flows = Flows(
+            files, reading_for(old, reading) if old else reading, run.progress, totals=run.totals
+        )
         if old:
             trained = updating.update(old, flows, momentum, run.jobs)
         else:

@@ -35,29 +35,28 @@ def vote(
     json: options.Json = False,
 ) -> None:
     """Decide each flow by a vote of the controllers that judged it."""
-    from idsctl.artifacts.arguments import open_inputs
+    from idsctl.artifacts.default_names import named_after
     from idsctl.artifacts.files import follow
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import open_artifact, those_that_open, write_table
-    from idsctl.artifacts.totals import Totals
-    from idsctl.cli.run import Run, named_after
+    from idsctl.cli.run import Run
     from idsctl.detection.poll import Poll
     from idsctl.reports import text
 
     with Run(call, quiet, json, jobs) as run:
-        files, procedure = open_inputs(inputs, may_fail=True), Procedure(rule, quorum, skew)
-        target = run.output(output or named_after(inputs[0], "verdicts.parquet"), files)
-        totals = Totals()
+        files, procedure = run.open(inputs, may_fail=True), Procedure(rule, quorum, skew)
+        target = run.output(output, named_after(inputs[0], "verdicts.parquet"), files)
+        totals = run.totals
         detections = those_that_open(files, lambda it: open_artifact(it, Kind.DETECTIONS), totals)
         poll = Poll(detections, procedure, totals, run.jobs, run.progress)
+        run.fail_on_earlier_damage()
         if fail_on_attack:
             run.fail_on_attacks(lambda: poll.attacks)
         follow(files, "Reading", run.progress)
 
         header = Header(Kind.VERDICTS, Provenance([file.name for file in files], asdict(procedure)))
-        write_table(
-            target, header, poll.schema, poll.verdicts(), details=poll.voters, totals=totals
-        )
+        verdicts = run.watching(poll.verdicts(), totals)
+        write_table(target, header, poll.schema, verdicts, details=poll.voters, totals=totals)
 
         run.say(text.found(poll.attacks, totals, poll.undecided))
         run.finish(target, {"attacks": poll.attacks, "undecided": poll.undecided}, totals)

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from xxhash import xxh3_64
 
-from idsctl.artifacts.arguments import expand
+from idsctl.artifacts.arguments import Expansion, expand
 from idsctl.artifacts.chunks import ChunkReader
 from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.totals import Totals
 from idsctl.cron.finished import can_be_read_in_part, unfinished
 from idsctl.cron.state import Handled, State
 from idsctl.errors import UsageError
@@ -22,6 +23,8 @@ _LONGEST_WAIT = 900
 """Seconds. Some writers never let go of their file, so then it is read as far as it goes."""
 _REMEMBERED = 7 * DAY
 """After a file has gone, in case it was only moved aside or its disk unmounted."""
+_UNREADABLE = -2
+"""In the place of a size."""
 
 
 class Arrivals:
@@ -29,11 +32,16 @@ class Arrivals:
         """`own` are the run's files and directories, which may lie among its input."""
         self._now, self._model = time.time(), model.stat().st_mtime_ns
         self._handled = {(it.path, it.size, it.modified): it for it in state.handled}
-        changed = {
+        self._expansions = [*map(expand, arguments)]
+        present = {
             path: found
-            for path, found in _files_in(arguments)
-            if not (self._is_handled(path, found) or any(map(path.resolve().is_relative_to, own)))
+            for path, found in _files_in(arguments, self._expansions)
+            if not any(map(path.resolve().is_relative_to, own))
         }
+        self.present = [*present]
+        for each in self._expansions:
+            each.unreadable = {p: why for p, why in each.unreadable.items() if self._is_news(p)}
+        changed = {path: it for path, it in present.items() if not self._is_handled(path, it)}
 
         since = {path: state.waiting.get(_url(path), self._now) for path in unfinished(changed)}
         overdue = {path for path in since if self._now - since[path] > _LONGEST_WAIT}
@@ -53,10 +61,22 @@ class Arrivals:
             self._new[file] = Handled(url, size, modified, *known_by, 0, self._model, self._now)
         self.files = [*self._new]
 
+    def tell(self, totals: Totals) -> None:
+        """Count what was passed over."""
+        for each in self._expansions:
+            each.tell(totals)
+
     def handled(self) -> list[Handled]:
         """Once the files have been read."""
         earlier = [each for each in self._handled.values() if self._now - each.seen < _REMEMBERED]
         return earlier + [replace(each, records=file.records) for file, each in self._new.items()]
+
+    def _is_news(self, unreadable: str) -> bool:
+        """What cannot be opened is told of once, and is tried again by every run."""
+        mark = _url(Path(unreadable)), _UNREADABLE, 0
+        is_news = mark not in self._handled
+        self._handled[mark] = Handled(*mark, 0, 0, 0, self._model, self._now)
+        return is_news
 
     def _is_handled(self, path: Path, found: os.stat_result) -> bool:
         """A file that gave nothing is tried again with the next model, which it may fit."""
@@ -67,9 +87,11 @@ class Arrivals:
         return False
 
 
-def _files_in(arguments: list[str]) -> Iterator[tuple[Path, os.stat_result]]:
-    for argument in arguments:
-        for path in map(Path, expand(argument)):
+def _files_in(
+    arguments: list[str], expansions: list[Expansion]
+) -> Iterator[tuple[Path, os.stat_result]]:
+    for argument, expansion in zip(arguments, expansions, strict=True):
+        for path in map(Path, expansion.paths):
             if path == Path(argument) or path.exists():  # Others come and go.
                 if not stat.S_ISREG((found := path.stat()).st_mode):
                     raise UsageError(f"{path}: --state keeps track of files, and this is none")

@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 from typing import Self
 
-from idsctl.artifacts.output import Output, remove_abandoned_drafts, rename
+from idsctl.artifacts.output import LOCK, UNDELIVERED, Output, remove_abandoned_drafts, rename
+from idsctl.artifacts.permissions import PRIVATE
 from idsctl.cron.arrivals import Arrivals
 from idsctl.cron.state import Delivery, State, read_state, write_state
 from idsctl.detection.series import RUN, SERIES, TOKEN
@@ -34,12 +35,13 @@ class Shift:
         if self._directory.exists() and not self._directory.is_dir():
             raise UsageError(f"{directory}: this is a file; with --state, give -o a directory")
         self._token = secrets.token_hex(4)
+        self._others: list[str | Path | None] = []
         self.recovered: Delivery | None = None
         """The output of a run that was killed before it could name it."""
 
     def __enter__(self) -> Self:
         """Raises BusyError."""
-        lock = self._path.with_name(f".{self._path.name}.lock")
+        lock = self._path.with_name(LOCK.format(self._path.name))
         self._lock = lock.open("ab")
         try:
             self._take_over(lock)
@@ -52,14 +54,16 @@ class Shift:
         self._lock.close()
 
     def arrivals(self, inputs: list[str], model: str, rules: Path | None) -> Arrivals:
+        self._others = [model, rules]
         own = [Path(each).resolve() for each in (self._path, self._directory, model, rules) if each]
         if clash := [each for each in inputs if any(map(Path(each).resolve().is_relative_to, own))]:
             raise UsageError(f"{clash[0]}: give --state and -o places apart from the input")
         return Arrivals(inputs, self.state, own, Path(model))
 
-    @property
-    def draft(self) -> Output:
-        draft = Output(str(self._hidden(self._directory, self.state.runs + 1)))
+    def draft(self, arrivals: Arrivals) -> Output:
+        """Open flows may have come from any of the files. With none left, the state has them."""
+        inputs = [*(arrivals.present or [self._path]), *self._others]
+        draft = Output(str(self._hidden(self._directory, self.state.runs + 1)), inputs)
         draft.name = str(self._directory)
         return draft
 
@@ -70,7 +74,7 @@ class Shift:
 
     def commit(self, arrivals: Arrivals, attacks: int) -> str:
         """Record the files as handled, and return the name that the draft is given."""
-        stamp, draft = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime()), self.draft.path
+        stamp, draft = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime()), self.draft(arrivals).path
         self.state.runs += 1
         output = self._directory / f"{stamp}-{self.state.runs:06}-{self._token}.detections.parquet"
         self.state.delivery = Delivery(str(output.absolute()), attacks)
@@ -94,6 +98,7 @@ class Shift:
             self.state = read_state(self._path)
         else:  # Written at once, so that the series which names a draft is never forgotten.
             self.state = State()
+            self._path.touch(PRIVATE)  # It holds flows, and nobody else has a use for it.
             write_state(self._path, self.state)
         if delivery := self.state.delivery:
             output = Path(delivery.path)
@@ -102,4 +107,4 @@ class Shift:
                 self.recovered = delivery
 
     def _hidden(self, directory: Path, run: int) -> Path:
-        return directory / f".{self.state.series}-{run}.undelivered"
+        return directory / UNDELIVERED.format(f"{self.state.series}-{run}")

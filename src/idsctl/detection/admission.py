@@ -1,5 +1,6 @@
 """Whether a model may judge some flows at all."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from idsctl.arrays import Sums, is_number
+from idsctl.artifacts.warnings import ResultWarning, Scope, WarningType
 from idsctl.errors import InputError, listing
 from idsctl.flows.columns import by_name, has_context, name_key
 from idsctl.flows.origin import CAPTURE, Origin, Profile
@@ -38,17 +40,19 @@ def reading_for(model: Model, reading: Reading) -> Reading:
 def admitted(model: Model, flows: Flows, handle: Handler | None = None) -> Batches:
     """As `flows.batches`, for flows that the model can judge."""
     check_fit(model, flows.schema, flows.origin, flows.name)
+    return flows.batches(partial(_checked, model.categories, handle))
 
-    def batches() -> Batches:
-        yield from flows.batches(partial(_checked, model.categories, handle))
-        is_cic = model.origin.profile == Profile.CIC_LEGACY and model.origin.layout != CAPTURE
-        if is_cic and (lone := flows.sums[_LONE]):
-            flows.totals.notes.append(
-                f"{lone:,} flows of one packet are outside the training data, since CICFlowMeter "
-                "drops such flows; their scores are not to be trusted"
-            )
 
-    return batches()
+def outside_training(model: Model, sums: Sums, scope: Scope | None) -> Iterator[ResultWarning]:
+    """Warn of the admitted flows, so far, that the model's training data cannot have held."""
+    is_cic = model.origin.profile == Profile.CIC_LEGACY and model.origin.layout != CAPTURE
+    if is_cic and (lone := sums[_LONE]):
+        yield ResultWarning(
+            WarningType.OUTSIDE_TRAINING,
+            f"{lone:,} flows of one packet are outside the training data, since CICFlowMeter "
+            "drops such flows; their scores are not to be trusted",
+            scope,
+        )
 
 
 def check_fit(model: Model, schema: pa.Schema, origin: Origin, name: str) -> None:

@@ -7,13 +7,14 @@ import pyarrow as pa
 from polars import col
 
 from idsctl.arrays import Array
+from idsctl.artifacts.warnings import ResultWarning, WarningType
 from idsctl.detection.matching import Sightings
 from idsctl.flows.timing import MICROSECONDS
 
 _FEWEST_FLOWS = 5
 
 
-def clock_notes(seen: Sightings, keys: Array, voters: pa.Array) -> Iterator[str]:
+def skew_warnings(seen: Sightings, keys: Array, voters: pa.Array) -> Iterator[ResultWarning]:
     """Endpoints that two voters each saw once are surely one flow, however far apart in time."""
     flows = pl.DataFrame({"key": keys, "voter": voters, "chain": seen.chain, "start": seen.start})
     once = flows.unique(["key", "voter"], keep="none").sort("key", "voter")
@@ -27,7 +28,8 @@ def clock_notes(seen: Sightings, keys: Array, voters: pa.Array) -> Iterator[str]
     found = pairs.group_by("voter", "other").agg(col("ahead").median(), is_off=is_mostly_apart)
     for voter, other, ahead, _ in found.filter("is_off").sort("voter", "other").rows():
         error = f"{abs(ahead):,.1f} s {'ahead of' if ahead > 0 else 'behind'}"
-        yield (
+        yield ResultWarning(
+            WarningType.CLOCK_SKEW,
             f"the clock of {voter} seems {error} that of {other}, "
-            "so their flows were not joined; set it right, or raise --skew"
+            "so their flows were not joined; set it right, or raise --skew",
         )

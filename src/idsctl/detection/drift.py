@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from idsctl.arrays import Array, Sums
+from idsctl.artifacts.warnings import ResultWarning, Scope, WarningType
 from idsctl.errors import listing
 from idsctl.inputs.lot import FLOWS
 from idsctl.models.model import Model
@@ -43,9 +44,11 @@ class Drift:
         return {name: shares[name] for name in worst_first if shares[name] >= _TELLING_SHARE}
 
 
-def drift_notes(shares: dict[str, float]) -> Iterator[str]:
+def drift_warnings(shares: dict[str, float], scope: Scope | None) -> Iterator[ResultWarning]:
     if strange := [f"{name} ({share:.0%} of flows)" for name, share in shares.items()]:
-        yield (
+        yield ResultWarning(
+            WarningType.DRIFT,
             f"this traffic is unlike the training data in {listing(strange, 5)}; unless attacks "
-            "explain that, its scores may mislead, and the model should be trained on local traffic"
+            "explain that, its scores may mislead, so train the model on local traffic",
+            scope,
         )

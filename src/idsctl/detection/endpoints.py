@@ -5,22 +5,15 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import Array, is_number, marks_of, mix
+from idsctl.arrays import Array, is_number, marks_of, mix, numbers_in
 from idsctl.flows.columns import has_addresses
+from idsctl.flows.handshake import OPENING
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import TCP, UDP, WITH_PORTS
 from idsctl.flows.timing import end_times
 
 _ENDS = {"src_ip": "src_port", "dst_ip": "dst_port"}
 _OPPOSITES = {"src": "dst", "dst": "src", "fwd": "bwd", "bwd": "fwd"}
-
-
-def numbers_in(flows: pa.RecordBatch, name: str) -> Array:
-    """An identity column as integers, with -1 for whatever is missing."""
-    if name not in flows.column_names or not is_number(flows[name].type):
-        return np.full(len(flows), -1)
-    numbers: Array = flows[name].cast(pa.int64(), safe=False).fill_null(-1).to_numpy()
-    return numbers
 
 
 def has_times(schema: pa.Schema) -> bool:
@@ -66,6 +59,8 @@ def turned(flows: pa.RecordBatch, marks: Array) -> pa.RecordBatch:
     """Swap the source and the destination of the marked flows."""
 
     def column(name: str) -> pa.Array:
+        if name == OPENING.name:  # It told of the other side.
+            return pc.if_else(marks, None, flows[name])
         opposite = _OPPOSITES.get(name[:3], "") + name[3:]
         is_paired = opposite in flows.column_names
         return pc.if_else(marks, flows[opposite], flows[name]) if is_paired else flows[name]

@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import distinct, marks_of, run_lengths, run_starts
+from idsctl.arrays import distinct, marks_of, numbers_in, run_lengths, run_starts
 from idsctl.artifacts.buckets import MOST_BUCKETS, Buckets, Piece, deal, gather
 from idsctl.artifacts.parquet import BATCH_ROWS
 from idsctl.artifacts.spool import Spool
+from idsctl.artifacts.warnings import ResultWarning
 from idsctl.detection import endpoints, matching
-from idsctl.detection.clocks import clock_notes
+from idsctl.detection.clocks import skew_warnings
 from idsctl.detection.matching import Sightings
 from idsctl.detection.namesakes import PLACE, Namesakes, Twins
 from idsctl.detection.procedure import Procedure, Voters
@@ -37,13 +38,14 @@ class Ballots(NamedTuple):
     rows: int
     """About how many."""
     batches: Iterable[pa.RecordBatch]
+    is_incremental: bool = False
 
 
 class Join:
     def __init__(
         self, schema: pa.Schema, voters: Voters, procedure: Procedure, jobs: int, progress: Progress
     ) -> None:
-        self.notes: list[str] = []
+        self.warnings: list[ResultWarning] = []
         self._schema = schema
         self._profile = voters.profile
         self._election = Election(voters, procedure)
@@ -90,7 +92,7 @@ class Join:
                 if sum(map(len, waiting)) >= BUCKET_ROWS:
                     yield waiting
                     waiting = []
-            self._namesakes.list_file(file.name, self._rows)
+            self._namesakes.list_file(file.name, self._rows, file.is_incremental)
         if waiting:
             yield waiting
 
@@ -98,7 +100,7 @@ class Join:
         detections = gather(pieces, self._schema.append(PLACE).append(_KEY))
         seen = self._sightings(detections)
         if pieces[0].bucket == 0:  # A fair sample.
-            self.notes += clock_notes(
+            self.warnings += skew_warnings(
                 seen, detections[_KEY.name].to_numpy(), detections["controller"]
             )
         plain, tangled = matching.separate(seen)
@@ -125,7 +127,7 @@ class Join:
     def _sightings(self, detections: pa.RecordBatch) -> Sightings:
         starts, ends = endpoints.spans(detections)
         names, voters = distinct(detections["controller"])
-        fwd, bwd = (endpoints.numbers_in(detections, f"{way}_packets") for way in ("fwd", "bwd"))
+        fwd, bwd = (numbers_in(detections, f"{way}_packets") for way in ("fwd", "bwd"))
         return Sightings(
             row=np.arange(len(detections)),
             chain=matching.chains(detections[_KEY.name].to_numpy(), starts, ends, self._skew),

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl.arrays import Array
+from idsctl.artifacts.warnings import ResultWarning
 from idsctl.artifacts.watermark import Watermark
 from idsctl.detection import endpoints, matching
 from idsctl.detection.joining import Ballots, Join
@@ -50,7 +51,7 @@ class LiveJoin:
     def __init__(
         self, schema: pa.Schema, voters: Voters, procedure: Procedure, watermarks: list[Watermark]
     ) -> None:
-        self.notes: list[str] = []
+        self.warnings: list[ResultWarning] = []
         self._schema, self._voters, self._procedure = schema, voters, procedure
         self._watermarks = watermarks
         self._words: SimpleQueue[tuple[_Sensor, _Word]] = SimpleQueue()
@@ -67,7 +68,7 @@ class LiveJoin:
             self._listen(sensors)
             join = Join(self._schema, self._voters, self._procedure, 1, silent)
             yield from join.verdicts([*self._take_decidable(sensors)])
-            self.notes = self.notes or join.notes
+            self.warnings = self.warnings or join.warnings
 
     def _read(self, sensor: _Sensor, stream: Ballots, watermark: Watermark) -> None:
         watermark.advance = lambda settled: self._words.put((sensor, settled))

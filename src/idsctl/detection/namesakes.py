@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from idsctl.arrays import Array, best_of_each, marks_of
+from idsctl.arrays import Array, best_of_each, marks_of, run_lengths
 from idsctl.detection.matching import Sightings
 from idsctl.errors import InputError
 
@@ -24,14 +24,17 @@ class Namesakes:
     def __init__(self) -> None:
         self._names: list[str] = []
         self._ends = [0]
+        self._are_incremental: list[bool] = []
 
-    def list_file(self, name: str, end: int) -> None:
+    def list_file(self, name: str, end: int, is_incremental: bool) -> None:
         """`end` is the place after its last row."""
+        self._are_incremental.append(is_incremental)
         self._names.append(name)
         self._ends.append(end)
 
     def without_copies(self, seen: Sightings, detections: pa.RecordBatch) -> Sightings:
         """The same detection counts once, with its label if one of the copies has that."""
+        seen = self._without_rereads(seen, detections)
         is_copy = (np.diff([seen.voter, seen.flow_id], prepend=-1) == 0).all(axis=0)
         if not is_copy.any():
             return seen
@@ -57,6 +60,17 @@ class Namesakes:
         for (one, other, voter), count in sorted(twins.items()):
             if count > _TWINS_BY_CHANCE * min(sizes[one], sizes[other]):
                 raise self._refusal(one, other, voter)
+
+    def _without_rereads(self, seen: Sightings, detections: pa.RecordBatch) -> Sightings:
+        """Once its state is lost, a sensor reads its files again. A flow then has the same start
+        but other context, and so perhaps another score. The most suspicious reading counts."""
+        if not len(seen) or sum(self._are_incremental) < 2:
+            return seen
+        files = self._files_of(detections, seen.row)
+        flows = np.cumsum((np.diff([seen.seats, seen.start], prepend=-1) != 0).any(axis=0))
+        is_incremental = np.array(self._are_incremental)[files]
+        best = best_of_each(flows, np.where(is_incremental, seen.suspicion, -1))
+        return seen[~is_incremental | (files == np.repeat(files[best], run_lengths(flows)))]
 
     def _files_of(self, detections: pa.RecordBatch, rows: Array) -> Array:
         places = detections[PLACE.name].to_numpy()[rows]

@@ -11,9 +11,10 @@ from idsctl.arrays import run_starts
 from idsctl.artifacts.parquet import parquet_batches
 from idsctl.artifacts.tables import TableArtifact, row_groups
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import WarningType
 from idsctl.detection.procedure import Procedure, Voters
 from idsctl.detection.scoring import JUDGEMENT
-from idsctl.detection.series import in_series
+from idsctl.detection.series import in_series, voters_in
 from idsctl.detection.voting import Election, verdict_schema, whole_flows
 from idsctl.errors import DamageError, InputError, listing
 from idsctl.parallel import ordered_map
@@ -37,7 +38,7 @@ class Poll:
     ) -> None:
         """`totals` is complete once the verdicts are used up, as are `attacks` and `undecided`."""
         self.attacks = self.undecided = 0
-        self.voters = Voters.together(artifact.details(Voters) for artifact in artifacts)
+        self.voters = Voters.together(map(voters_in, artifacts))
         self._name = listing(artifact.name for artifact in artifacts)
         self._series = in_series(sorted(artifacts, key=_precedence))
         self._is_alone = len(artifacts) == 1
@@ -52,6 +53,11 @@ class Poll:
         except pa.ArrowException as error:
             raise InputError(f"{self._name}: these cannot be voted together: {error}") from error
         self.schema = verdict_schema(self._detections)
+        if absent := listing(it for it in self.voters.expected if it not in self.voters.skills):
+            totals.warn(
+                WarningType.ABSENT_VOTER,
+                f"the model's vote is incomplete: there are no detections from {absent}",
+            )
 
     def verdicts(self) -> Iterator[pa.RecordBatch]:
         flows = 0
@@ -81,7 +87,13 @@ class Poll:
         from idsctl.detection.live import LiveJoin
 
         files = [
-            Ballots(each[0].name, sum(map(_rows, each)), self._read(each)) for each in self._series
+            Ballots(
+                runs[0].name,
+                sum(map(_rows, runs)),
+                self._read(runs),
+                voters_in(runs[0]).is_incremental,
+            )
+            for runs in self._series
         ]
         watermarks = [each[0].watermark for each in self._series if each[0].watermark]
         how = self._detections, self.voters, self._procedure
@@ -89,8 +101,10 @@ class Poll:
             join: Join | LiveJoin = LiveJoin(*how, watermarks)
         else:
             join = Join(*how, self._jobs, self._progress)
-        yield from join.verdicts(files)
-        self._totals.notes += join.notes
+        for verdicts in join.verdicts(files):
+            self._totals.warn_early(join.warnings)
+            yield verdicts
+        self._totals.warnings += join.warnings
 
     def _read(self, series: Series) -> Iterator[pa.RecordBatch]:
         """The batches, each with all the columns."""
@@ -104,19 +118,23 @@ class Poll:
         try:
             for batch in artifact.batches():
                 first_flow = first_flow or batch["flow_id"][0].as_py()
+                if artifact.is_stream:
+                    self._totals.warn_early(artifact.totals.warnings)
                 yield pa.record_batch(
                     [_column(batch, it) for it in self._detections], self._detections
                 )
         except DamageError as error:
-            if self._is_alone:
+            if self._is_alone and not (artifact.watermark and artifact.file.is_interrupted):
                 raise
-            self._totals.damage.append(f"{error}; the rest of it was passed over")
+            self._totals.pass_over_rest(error)
         # As many flows, beginning with the same one, are of the same input. That counts once.
         if first_flow is None or (first_flow, artifact.totals.flows) not in self._inputs:
             self._inputs.add((first_flow, artifact.totals.flows))
             self._totals.inherit(
                 artifact.totals if is_last else replace(artifact.totals, pending=0)
             )
+        else:
+            self._totals.inherit_warnings(artifact.totals)
 
 
 def _column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:

@@ -29,6 +29,8 @@ class Voters:
     addresses: list[str] = field(default_factory=list)
     """The controllers' own, and their names, which may be addresses too."""
     profile: Profile | None = None
+    is_incremental: bool = False
+    """Whether any ran with `--state`, and so watches traffic as it happens."""
 
     def __post_init__(self) -> None:
         if not all(0 < skill < 1 for skill in self.skills.values()):
@@ -45,6 +47,7 @@ class Voters:
             sorted({name for each in every for name in each.expected}),
             sorted({address for each in every for address in each.addresses}),
             next(each for each in (Profile.CIC_LEGACY, None, Profile.STANDARD) if each in profiles),
+            any(each.is_incremental for each in every),
         )
 
     def weight(self, name: str) -> float:

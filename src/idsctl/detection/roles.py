@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 from polars import col
 
+from idsctl.arrays import numbers_in
 from idsctl.detection import endpoints
 from idsctl.flows.columns import has_addresses
 from idsctl.flows.origin import Profile
@@ -28,7 +29,7 @@ def identities(flows: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
     starts, ends = endpoints.spans(flows)
     numbers = ("protocol", "src_port", "dst_port", *_COUNTS)
     frame = pl.DataFrame(
-        {name: endpoints.numbers_in(flows, name) for name in numbers}
+        {name: numbers_in(flows, name) for name in numbers}
         | {end: flows[end] if is_known else unknown for end in ("src_ip", "dst_ip")}
         | {"start": starts, "end": ends}
     )

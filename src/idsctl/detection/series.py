@@ -1,11 +1,20 @@
 """The files that one sensor's runs from cron have written, which never hold a flow twice."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from idsctl.artifacts.tables import TableArtifact
+from idsctl.detection.procedure import Voters
 
 SERIES, RUN, TOKEN = "series", "run", "token"
 """Settings in the provenance of such a file: the state's name, a count, and the file's own name."""
+
+
+def voters_in(artifact: TableArtifact) -> Voters:
+    """Those of detections or verdicts. Only the provenance says that detections are of a series."""
+    voters = artifact.details(Voters)
+    is_run = SERIES in artifact.header.provenance.settings
+    return replace(voters, is_incremental=voters.is_incremental or is_run)
 
 
 def in_series(artifacts: Iterable[TableArtifact]) -> list[list[TableArtifact]]:

@@ -38,5 +38,7 @@ ICMP_PAIRS = ((8, 0), (10, 9), (13, 14), (15, 16), (17, 18))
 ICMPV6_PAIRS = ((128, 129), (130, 131), (133, 134), (135, 136), (139, 140))
 """Those of echo, listener query, router discovery, neighbour discovery and node information."""
 
+ECHO_REQUESTS = {ICMP: 8, ICMPV6: 128}
+
 FIRST_UNPRIVILEGED_PORT, FIRST_EPHEMERAL_PORT = 1024, 32768
 """Where a handshake was missed, the side below one of these is taken for the server."""

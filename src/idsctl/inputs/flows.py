@@ -45,9 +45,11 @@ class Flows:
         reading: Reading,
         progress: Progress = silent,
         elsewhere: Elsewhere | None = None,
+        totals: Totals | None = None,
     ) -> None:
+        """`totals` may tell of files that were passed over before these were opened."""
         reading = replace(reading, jobs=elsewhere.jobs) if elsewhere else reading
-        self.totals = Totals()
+        self.totals = totals or Totals()
         """Complete once the batches are used up, as are the sums."""
         self.sums: Sums = defaultdict(int)
         check = partial(_check_fit, reading, reading.resuming) if reading.resuming else None

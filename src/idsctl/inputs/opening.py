@@ -12,6 +12,7 @@ from idsctl.artifacts.chunks import ChunkReader
 from idsctl.artifacts.decompression import MOST_CAPTURE_GROWTH
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Kind, wrong_kind
+from idsctl.artifacts.parquet import up_to_damage
 from idsctl.artifacts.tables import TableArtifact, find_artifact
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError
@@ -28,10 +29,7 @@ Unfit = dict[Source, InputError]
 
 
 class NothingToReadError(InputError):
-    def __init__(self, first: InputError, totals: Totals) -> None:
-        """`totals` tells of every file that was passed over."""
-        super().__init__(*first.args)
-        self.totals = totals
+    """Every file was passed over. The message is that of the first."""
 
 
 def open_sources(
@@ -63,7 +61,7 @@ def open_sources(
     for refusal in refusals:
         totals.pass_over(refusal, is_damage=not isinstance(refusal, NoFlowsError))
     if len(unfit) == len(sources):
-        raise NothingToReadError(refusals[0], totals)
+        raise NothingToReadError(*refusals[0].args)
     return [source for source in sources if source not in unfit]
 
 
@@ -162,7 +160,8 @@ class _PreparedSource:
         if file.records_before:  # An artifact is never added to.
             file.records = file.records_before
             return
-        for batch in self._artifact.batches():
+        for batch in up_to_damage(self._artifact.batches(), file, totals):
             file.records += len(batch)
+            totals.warn_early(self._artifact.totals.warnings)
             yield with_labels(batch, class_names(batch["label"], self.origin.benign))
         totals.inherit(self._artifact.totals)

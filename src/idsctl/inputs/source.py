@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from idsctl.artifacts.decompression import unpacked_name
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import ResultWarning, WarningType
 from idsctl.flows.origin import Origin
-
-APART = "overlaps another input in time, so they were kept apart, as from two sensors"
 
 
 class Source(Protocol):
@@ -24,6 +23,11 @@ class Source(Protocol):
     """Whether host context is to be added to its flows once all such sources have been read."""
 
     def batches(self, totals: Totals) -> Iterator[pa.RecordBatch]: ...
+
+
+def overlap_warning(name: str) -> ResultWarning:
+    message = "overlaps another input in time, so they were kept apart, as from two sensors"
+    return ResultWarning(WarningType.OVERLAP, f"{name}: {message}")
 
 
 def likeness(one: str, other: str) -> int:

@@ -11,7 +11,7 @@ from idsctl.artifacts.totals import Totals
 from idsctl.flows.context.windows import LONGEST_SPAN
 from idsctl.flows.timing import MICROSECONDS
 from idsctl.inputs.carry import LogRest, Reach
-from idsctl.inputs.source import APART, Source, likeness
+from idsctl.inputs.source import Source, likeness, overlap_warning
 
 LATEST = 600 * MICROSECONDS
 """How long after its end a sensor may log a flow, and so how far a log may reach into the last."""
@@ -54,7 +54,7 @@ def by_sensor(logs: list[Log], totals: Totals) -> list[list[Log]]:
             max(ended, key=lambda each: likeness(each[-1].name, log.name)).append(log)
             continue
         if any(not log.rest and log.reach.first <= each[-1].reach.last for each in recent):
-            totals.notes.append(f"{log.name}: {APART}")
+            totals.warnings.append(overlap_warning(log.name))
         sensors.append([log])
         recent.append(sensors[-1])
     return sensors

@@ -4,19 +4,24 @@ All the detections are put to one vote, and make one report. So do all the verdi
 """
 
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from idsctl.arrays import Array, marks_of
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Header, Kind
 from idsctl.artifacts.model_file import PICKLE_MAGIC
 from idsctl.artifacts.tables import TableArtifact, find_artifact, those_that_open
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import ResultWarning, by_gravity
 from idsctl.blocking.policy import Cuts, Policy
 from idsctl.detection.poll import Poll
 from idsctl.detection.procedure import Procedure, Voters
+from idsctl.detection.series import voters_in
+from idsctl.detection.voting import VERDICT
 from idsctl.errors import DamageError, InputError, UsageError, listing
 from idsctl.flows.origin import Origin, Profile
 from idsctl.incidents.allowance import Allowance
@@ -54,18 +59,21 @@ Verdicts = Iterator[tuple[pa.RecordBatch, Profile | None]]
 
 
 class Audit:
-    def __init__(self, files: list[InputFile], view: View, jobs: int, progress: Progress) -> None:
+    def __init__(
+        self, files: list[InputFile], troubles: Totals, view: View, jobs: int, progress: Progress
+    ) -> None:
         self.view = view
         self.cuts: Cuts | None = None
         """Once a format has asked for them."""
         self.attacks = 0
         """So far, less those that are allowed."""
-        self.troubles = Totals()
+        self.troubles = troubles
         """What was wrong with the files themselves."""
         self.jobs, self._progress = jobs, progress
         self._controllers: set[str] = set()
+        self._is_incremental = False
         self._reports: dict[InputFile, Report] = {}
-        self._files = files
+        self._files, self._voting = files, {kind: Totals() for kind in _JUDGED}
         self._tables = [*filter(None, those_that_open(files, self._open, self.troubles))]
         self._judged = {
             kind: own
@@ -76,6 +84,11 @@ class Audit:
     @property
     def has_verdicts(self) -> bool:
         return bool(self._judged)
+
+    def warnings(self) -> list[ResultWarning]:
+        """Those of all the artifacts, as far as they are known yet."""
+        every = [self.troubles, *(table.totals for table in self._tables), *self._voting.values()]
+        return by_gravity(warning for totals in every for warning in totals.all_warnings())
 
     def reports(self) -> list[Report]:
         """In the order of the files. This reads whatever has not been read."""
@@ -91,7 +104,7 @@ class Audit:
         return [self._reports[file] for file in self._files if file in self._reports]
 
     def verdicts(self, purpose: str) -> Verdicts:
-        """Batch by batch, less the flows that are allowed."""
+        """Batch by batch. A flow that is allowed is no attack."""
         if len(self._judged) != 1:
             names = listing(file.name for file in self._files)
             raise UsageError(f"{names}: {purpose} come from either verdicts or detections")
@@ -105,13 +118,15 @@ class Audit:
         return self._tables[0].schema, self._rows(self._tables[0])
 
     def cut(self, can_limit: bool) -> Cuts:
-        from idsctl.blocking.choosing import choose  # Polars is slow to import.
+        from idsctl.blocking.choosing import Circumstances, choose  # Polars is slow to import.
         from idsctl.blocking.evidence import Evidence
 
         evidence = Evidence()
         for verdicts, profile in self.verdicts("rules"):
             evidence.add(verdicts, profile)
-        self.cuts = choose(evidence, self.view.policy, self._controllers, can_limit)
+        now = time.time() if self._is_incremental else None
+        given = Circumstances(self._controllers, self.warnings(), can_limit, now)
+        self.cuts = choose(evidence, self.view.policy, given)
         return self.cuts
 
     def _open(self, file: InputFile) -> TableArtifact | None:
@@ -129,10 +144,14 @@ class Audit:
                 f"{file.name}: this is not an idsctl artifact; "
                 "run `idsctl prepare` or `idsctl detect` on it, and report on what that writes"
             )
+        if artifact.header.kind == Kind.VERDICTS:
+            artifact.require(["flow_id", *VERDICT.names])
         if artifact.header.kind == Kind.SUBNETS:
             subnets = Subnets.read(artifact)
             summary = summaries.summarise_subnets(subnets)
-            self._reports[file] = Report(file.name, artifact.header, summary, subnets=subnets)
+            self._reports[file] = Report(
+                file.name, artifact.header, summary, artifact.totals, subnets
+            )
             self._note(subnets.site.controllers)
         return artifact
 
@@ -142,11 +161,12 @@ class Audit:
             table.require(["label"])
             tally = summaries.FlowsTally(table.schema, table.details(Origin))
             yield from map(tally.add, table.batches())
+            self.troubles.earlier_damage += table.totals.damage + table.totals.earlier_damage
             report = Report(table.name, table.header, tally.summary(), table.totals)
         elif table.header.kind == Kind.FEATURES:
             selection = Selection.read(table)
             yield selection.to_batch()
-            report = Report(table.name, table.header, selection)
+            report = Report(table.name, table.header, selection, table.totals)
         else:
             report = self._reports[table.file]
             yield from report.subnets.rows.to_batches() if report.subnets else ()
@@ -158,9 +178,10 @@ class Audit:
         from idsctl.reports.overlap import each_flow_once
         from idsctl.reports.tally import VerdictsTally
 
-        tables, totals = self._judged[kind], Totals()
-        voters = Voters.together(table.details(Voters) for table in tables)
+        tables, totals = self._judged[kind], self._voting[kind]
+        voters = Voters.together(map(voters_in, tables))
         self._controllers.update(voters.addresses)
+        self._is_incremental = voters.is_incremental
         if kind == Kind.DETECTIONS:
             voted = Poll(tables, Procedure(), totals, self.jobs, self._progress).verdicts()
         else:
@@ -172,17 +193,23 @@ class Audit:
             is_allowed = allowed.covers(verdicts, voters.profile)
             if self.view.top:
                 tally.add(verdicts, is_allowed, voters.profile)
-            kept = verdicts.filter(~is_allowed) if is_allowed.any() else verdicts
+            kept = _acquitted(verdicts, is_allowed) if is_allowed.any() else verdicts
             self.attacks += kept["attack"].true_count
             yield kept, voters.profile
 
         self.troubles.damage += totals.damage
+        self.troubles.earlier_damage += totals.earlier_damage
         summary = tally.summary(self.view.top)
         self._reports[tables[0].file] = Report(_name(tables), _header(tables), summary, totals)
 
     def _note(self, controllers: Controllers | None) -> None:
         if controllers:
             self._controllers.update(controllers.addresses, controllers.names)
+
+
+def _acquitted(verdicts: pa.RecordBatch, marks: Array) -> pa.RecordBatch:
+    attack = pa.array(marks_of(verdicts["attack"]) & ~marks)
+    return verdicts.set_column(verdicts.schema.get_field_index("attack"), "attack", attack)
 
 
 def _name(tables: list[TableArtifact]) -> str:

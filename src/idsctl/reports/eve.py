@@ -9,6 +9,8 @@ import polars as pl
 import pyarrow as pa
 from polars import col
 
+from idsctl.artifacts.harmless import harmless
+from idsctl.artifacts.warnings import ResultWarning, abridged
 from idsctl.detection.roles import HAS_PORTS, IS_ICMP, identities
 from idsctl.flows.labels import ANOMALY
 from idsctl.flows.origin import Profile
@@ -16,9 +18,12 @@ from idsctl.flows.protocols import ICMP, ICMPV6, NAMES
 from idsctl.parallel import ordered_map
 from idsctl.reports.audit import Audit
 from idsctl.reports.community_id import COUNTERPARTS, community_id
-from idsctl.reports.harmless import harmless
 
 _SLICE_ROWS = 8192
+_MOST_WARNINGS = 20
+"""Of each type."""
+_FLOW_IDS = 1 << 51
+"""Suricata's own stay below this, since jq and JavaScript round larger numbers."""
 _SURE = 0.9
 _LOCAL_SIGNATURES = range(1_000_000, 2_000_000)
 _PROTOCOLS = (
@@ -31,10 +36,30 @@ _UNKNOWN = r',"\w+":(?:null|\[null\])'
 
 
 def render(audit: Audit) -> Iterator[str]:
+    told: set[ResultWarning] = set()
+
+    def new_warnings() -> Iterator[str]:
+        if new := [warning for warning in audit.warnings() if warning not in told]:
+            told.update(new)
+            yield _engine_events(abridged(new, _MOST_WARNINGS))
+
     for verdicts, profile in audit.verdicts("alerts"):
+        yield from new_warnings()
         alerts = verdicts.drop_columns(["ballots", "absent"]).filter(verdicts["attack"])
         slices = (alerts.slice(at, _SLICE_ROWS) for at in range(0, len(alerts), _SLICE_ROWS))
         yield from ordered_map(partial(_lines, profile=profile), slices, audit.jobs)
+    yield from new_warnings()
+
+
+def _engine_events(warnings: list[ResultWarning]) -> str:
+    """Suricata writes its own warnings as events of this type."""
+    frame = pl.DataFrame([{"name": str(it.type), "message": it.message} for it in warnings])
+    return frame.select(
+        timestamp=_written(pl.lit(time.time_ns() // 1000)),
+        log_level=pl.lit("Warning"),
+        event_type=pl.lit("engine"),
+        engine=pl.struct(harmless(col("message")), module=pl.lit("idsctl"), warning="name"),
+    ).write_ndjson()
 
 
 def _lines(alerts: pa.RecordBatch, profile: Profile | None) -> str:
@@ -48,7 +73,7 @@ def _lines(alerts: pa.RecordBatch, profile: Profile | None) -> str:
     )
     event = pl.struct(
         timestamp=_written(col("start").fill_null(time.time_ns() // 1000)),
-        flow_id="flow_id",
+        flow_id=col("flow_id") % _FLOW_IDS,
         event_type=pl.lit("alert"),
         src_ip=harmless(col("src_ip")),
         src_port=pl.when(HAS_PORTS).then("src_port"),
@@ -83,6 +108,7 @@ def _alert(classes: pl.Series) -> pl.Expr:
         "attack_votes": col("attack_votes"),
         "votes": col("votes"),
         "reasons": harmless(col("reasons")),
+        "flow_id": col("flow_id"),
     }
     return pl.struct(
         action=pl.lit("allowed"),

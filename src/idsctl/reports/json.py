@@ -11,8 +11,9 @@ from idsctl.reports.audit import Audit, Report
 
 def render(audit: Audit) -> Iterator[str]:
     artifacts = {"artifacts": [*map(_entry, audit.reports())]}
+    warnings = {"warnings": plain(audit.warnings())}
     cuts = asdict(audit.cuts) if audit.cuts else {}
-    yield json.dumps(artifacts | cuts, indent=2, default=str) + "\n"
+    yield json.dumps(warnings | artifacts | cuts, indent=2, default=str) + "\n"
 
 
 def _entry(report: Report) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Several files of verdicts as one stream. Votes on a growing directory give files that overlap."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -10,31 +11,43 @@ from idsctl.arrays import Array
 from idsctl.artifacts.parquet import parquet_batches
 from idsctl.artifacts.tables import TableArtifact
 from idsctl.artifacts.totals import Totals
-from idsctl.detection.voting import VERDICT
+from idsctl.errors import DamageError
 
 
 def each_flow_once(tables: list[TableArtifact], totals: Totals) -> Iterator[pa.RecordBatch]:
     """The largest file that has a flow speaks for it. A stream is taken whole."""
-    for table in tables:
-        table.require(["flow_id", *VERDICT.names])
     files = sorted((each for each in tables if not each.is_stream), key=lambda each: -each.rows)
     repeats = dict(zip(files, _repeats(files), strict=True)) if len(files) > 1 else {}
     for table in tables:
         is_repeat = repeats.get(table, np.zeros(0, bool))
-        if not is_repeat.any():
-            yield from table.batches()
-        else:
+        if is_repeat.any():
             count = f"{is_repeat.sum():,} of its {len(is_repeat):,}"
             totals.notes.append(f"{table.name}: {count} flows are in another file, and count once")
             if is_repeat.all():
+                totals.inherit_warnings(table.totals)
                 continue
-            for verdicts in table.batches():
-                own, is_repeat = np.split(is_repeat, [len(verdicts)])
-                yield from [] if own.all() else [verdicts.filter(~own)]
+        try:
+            yield from _without(is_repeat, table) if is_repeat.any() else table.batches()
+        except DamageError as error:
+            if len(tables) == 1:
+                raise
+            totals.pass_over_rest(error)
         totals.inherit(table.totals)
 
 
+def _without(is_repeat: Array, table: TableArtifact) -> Iterator[pa.RecordBatch]:
+    for verdicts in table.batches():
+        own, is_repeat = np.split(is_repeat, [len(verdicts)])
+        yield from [] if own.all() else [verdicts.filter(~own)]
+
+
 def _repeats(files: list[TableArtifact]) -> list[Array]:
-    ids = [batch[0] for each in files for batch in parquet_batches(each.file, ["flow_id"])]
-    is_first = pl.Series(pa.chunked_array(ids, pa.int64())).is_first_distinct().to_numpy()
-    return np.split(~is_first, np.cumsum([each.rows for each in files])[:-1])
+    of_each = [[*_flow_ids(each)] for each in files]
+    ids = pa.chunked_array([each for own in of_each for each in own], pa.int64())
+    is_first = pl.Series(ids).is_first_distinct().to_numpy()
+    return np.split(~is_first, np.cumsum([sum(map(len, own)) for own in of_each])[:-1])
+
+
+def _flow_ids(table: TableArtifact) -> Iterator[pa.Array]:
+    with suppress(DamageError):  # It is told of when the file is read in earnest.
+        yield from (batch[0] for batch in parquet_batches(table.file, ["flow_id"]))

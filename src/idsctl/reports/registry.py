@@ -15,7 +15,7 @@ class Format:
     """The fields of a `Policy` that apply. A format that has any is one of rules."""
 
 
-_OF_RULES = ("evidence", "expire", "max_rules", "never_block")
+_OF_RULES = ("evidence", "expire", "max_rules", "never_block", "ignore_drift")
 
 FORMATS = {
     "text": Format("idsctl.reports.text", top=5),

@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator
 
-from idsctl.blocking.policy import Cuts, Policy, Rule
+from idsctl.artifacts.warnings import ResultWarning
+from idsctl.blocking.policy import Cuts, Rule
 from idsctl.flows.protocols import NAMES, WITH_PORTS
 from idsctl.reports.typesetting import counted
 
+FRAGMENTS = "\n# Limit the IP fragments to flooded hosts."
 SPARED = "\n# No limit holds these sources up."
 
 
-def preamble(cuts: Cuts, policy: Policy, apply: str, undo: str) -> Iterator[str]:
-    yield f"# {counted(len(cuts.rules), 'rule')} from idsctl, in force for {policy.expire:,} s."
+def preamble(cuts: Cuts, warnings: list[ResultWarning], apply: str, undo: str) -> Iterator[str]:
+    """A warning's own words name files and columns, and no text of an input may reach the rules."""
+    for kind in dict.fromkeys(warning.type for warning in warnings):
+        yield f"# Warning ({kind}): {kind.meaning}. `idsctl report` has the details."
+    yield f"# {counted(len(cuts.rules), 'rule')} from idsctl."
     yield f"# Apply: {apply}"
     yield f"# Undo:  {undo}"
 
 
 def heading(rule: Rule) -> str:
-    return f"\n# {'Drop' if rule.attacker else 'Limit'} {_describe(rule)}"
+    return f"\n# {'Drop' if rule.attacker else 'Limit'} {_describe(rule)}; for {rule.expire:,} s"
 
 
 def withheld(cuts: Cuts) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """The report as text. Each artifact's section opens with the answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import ResultWarning, abridged
 from idsctl.blocking.policy import Cuts
 from idsctl.errors import listing
 from idsctl.reports.audit import Audit, Report
@@ -21,7 +22,14 @@ _MOST_NOTES = 2
 
 
 def render(audit: Audit) -> Iterator[str]:
-    yield "\n".join(typeset(_section(report, audit.view.top)) for report in audit.reports())
+    sections = [typeset(_section(report, audit.view.top)) for report in audit.reports()]
+    lines = warning_lines(audit.warnings(), _MOST_NOTES)
+    yield "\n".join([typeset(lines), *sections] if lines else sections)
+
+
+def warning_lines(warnings: Iterable[ResultWarning], most: int) -> list[str]:
+    """With up to `most` of each type."""
+    return [f"Warning ({each.type}): {each.message}" for each in abridged(warnings, most)]
 
 
 def _section(report: Report, top: int) -> Iterator[Block]:
@@ -31,7 +39,7 @@ def _section(report: Report, top: int) -> Iterator[Block]:
         details = describe(summary)
         answer = str(next(details))
     yield f"{report.file}: {answer}"
-    yield from circumstances(report, _MOST_NOTES)
+    yield from circumstances(report)
     yield from details
     yield from notes(report, _MOST_NOTES)
     yield from made_from(report, 2)
@@ -45,24 +53,18 @@ def verdict(report: Report, summary: VerdictsSummary) -> str:
     return f"{answer}; {summary.allowed:,} allowed" if summary.allowed else answer
 
 
-def circumstances(report: Report, most: int) -> Iterator[str]:
+def circumstances(report: Report) -> Iterator[str]:
     """How much was examined, and how much was not."""
     summary, totals = report.summary, report.totals
     if totals and isinstance(summary, FlowsSummary | VerdictsSummary):
-        if line := " ".join([*account(totals), *began(summary)]):
-            yield line
-        yield from _remarks("Damaged input", totals.damage + totals.earlier_damage, most)
+        yield from filter(None, [" ".join([*account(totals), *began(summary)])])
 
 
 def notes(report: Report, most: int) -> Iterator[str]:
-    return _remarks("Note", report.totals.notes if report.totals else [], most)
-
-
-def _remarks(title: str, remarks: list[str], most: int) -> Iterator[str]:
-    different = [*dict.fromkeys(remarks)]
-    yield from (f"{title}: {remark}" for remark in different[:most])
+    different = [*dict.fromkeys(report.totals.notes if report.totals else [])]
+    yield from (f"Note: {note}" for note in different[:most])
     if len(different) > most:
-        yield f"{title}: and {len(different) - most:,} more, which --format json lists"
+        yield f"Note: and {len(different) - most:,} more, which --format json lists"
 
 
 def made_from(report: Report, most: int) -> Iterator[str]:

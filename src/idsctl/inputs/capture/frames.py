@@ -10,6 +10,7 @@ from idsctl.artifacts.chunks import ChunkReader
 from idsctl.artifacts.decompression import MOST_CAPTURE_GROWTH
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import WarningType
 from idsctl.inputs.capture.containers.pcap import Pcap
 from idsctl.inputs.capture.containers.pcapng import Pcapng
 from idsctl.inputs.capture.containers.walking import LARGEST_BLOCK, Container, Stop
@@ -77,7 +78,10 @@ class FrameReader:
         self._failure = reader.failure
 
     def _explain_ending(self) -> None:
-        if self._failure:
+        if self._file.is_interrupted:
+            message = f"reading was stopped by Ctrl-C, after packet {self._frames:,}"
+            self._totals.warn(WarningType.INTERRUPTED, f"{self._file.name}: {message}")
+        elif self._failure:
             self._lose_rest(self._failure)
         elif not self._offset:
             self._totals.damage.append(f"{self._file.name}: cut off inside its file header")

@@ -19,7 +19,7 @@ from idsctl.inputs.capture.metering.cutting import TIMEOUTS
 from idsctl.inputs.capture.packets import PacketReader
 from idsctl.inputs.capture.records import SECOND
 from idsctl.inputs.carry import Tail
-from idsctl.inputs.source import APART, likeness
+from idsctl.inputs.source import likeness, overlap_warning
 from idsctl.parallel import Pool
 
 _DISORDER = SECOND
@@ -90,7 +90,7 @@ class Rotation:
         end = max(capture.start, _edge(last_times[::-1]))
         self.tail = Tail(capture.file.name, capture.start, end, max(last_times))
         if bisect_left(self._unread, capture.start, key=_START) < self._first_after(self.tail):
-            self._totals.notes.append(f"{capture.file.name}: {APART}")
+            self._totals.warnings.append(overlap_warning(capture.file.name))
         return self._successor(self.tail)
 
     def _first_after(self, tail: Tail) -> int:

@@ -14,7 +14,13 @@ from idsctl.network.subnets import MOST_NODES, Subnets
 def find_sheet(files: list[InputFile]) -> Sheet | None:
     """Open the input if it is an inventory or an address plan, rather than traffic."""
     file, *others = files
-    if others or is_capture(file.head) or file.head.startswith(STREAM_MAGIC) or find_artifact(file):
+    if (
+        others
+        or file.fault
+        or is_capture(file.head)
+        or file.head.startswith(STREAM_MAGIC)
+        or find_artifact(file)
+    ):
         return None
     with suppress(InputError):  # Reading it as flows will say what is wrong with it.
         sheet = Sheet(file)

@@ -49,6 +49,7 @@ def render(audit: Audit) -> Iterator[str]:
     )
     yield jinja.from_string(page).render(
         sections=[*map(_section, audit.reports())],
+        warnings=text.warning_lines(audit.warnings(), _MOST_REMARKS),
         style=Markup(style),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -65,7 +66,7 @@ def _shown(value: object) -> object:
 
 
 def _section(report: Report) -> Section:
-    summary, circumstances = report.summary, [*text.circumstances(report, _MOST_REMARKS)]
+    summary, circumstances = report.summary, [*text.circumstances(report)]
     notes: dict[str, list[Block | Chart]] = {"Notes": [*text.notes(report, _MOST_REMARKS)]}
     if not isinstance(summary, VerdictsSummary):
         answer, *details = describe(summary)

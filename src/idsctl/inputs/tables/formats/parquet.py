@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.parquet import open_parquet, parquet_batches
+from idsctl.artifacts.parquet import open_parquet, parquet_batches, up_to_damage
 from idsctl.artifacts.totals import Totals
 from idsctl.inputs.tables.formats.cells import Rows
 
@@ -28,7 +28,7 @@ class ParquetCells:
 
     def pieces(self, totals: Totals) -> Iterator[tuple[int, pa.RecordBatch]]:
         first = 1
-        for batch in parquet_batches(self._file):
+        for batch in up_to_damage(parquet_batches(self._file), self._file, totals):
             yield first, batch
             first += len(batch)
 
