@@ -1,213 +1,222 @@
-"""The rules against nftables and Open vSwitch, in namespaces and directories of the tests' own."""
+"""The rules against real nftables and Open vSwitch.
 
-import os
-import shutil
-import subprocess
-import sys
+Attacks are in files alone. A limit is set to a packet a second, so five ordinary ones exceed it.
+"""
+
+import socket
 import time
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 
+import iot_site
 import pytest
 from ballots import ATTACKER, LONE_SYN, VICTIM, cast
-from conftest import idsctl, lack
+from conftest import idsctl
+from namespaces import Nftables, OpenVswitch, network, talks
+from packets import Packet, pcap
 
 BYSTANDER, SWEEPER, SPARED = "203.0.113.10", "203.0.113.11", "203.0.113.12"
-ATTACKER_6, VICTIM_6 = "2001:db8::9", "fd00::2"
-FLOODED = 8080
-
-LISTEN = f"""
-import socket, sys
-both = dict(family=socket.AF_INET6, dualstack_ipv6=True)
-kept = [socket.create_server(("::", port), **both) for port in (22, 23, 80, {FLOODED})]
-print(flush=True)
-sys.stdin.read()
-"""
-CONNECT = """
-import socket, sys
-for attempt in sys.argv[1:]:
-    source, host, port = attempt.split()
-    try:
-        socket.create_connection((host, int(port)), 0.3, (source, 0)).close()
-        print("passes")
-    except TimeoutError:
-        print("fails")
-"""
+ATTACKER_6, SWEEPER_6, BYSTANDER_6, VICTIM_6 = (
+    "2001:db8::9",
+    "2001:db8::b",
+    "2001:db8::a",
+    "fd00::2",
+)
+VERSIONS = [(ATTACKER, SWEEPER, BYSTANDER, VICTIM), (ATTACKER_6, SWEEPER_6, BYSTANDER_6, VICTIM_6)]
 
 
-def run(*command, **more):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=30, **more)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.fixture(params=[Nftables, OpenVswitch])
+def net(request, tmp_path_factory):
+    with network(request.param, tmp_path_factory.mktemp("ovs")) as made:  # A short path.
+        outside = [SPARED, *(host for hosts in VERSIONS for host in hosts[:3])]
+        made.add_hosts(outside, [VICTIM, VICTIM_6])
+        for *_, bystander, victim in VERSIONS:  # Neighbours are to be known before any rule.
+            assert any(made.pings(bystander, victim) for _ in range(10))
+        yield made
 
 
-def require(*programs):
-    if missing := [each for each in programs if not shutil.which(each)]:
-        lack(f"{missing[0]} is not installed")
+def rules_of(net, rows, *options):
+    return idsctl("report", cast("a", rows), "--format", net.format, *options).stdout
 
 
-def rules(format, *options):
-    """Rules of every shape, for both versions of IP."""
-    both = [{}, {"src_ip": ATTACKER_6, "dst_ip": VICTIM_6}]
-    shapes = [{}, {"protocol": 47}, {"protocol": 17, "dst_port": 53}]
-    rows = [ends | shape for ends in both for shape in shapes] * 3
-    rows += [
-        both[0] | {"protocol": 1, "src_port": 8},
-        both[1] | {"protocol": 58, "src_port": 128},
-    ] * 3
-    for number in range(1, 21):
-        rows.append({"src_ip": SWEEPER, "dst_port": number})
-        rows.append({"src_ip": f"198.51.100.{number}", "dst_port": FLOODED} | LONE_SYN)
-        crowd = {"src_ip": f"2001:db8:1::{number}", "dst_ip": VICTIM_6, "dst_port": number}
-        crowd["start"] = 600
-        rows.append(crowd | {"protocol": 17, "src_port": 123})
-        rows.append(crowd | {"protocol": 132, "src_port": number})
-        rows.append(crowd | {"protocol": 58, "src_port": 128})
-    spared = f"{SPARED},203.0.113.12/30,fd00:1::/64"
-    return idsctl(
-        "report", cast("a", rows), "--format", format, "--never-block", spared, *options
-    ).stdout
+def ping_of(host):
+    return {"protocol": 58, "src_port": 128} if ":" in host else {"protocol": 1, "src_port": 8}
 
 
-class Hosts:
-    """Two namespaces on one wire, with no way out of it."""
-
-    def __init__(self, cleanup):
-        self.client, self.server = (f"idsctl-{os.getpid()}-{side}" for side in "cs")
-        for name in (self.client, self.server):
-            if subprocess.run(["ip", "netns", "add", name], capture_output=True).returncode:
-                lack("network namespaces cannot be made here")
-            cleanup.callback(run, "ip", "netns", "delete", name)
-        run(*f"ip -n {self.client} link add wire type veth peer wire netns {self.server}".split())
-        self.give(self.client, ATTACKER, BYSTANDER, SWEEPER, SPARED, ATTACKER_6)
-        self.give(self.server, VICTIM, VICTIM_6)
-        listen = ["ip", "netns", "exec", self.server, sys.executable, "-c", LISTEN]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        cleanup.enter_context(subprocess.Popen(listen, **pipes)).stdout.readline()
-
-    def give(self, host, *addresses):
-        lines = [f"address add {each} dev wire {'nodad' * (':' in each)}" for each in addresses]
-        lines += [
-            "link set wire up",
-            "route replace 0.0.0.0/0 dev wire",
-            "route replace 8000::/1 dev wire",
+def attacks():
+    """They make drops of every shape, for both versions of IP."""
+    rows = []
+    for attacker, sweeper, _, victim in VERSIONS:
+        shapes = [{}, {"protocol": 47}, {"protocol": 17, "dst_port": 123}, ping_of(victim)]
+        shapes += [LONE_SYN | {"dst_port": 50_000}]
+        rows += [{"src_ip": attacker, "dst_ip": victim} | shape for shape in shapes] * 3
+        rows += [
+            {"src_ip": sweeper, "dst_ip": victim, "dst_port": n} | LONE_SYN for n in range(1, 13)
         ]
-        run(
-            "ip",
-            "-n",
-            host,
-            "-batch",
-            "-",
-            input="\n".join([*lines, "route replace 2000::/3 dev wire", ""]),
-        )
-
-    def nft(self, *arguments, **more):
-        return run("ip", "netns", "exec", self.server, "nft", *arguments, **more)
-
-    def connect(self, *attempts):
-        words = (" ".join(map(str, each)) for each in attempts)
-        return run(
-            "ip", "netns", "exec", self.client, sys.executable, "-c", CONNECT, *words
-        ).split()
+    return rows
 
 
-@pytest.fixture
-def hosts():
-    require("ip", "nft")
-    with ExitStack() as cleanup:
-        yield Hosts(cleanup)
+def tunnels(net, source, destination):
+    sender, receiver = (net.bound(it, 0, socket.SOCK_RAW, 47) for it in (source, destination))
+    with sender, receiver, suppress(TimeoutError):
+        sender.sendto(b"\0\0\x08\0", (destination, 0))
+        return bool(receiver.recv(99))
+    return False
 
 
-def test_nftables_cuts_the_convicted_connections_and_no_others(hosts):
-    convicted = [(ATTACKER, VICTIM, 22), (ATTACKER_6, VICTIM_6, 22), (SWEEPER, VICTIM, 80)]
-    others = [(ATTACKER, VICTIM, 80), (ATTACKER_6, VICTIM_6, 80), (BYSTANDER, VICTIM, 22)]
-    hosts.nft("add table inet theirs")
-    text = rules("nft", "--rate-limit", 1)
-    for each in (rules("nft"), text, text):
-        hosts.nft("-f", "-", input=each)
-    assert hosts.connect(*convicted, *others) == ["fails"] * 3 + ["passes"] * 3
-    assert hosts.nft("list chain inet idsctl input").count("jump") == 1
-
-    limited = hosts.connect(*[(BYSTANDER, VICTIM, FLOODED)] * 3, (SPARED, VICTIM, FLOODED))
-    assert (limited[0], *limited[2:]) == ("passes", "fails", "passes")
-
-    hosts.nft(text.partition("# Undo:  nft ")[2].partition("\n")[0])
-    assert hosts.nft("list tables") == "table inet theirs\n"
-    assert hosts.connect(*convicted) == ["passes"] * 3
-
-
-def test_nftables_ends_the_rules_of_a_detected_attack_when_they_expire(hosts, site):
-    idsctl("detect", site / "tuesday.pcap", "-m", site / "model.joblib", "-o", "d")
-    rule = next(line for line in (site / "tuesday.csv").open() if "guessing" in line).split(",")
-    hosts.give(hosts.client, rule[2])
-    hosts.give(hosts.server, rule[3])
-    attempts = [(rule[2], rule[3], 23), (rule[2], rule[3], 80)]
-    hosts.nft("-f", "-", input=idsctl("report", "d", "--format", "nft").stdout)
-    assert hosts.connect(*attempts) == ["fails", "passes"]
-    hosts.nft("-f", "-", input=idsctl("report", "d", "--format", "nft", "--expire", 1).stdout)
-    time.sleep(1.1)
-    assert hosts.connect(*attempts) == ["passes", "passes"]
-
-
-@pytest.fixture
-def switch(tmp_path_factory, monkeypatch):
-    """A bridge `br` in user space, which sends whatever passes to its port 2."""
-    require("ovsdb-tool", "ovsdb-server", "ovs-vswitchd", "ovs-vsctl", "ovs-ofctl", "ovs-appctl")
-    home = tmp_path_factory.mktemp("ovs")  # A socket's path must be short.
-    for name in ("RUNDIR", "LOGDIR", "DBDIR", "SYSCONFDIR"):
-        monkeypatch.setenv(f"OVS_{name}", str(home))
-    run("ovsdb-tool", "create")
-    daemons = [
-        f"ovsdb-server --remote=punix:{home}/db.sock",
-        "ovs-vswitchd --enable-dummy=override --disable-system --disable-system-route --pidfile",
-    ]
-    with ExitStack() as cleanup:
-        for command in daemons:
-            daemon = subprocess.Popen(command.split(), stderr=subprocess.DEVNULL)
-            cleanup.enter_context(daemon)
-            cleanup.callback(daemon.terminate)
-            while not Path(home, "db.sock").exists() and daemon.poll() is None:
-                time.sleep(0.02)
-        ports = (f"-- add-port br p{n} -- set interface p{n} ofport_request={n}" for n in (1, 2))
-        run("ovs-vsctl", "add-br", "br", *" ".join(ports).split())
-        run("ovs-ofctl", "add-flow", "br", "priority=1,actions=output:2")
-        yield
-
-
-def fate(source, destination, rest):
-    ends = "ipv6,ipv6_src={},ipv6_dst={}" if ":" in source else "ip,nw_src={},nw_dst={}"
-    flow = f"in_port=1,{ends.format(source, destination)},{rest}"
-    return run("ovs-appctl", "ofproto/trace", "br", flow).rpartition("actions: ")[2].strip()
-
-
-def test_open_vswitch_drops_the_convicted_and_meters_a_flood(switch):
-    ssh, web = "nw_proto=6,tcp_dst=22", "nw_proto=6,tcp_dst=80"
-    text = rules("ovs")
+def test_drops_stop_what_the_accused_opens_and_nothing_else(net):
+    rules = rules_of(net, attacks())
+    session = net.connection(ATTACKER, VICTIM, 22)
     for _ in range(2):
-        run("ovs-ofctl", "add-flows", "br", "-", input=text)
-    assert run("ovs-ofctl", "dump-flows", "br").count("hard_timeout=3600") == 9
-    for convicted in [
-        (ATTACKER, VICTIM, ssh),
-        (ATTACKER_6, VICTIM_6, ssh),
-        (SWEEPER, VICTIM, web),
-        (ATTACKER, VICTIM, "nw_proto=1,icmp_type=8"),
-        (ATTACKER_6, VICTIM_6, "nw_proto=58,icmpv6_type=128"),
-    ]:
-        assert fate(*convicted) == "drop"
-    for other in [
-        (ATTACKER, VICTIM, web),
-        (BYSTANDER, VICTIM, ssh),
-        (VICTIM, ATTACKER, ssh),
-        (ATTACKER_6, VICTIM_6, "nw_proto=58,icmpv6_type=135"),
-    ]:
-        assert fate(*other) == "2"
+        net.apply(rules)
+    assert not talks(session)
+    for attacker, sweeper, bystander, victim in VERSIONS:
+        for source, port in ((attacker, 22), (attacker, 50_000), (sweeper, 80)):
+            assert not net.connects(source, victim, port)
+        for source in (attacker, sweeper):
+            assert not net.is_answered(source, victim, 123)
+            assert not net.pings(source, victim)
+        assert not tunnels(net, attacker, victim)
+        assert net.connects(attacker, victim, 80) and net.connects(bystander, victim, 22)
+        assert net.is_answered(attacker, victim, 53) and net.is_answered(bystander, victim, 123)
 
-    newer, text = ["ovs-ofctl", "-O", "OpenFlow13"], rules("ovs", "--meter", 1)
-    run(*newer, "add-meter", "br", "meter=1,pktps,band=type=drop,rate=500")
-    run(*newer, "add-flows", "br", "-", input=text)
-    flooded = f"nw_proto=6,tcp_dst={FLOODED},tcp_flags="
-    assert fate(BYSTANDER, VICTIM, flooded + "syn") == "meter(0),2"
-    assert fate(BYSTANDER, VICTIM, flooded + "ack") == fate(SPARED, VICTIM, flooded + "syn") == "2"
+    net.undo(rules)
+    assert net.connects(ATTACKER, VICTIM, 22) and net.pings(SWEEPER_6, VICTIM_6)
 
-    run(*text.partition("# Undo:")[2].partition("\n")[0].replace("BRIDGE", "br").split())
-    assert fate(ATTACKER, VICTIM, ssh) == fate(BYSTANDER, VICTIM, flooded + "syn") == "2"
+
+def test_no_drop_stops_a_reply_to_the_victim(net):
+    earlier = [net.connection(victim, sweeper, 1883) for _, sweeper, _, victim in VERSIONS]
+    net.apply(rules_of(net, attacks()))
+    assert all(map(talks, earlier))
+    for attacker, sweeper, _, victim in VERSIONS:
+        for accused in (attacker, sweeper):
+            assert talks(net.connection(victim, accused, 22))
+            assert net.is_answered(victim, accused, 123, source_port=123)
+            assert net.pings(victim, accused)
+        assert tunnels(net, victim, attacker) and tunnels(net, attacker, victim)
+        listener, client = net.bound(attacker, 443), net.bound(victim, 50_000)
+        listener.listen()
+        client.connect((attacker, 443))  # From the very port that the rule names.
+
+
+def test_a_scan_forged_in_a_servers_name_leaves_its_client_working(net, site):
+    day = iot_site.build(2).packets
+    first = next(each for each in day if each.dst[1] == 1883)
+    sensor, broker = first.src[0], first.dst[0]
+    forged = [
+        Packet(first.time + 60 + n / 99, (broker, 55_555), (sensor, 20 + n), flags="S")
+        for n in range(60)
+    ]
+    Path("day.pcap").write_bytes(pcap(sorted([*day, *forged], key=lambda each: each.time)))
+    Path("day.csv").write_text(
+        (site / "tuesday.csv").read_text() + f",,{broker},{sensor},55555,tcp,scan\n"
+    )
+    idsctl("train", "day.pcap", "--labels", "day.csv", "-o", "model")
+    idsctl("detect", "day.pcap", "-m", "model")
+    rules = idsctl("report", "day.detections.parquet", "--format", net.format).stdout
+    assert f"#   {broker} to {sensor}, everything" in rules.partition("no handshake proves")[2]
+
+    net.add_hosts([broker], [sensor])
+    earlier = net.connection(sensor, broker, 1883)
+    net.apply(rules)
+    assert talks(earlier) and talks(net.connection(sensor, broker, 1883))
+    assert net.connects(broker, sensor, 22)
+
+
+def flood(victim, shape):
+    crowd = "2001:db8:1::{}" if ":" in victim else "198.51.100.{}"
+    return [
+        {"src_ip": crowd.format(n), "dst_ip": victim} | LONE_SYN | shape(n) for n in range(1, 41)
+    ]
+
+
+def syn(net, source, victim, number):
+    with net.bound(source) as client:
+        client.setblocking(False)
+        client.connect_ex((victim, 8080))
+
+
+def datagram(net, source, victim, number, source_port=0, size=9):
+    with net.bound(source, source_port, socket.SOCK_DGRAM) as sender:
+        sender.sendto(bytes(size), (victim, 8080 if not source_port else 3000 + number))
+
+
+FLOODS = {
+    "SYN": (lambda n: {"dst_port": 8080}, syn),
+    "sprayed SYN": (lambda n: {"dst_port": n, "src_port": 2000 + n}, syn),
+    "UDP": (lambda n: {"protocol": 17, "dst_port": 8080}, datagram),
+    "sprayed UDP": (lambda n: {"protocol": 17, "dst_port": n, "src_port": 2000 + n}, datagram),
+    "reflected": (
+        lambda n: {"protocol": 17, "dst_port": 2000 + n, "src_port": 53},
+        lambda *where: datagram(*where, source_port=53),
+    ),
+    "reflected in fragments": (
+        lambda n: {"protocol": 17, "dst_port": 2000 + n, "src_port": 53},
+        lambda *where: datagram(*where, source_port=53, size=4000),
+    ),
+    "ping": (None, lambda net, source, victim, number: net.ping(source, victim)),
+}
+
+
+@pytest.mark.parametrize("kind", FLOODS)
+def test_each_flood_that_gets_a_limit_is_limited(net, kind):
+    shape, send = FLOODS[kind]
+
+    def passed(source, victim):
+        return net.packets_to(victim, lambda: [send(net, source, victim, n) for n in range(5)])
+
+    rows = [
+        row
+        for *_, host in VERSIONS
+        for row in flood(host, shape or (lambda n, host=host: ping_of(host)))
+    ]
+    assert all(passed(bystander, victim) >= 5 for *_, bystander, victim in VERSIONS)
+    earlier = net.connection(BYSTANDER, VICTIM, 8080)
+    net.apply(rules_of(net, rows, *net.one_a_second, "--never-block", f"{SPARED}/30"))
+    for *_, bystander, victim in VERSIONS:
+        assert passed(bystander, victim) <= 2
+        assert all(net.is_answered(victim, bystander, 53) for _ in range(3))
+    assert passed(SPARED, VICTIM) >= 5
+    assert all(talks(earlier) for _ in range(3))
+
+
+def test_the_rules_of_a_detected_attack_end_when_they_expire(net, site):
+    idsctl("detect", site / "tuesday.pcap", "-m", site / "model.joblib", "-o", "d")
+    label = next(line for line in (site / "tuesday.csv").open() if "guessing" in line).split(",")
+    attacker, victim = label[2:4]
+    net.add_hosts([attacker], [victim])
+    net.apply(idsctl("report", "d", "--format", net.format).stdout)
+    assert net.connects(attacker, victim, 80) and not net.connects(attacker, victim, 23)
+    net.apply(idsctl("report", "d", "--format", net.format, "--expire", 1).stdout)
+    time.sleep(1.1)
+    assert any(net.connects(attacker, victim, 23) for _ in range(10))
+
+
+def test_nftables_keeps_to_its_own_table_and_guards_the_machine_itself(tmp_path):
+    with network(Nftables, tmp_path) as net:
+        net.add_hosts([ATTACKER], [VICTIM])
+        net.firewall = net.inside
+        net.inside.run("nft", "add table inet theirs")
+        rules = rules_of(net, attacks())
+        for _ in range(2):
+            net.apply(rules)
+        assert net.inside.run("nft", "list chain inet idsctl input").count("jump") == 1
+        assert any(net.connects(ATTACKER, VICTIM, 80) for _ in range(10))
+        assert not net.connects(ATTACKER, VICTIM, 22) and not net.is_answered(ATTACKER, VICTIM, 123)
+        assert net.is_answered(VICTIM, ATTACKER, 123, source_port=123)
+        net.undo(rules)
+        assert net.inside.run("nft", "list tables") == "table inet theirs\n"
+
+
+def test_open_vswitch_leaves_what_passes_to_its_own_flows(tmp_path_factory):
+    with network(OpenVswitch, tmp_path_factory.mktemp("ovs")) as net:
+        net.add_hosts([ATTACKER, BYSTANDER], [VICTIM])
+        net.ofctl("add-flow", "br", f"priority=9,ip,nw_src={BYSTANDER},actions=drop")
+        net.ofctl("add-flow", "br", "priority=9,udp,udp_src=124,actions=drop")
+        rows = attacks() + flood(VICTIM, FLOODS["SYN"][0])
+        net.apply(rules_of(net, rows, *net.one_a_second))
+        assert any(net.is_answered(VICTIM, ATTACKER, 123, source_port=123) for _ in range(10))
+        assert not net.is_answered(VICTIM, ATTACKER, 124, source_port=123)
+        assert not net.connects(BYSTANDER, VICTIM, 8080)
+        ours = [it for it in net.ofctl("dump-flows", "br").splitlines() if "cookie=0x6964" in it]
+        assert ours and all("hard_timeout=3600" in flow for flow in ours)
