@@ -2,12 +2,16 @@
 
 import random
 import re
+import time
 from pathlib import Path
 
 import pytest
 from ballots import ATTACKER, LONE_SYN, VICTIM, cast, reversed_row, verdicts_of
 from conftest import idsctl
+from packets import ICMP, UDP, Packet, pcap
+from traffic import NOON
 
+from idsctl.artifacts.warnings import ResultWarning, Scope, WarningType
 from idsctl.blocking.policy import Reason
 from idsctl.flows.origin import Profile
 
@@ -28,6 +32,9 @@ def chosen(*arguments, format="nft"):
 SSH = (ATTACKER, VICTIM, 6, 22, None)
 FLOOD = (None, VICTIM, 6, 22, None)
 SWEEP = [LONE_SYN | {"dst_port": port, "start": port / 5000} for port in range(1, 2001)]
+PAIR = (ATTACKER, VICTIM, None, None, None)
+SHORT_SWEEP = SWEEP[:12]
+BENIGN = {"score": 0, "dst_port": 1883}
 FORGED = [LONE_SYN | {"src_ip": f"198.51.100.{n % 50 + 1}", "src_port": n} for n in range(500)]
 REFLECTED = [
     {"src_ip": f"198.51.100.{n + 1}", "protocol": 17, "src_port": 123, "dst_port": 2000 + n}
@@ -70,6 +77,48 @@ REFLECTED = [
             id="heavy for a while",
         ),
         pytest.param(SWEEP, [(ATTACKER, VICTIM, None, None, None)], {}, id="sweep"),
+        pytest.param([*SHORT_SWEEP, BENIGN], [], {"UNPROVEN": 12}, id="forged client"),
+        pytest.param(
+            [*SHORT_SWEEP, reversed_row(BENIGN)], [], {"UNPROVEN": 12}, id="forged server"
+        ),
+        pytest.param(
+            [*SHORT_SWEEP, *repeated(1), BENIGN], [], {"UNPROVEN": 13}, id="and one false alarm"
+        ),
+        pytest.param([*SHORT_SWEEP, *repeated(3), BENIGN], [PAIR], {}, id="proven sweeper"),
+        pytest.param([*SHORT_SWEEP, BENIGN | LONE_SYN], [PAIR], {}, id="one probe missed"),
+        pytest.param(
+            [*SHORT_SWEEP, *repeated(protocol=47)],
+            [PAIR, (ATTACKER, VICTIM, 47, None, None)],
+            {},
+            id="sweep and GRE",
+        ),
+        pytest.param(
+            [*repeated(**LONE_SYN), {"score": 0}], [], {"UNPROVEN": 5}, id="forged on its service"
+        ),
+        pytest.param([*repeated(**LONE_SYN), BENIGN], [SSH], {}, id="forged on another"),
+        pytest.param(
+            [*repeated(protocol=17), reversed_row(BENIGN | {"protocol": 17})],
+            [],
+            {"UNPROVEN": 5},
+            id="forged resolver",
+        ),
+        pytest.param(repeated(tcp_opening=False), [], {"NOT_OPENING": 5}, id="mid-stream"),
+        pytest.param(repeated(protocol=1, src_port=11), [], {"NOT_OPENING": 5}, id="ICMP error"),
+        pytest.param(
+            [row | {"tcp_opening": None} for row in FORGED], [], {"NO_FLAGS": 500}, id="no flags"
+        ),
+        pytest.param(
+            [row | {"tcp_opening": None, "predicted": "Syn"} for row in FORGED],
+            [FLOOD],
+            {"FORGED": 500},
+            id="no flags, but a name",
+        ),
+        pytest.param(
+            [*REFLECTED, *(row | {"src_port": 0, "dst_port": 0} for row in REFLECTED * 9)],
+            [(None, VICTIM, 17, 0, None), (None, VICTIM, 17, None, 123)],
+            {"FORGED": 400},
+            id="mostly stray fragments",
+        ),
         pytest.param(FORGED, [FLOOD], {"FORGED": 500}, id="many sources"),
         pytest.param(FORGED + repeated(), [FLOOD, SSH], {"FORGED": 500}, id="and a real one"),
         pytest.param(
@@ -93,6 +142,95 @@ REFLECTED = [
 )
 def test_what_makes_a_rule(rows, rules, withheld):
     assert chosen(cast("a", rows)) == (rules, withheld)
+
+
+@pytest.mark.parametrize(
+    ("ports", "kind", "rules", "reason"),
+    [
+        ((40_000, 22), {"flags": "S"}, [FLOOD], "FORGED"),
+        ((40_000, 22), {"flags": "FPU"}, [FLOOD], "FORGED"),
+        ((40_000, 22), {"flags": "A"}, [], "NOT_OPENING"),
+        ((40_000, 22), {"flags": "R"}, [], "NOT_OPENING"),
+        ((80, 40_000), {"flags": "A"}, [], "VICTIM"),
+        ((80, 40_000), {"flags": "SA"}, [], "VICTIM"),
+        ((0, 0), {"protocol": ICMP}, [], "VICTIM"),
+        ((53, 22), {"protocol": UDP}, [(None, VICTIM, 17, 22, None)], "FORGED"),
+    ],
+)
+def test_a_captured_flood_gets_a_limit_only_if_that_would_hold_it(ports, kind, rules, reason):
+    sources = (f"198.51.100.{n % 60 + 1}" for n in range(60))
+    flood = [
+        Packet(NOON + n / 99, (it, ports[0]), (VICTIM, ports[1]), **kind)
+        for n, it in enumerate(sources)
+    ]
+    calm = [
+        Packet(NOON - 99 + n, ("10.0.0.7", 2000 + n), ("10.0.0.8", 53), UDP, 90) for n in range(60)
+    ]
+    Path("flood.pcap").write_bytes(pcap(calm + flood))
+    Path("labels.csv").write_text(f"victim,class\n{VICTIM},flood\n")
+    idsctl("train", "flood.pcap", "--labels", "labels.csv", "--no-context", "-o", "model")
+    idsctl("detect", "flood.pcap", "-m", "model", "-o", "detections")
+    assert chosen("detections") == (rules, {reason: 60})
+
+
+def test_a_model_of_another_network_cuts_no_healthy_modbus_polling(data):
+    flows = data / "flows/cic-ids2017-improved"
+    attacks = (flows / f"{name}.csv.gz" for name in ("DoS_Slowloris_3859", "Infiltration_36"))
+    idsctl("train", flows / "BENIGN_5000.csv.gz", *attacks, "-o", "model")
+    plant = data / "audit/ordinary/ics_modbus_plant_14_hosts.pcap.gz"
+    alerts = idsctl(
+        "detect", plant, "-m", "model", "-o", "found", "--false-alarm-rate", "50%", "--json"
+    )
+    assert alerts.json["attacks"] > 5
+    assert chosen("found", "--evidence", 1, "--ignore-drift")[0] == []
+
+
+def drifting(voter, rows, first=None, last=None, **more):
+    times = (round((NOON + it) * 1e6) for it in (first, last) if it is not None)
+    warning = ResultWarning(WarningType.DRIFT, "unlike", Scope((voter,), *times))
+    return cast(voter, rows, warnings=[warning], **more)
+
+
+def test_a_model_that_warns_of_drift_makes_no_rule_unless_told_to():
+    file = drifting("a", repeated())
+    verdicts_of(file)
+    for artifact in (file, "verdicts.parquet"):
+        assert chosen(artifact) == ([], {"DRIFT": 5})
+        assert chosen(artifact, "--ignore-drift") == ([SSH], {})
+
+
+def test_drift_withholds_only_what_rests_on_that_voter_at_that_time():
+    others = [cast(name, repeated()) for name in "bc"]
+    assert chosen(drifting("a", repeated()), *others) == ([SSH], {})
+    assert chosen("a.parquet", others[0], cast("c", repeated(score=0))) == ([], {"DRIFT": 5})
+    later = [row | {"start": 600 + row["start"], "dst_port": 23} for row in repeated()]
+    assert chosen(drifting("a", repeated() + later, 300, 900)) == ([SSH], {"DRIFT": 5})
+
+
+@pytest.mark.parametrize("format", ["nft", "ovs"])
+def test_a_running_sensors_rule_lasts_from_the_attacks_last_packet(monkeypatch, format):
+    run = cast("a", repeated(), settings={"series": "s", "run": 1})
+    verdicts_of(run)
+    for artifact in (run, "verdicts.parquet"):
+        monkeypatch.setattr(time, "time", lambda: NOON + 5 + 3000)
+        assert chosen(artifact, format=format) == ([SSH], {})
+        assert {*re.findall(r"(?:\} )?timeout[ =](\d+)s?[,} ]", Path("rules").read_text())} == {
+            "600"
+        }
+        monkeypatch.setattr(time, "time", lambda: NOON + 5 + 3600)
+        assert chosen(artifact, format=format) == ([], {"EXPIRED": 5})
+    assert chosen(cast("b", repeated()), format=format) == ([SSH], {})
+
+
+def test_one_new_alert_does_not_renew_an_old_attacks_rule(monkeypatch):
+    run = cast("a", [*repeated(), {"start": 86_400}], settings={"series": "s", "run": 1})
+    monkeypatch.setattr(time, "time", lambda: NOON + 86_460)
+    assert chosen(run) == ([], {"EXPIRED": 5, "EVIDENCE": 1})
+
+
+def test_what_is_allowed_counts_as_benign():
+    file = cast("a", [*SHORT_SWEEP, *repeated(dst_port=502)])
+    assert chosen(file, "--allow", "502") == ([], {"UNPROVEN": 12})
 
 
 def test_the_cap_keeps_the_best_evidence():

@@ -6,6 +6,7 @@ batches carry a live stream's watermark, and its warnings as they arise.
 """
 
 import io
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -38,6 +39,8 @@ _MOST_PIECES = 256
 _SUFFIXES = (".parquet", ".joblib")
 
 Opened = TypeVar("Opened")
+RowCheck = Callable[[pa.RecordBatch], str | None]
+"""Returns what is wrong with the rows, if anything."""
 
 _HEADER, _DETAILS, _TOTALS = b"idsctl", b"idsctl.details", b"idsctl.totals"
 _IS_LIVE, _SETTLED, _WARNINGS = b"idsctl.live", b"idsctl.settled", b"idsctl.warnings"
@@ -163,9 +166,14 @@ class TableArtifact:
         """Of a stream's totals only the warnings are known before its last batch."""
         self.watermark = Watermark() if file.is_live and _IS_LIVE in metadata else None
         """Advances between the batches of a live stream."""
+        self._filled: list[str] = []
+        self._check: RowCheck | None = None
+        if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+            raise self._edited(f"has several columns called {listing(repeated)}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return find_artifact, (self.file,)
+        required = {"schema": self.schema, "_filled": self._filled, "_check": self._check}
+        return find_artifact, (self.file,), required
 
     @property
     def is_stream(self) -> bool:
@@ -184,19 +192,45 @@ class TableArtifact:
         if self.header.kind != kind:
             raise wrong_kind(self.name, self.header.kind, kind)
 
-    def require(self, columns: Iterable[str]) -> None:
-        if missing := [name for name in columns if name not in self.schema.names]:
-            again = self.header.kind.command
-            raise DamageError(
-                f"{self.name}: lacks {listing(missing)}; write it again with `{again}`"
-            )
+    def require(
+        self, columns: pa.Schema, filled: Iterable[str] = (), check: RowCheck | None = None
+    ) -> None:
+        """Say what the rows must be like, since another tool may have edited them.
+
+        The batches then have these columns in these types, with no null in those that are `filled`.
+        """
+        if missing := [name for name in columns.names if name not in self.schema.names]:
+            raise self._edited(f"lacks {listing(missing)}")
+        for column in columns:
+            self.schema = self.schema.set(self.schema.get_field_index(column.name), column)
+        self._filled, self._check = [*filled], check
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         every = self._streamed() if self.is_stream else parquet_batches(self.file)
-        return (batch.replace_schema_metadata() for batch in every if len(batch))
+        return (self._checked(batch.replace_schema_metadata()) for batch in every if len(batch))
 
     def read(self) -> pa.Table:
         return pa.Table.from_batches(self.batches(), self.schema)
+
+    def _checked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if batch.schema != self.schema:
+            batch = pa.record_batch([self._cast(batch, it) for it in self.schema], self.schema)
+        if blank := [name for name in self._filled if batch[name].null_count]:
+            raise self._edited(f"has missing values in {listing(blank)}")
+        if self._check and (fault := self._check(batch)):
+            raise self._edited(fault)
+        return batch
+
+    def _cast(self, batch: pa.RecordBatch, column: pa.Field) -> pa.Array:
+        try:
+            return batch[column.name].cast(column.type)
+        except pa.ArrowException as error:
+            raise self._edited(f"its column {column.name} is not of type {column.type}") from error
+
+    def _edited(self, fault: str) -> DamageError:
+        return DamageError(
+            f"{self.name}: {fault}; write it again with `{self.header.kind.command}`"
+        )
 
     def _streamed(self) -> Iterator[pa.RecordBatch]:
         with reading(self.name):

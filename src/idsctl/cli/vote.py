@@ -38,16 +38,16 @@ def vote(
     from idsctl.artifacts.default_names import named_after
     from idsctl.artifacts.files import follow
     from idsctl.artifacts.header import Header, Kind, Provenance
-    from idsctl.artifacts.tables import open_artifact, those_that_open, write_table
+    from idsctl.artifacts.tables import those_that_open, write_table
     from idsctl.cli.run import Run
-    from idsctl.detection.poll import Poll
+    from idsctl.detection.poll import Poll, open_detections
     from idsctl.reports import text
 
     with Run(call, quiet, json, jobs) as run:
         files, procedure = run.open(inputs, may_fail=True), Procedure(rule, quorum, skew)
         target = run.output(output, named_after(inputs[0], "verdicts.parquet"), files)
         totals = run.totals
-        detections = those_that_open(files, lambda it: open_artifact(it, Kind.DETECTIONS), totals)
+        detections = those_that_open(files, open_detections, totals)
         poll = Poll(detections, procedure, totals, run.jobs, run.progress)
         run.fail_on_earlier_damage()
         if fail_on_attack:

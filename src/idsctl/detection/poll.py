@@ -8,14 +8,21 @@ from itertools import chain
 import pyarrow as pa
 
 from idsctl.arrays import run_starts
+from idsctl.artifacts.files import InputFile
+from idsctl.artifacts.header import Kind
 from idsctl.artifacts.parquet import parquet_batches
-from idsctl.artifacts.tables import TableArtifact, row_groups
+from idsctl.artifacts.tables import TableArtifact, open_artifact, row_groups
 from idsctl.artifacts.totals import Totals
 from idsctl.artifacts.warnings import WarningType
 from idsctl.detection.procedure import Procedure, Voters
-from idsctl.detection.scoring import JUDGEMENT
 from idsctl.detection.series import in_series, voters_in
-from idsctl.detection.voting import Election, verdict_schema, whole_flows
+from idsctl.detection.voting import (
+    Election,
+    require_detections,
+    require_verdicts,
+    verdict_schema,
+    whole_flows,
+)
 from idsctl.errors import DamageError, InputError, listing
 from idsctl.parallel import ordered_map
 from idsctl.progress import Progress
@@ -25,6 +32,17 @@ _ROWS_OF_A_STREAM = 5_000_000
 
 
 Series = list[TableArtifact]
+
+
+def open_detections(file: InputFile) -> TableArtifact:
+    return checked(open_artifact(file, Kind.DETECTIONS))
+
+
+def checked(artifact: TableArtifact) -> TableArtifact:
+    """Detections or verdicts, once it is known that they can be voted or reported on."""
+    voters_in(artifact)
+    (require_detections if artifact.header.kind == Kind.DETECTIONS else require_verdicts)(artifact)
+    return artifact
 
 
 class Poll:
@@ -45,8 +63,6 @@ class Poll:
         self._procedure, self._totals = procedure, totals
         self._jobs, self._progress = jobs, progress
         self._inputs: set[tuple[int | None, int]] = set()
-        for artifact in artifacts:
-            artifact.require(["flow_id", *JUDGEMENT.names])
         try:
             schemas = [artifact.schema for artifact in chain.from_iterable(self._series)]
             self._detections = pa.unify_schemas(schemas, promote_options="permissive")
@@ -154,9 +170,11 @@ def _precedence(artifact: TableArtifact) -> tuple[object, ...]:
 def _is_as_written(artifact: TableArtifact) -> bool:
     """Whether each flow's rows are still together: another tool may have re-sorted the file."""
     runs, last = 0, None
-    with suppress(DamageError):  # It is told of when the file is read in earnest.
+    with suppress(
+        DamageError, pa.ArrowException
+    ):  # It is told of when the file is read in earnest.
         for batch in parquet_batches(artifact.file, ["flow_id"]):
-            ids = batch["flow_id"].to_numpy()
+            ids = batch["flow_id"].cast(pa.int64()).to_numpy()
             runs += len(run_starts(ids)) - (ids[0] == last)
             last = ids[-1]
     return runs == artifact.totals.flows

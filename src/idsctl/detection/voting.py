@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from idsctl.arrays import Array, best_of_each, distinct, marks_of, run_starts
+from idsctl.artifacts.tables import TableArtifact
 from idsctl.detection.procedure import Procedure, Voters
 from idsctl.detection.scoring import JUDGEMENT, identity_fields, identity_of
 from idsctl.flows.labels import ANOMALY, BENIGN
@@ -27,10 +28,32 @@ VERDICT = pa.schema(
     }
 )
 """The columns that follow a flow's identity."""
+_FLOW_ID = pa.field("flow_id", pa.int64())
 
 
 def verdict_schema(detections: pa.Schema) -> pa.Schema:
     return pa.schema([*identity_fields(detections), *VERDICT])
+
+
+def require_detections(artifact: TableArtifact) -> None:
+    artifact.require(JUDGEMENT.append(_FLOW_ID), filled=["flow_id", *BALLOT.names])
+
+
+def require_verdicts(artifact: TableArtifact) -> None:
+    filled = [name for name in VERDICT.names if name not in ("reasons", "label")]
+    artifact.require(VERDICT.append(_FLOW_ID), ["flow_id", *filled], _fault_in_verdicts)
+
+
+def _fault_in_verdicts(verdicts: pa.RecordBatch) -> str | None:
+    votes, accusers, scores = (verdicts[it].to_numpy() for it in ("votes", "attack_votes", "score"))
+    ballots = verdicts["ballots"]
+    if not ((scores >= 0) & (scores <= 1)).all():
+        return "has scores that are not between 0 and 1"
+    is_counted = (votes == ballots.value_lengths().to_numpy()) & (votes > 0)
+    has_blanks = any(each.null_count for each in ballots.flatten().flatten())
+    if has_blanks or not (is_counted & (accusers >= 0) & (accusers <= votes)).all():
+        return "its votes do not fit its ballots"
+    return None
 
 
 def sureness(ballots: pa.RecordBatch) -> Array:

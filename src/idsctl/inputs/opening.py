@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from idsctl.arrays import has_numbers, is_number
 from idsctl.artifacts import model_file
 from idsctl.artifacts.chunks import ChunkReader
 from idsctl.artifacts.decompression import MOST_CAPTURE_GROWTH
@@ -16,6 +17,7 @@ from idsctl.artifacts.parquet import up_to_damage
 from idsctl.artifacts.tables import TableArtifact, find_artifact
 from idsctl.artifacts.totals import Totals
 from idsctl.errors import InputError
+from idsctl.flows.columns import COLUMNS
 from idsctl.flows.labels import class_names, with_labels
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
 from idsctl.inputs.capture.magic import is_capture
@@ -137,12 +139,19 @@ def _pieces(file: InputFile) -> Iterator[bytes]:
             yield bytes(space[:arrived])
 
 
+def _declared_columns(stored: pa.Schema, origin: Origin) -> pa.Schema:
+    """Flows with a profile have our own columns. Several inputs may have widened their numbers."""
+    own = (COLUMNS[name] for name in stored.names if origin.profile and name in COLUMNS)
+    retyped = [it.name for it in own if not (is_number(it.type) and has_numbers(stored, it.name))]
+    return pa.schema({name: COLUMNS[name].type for name in ("flow_id", "label", *retyped)})
+
+
 class _PreparedSource:
     awaits_context = False
 
     def __init__(self, artifact: TableArtifact, reading: Reading) -> None:
-        artifact.require(["flow_id", "label"])
         origin = artifact.details(Origin)
+        artifact.require(_declared_columns(artifact.schema, origin), filled=["flow_id"])
         if reading.label_column not in (None, "label", origin.label_column):
             raise InputError(
                 f"{artifact.name}: these flows are already prepared; "

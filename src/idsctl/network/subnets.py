@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from idsctl.artifacts.tables import TableArtifact
+from idsctl.errors import DamageError
 
 MOST_NODES, MOST_CONTROLLERS = 2_000_000, 100
 _LEADING = ("node", "address", "subnet", "head", "controller")
@@ -81,8 +82,15 @@ class Subnets:
     @classmethod
     def read(cls, artifact: TableArtifact) -> Self:
         site = artifact.details(Site)
-        artifact.require([*_LEADING, *["time"] * bool(site.motion)])
-        return cls(artifact.read(), site)
+        names = [*_LEADING, *["time"] * bool(site.motion)]
+        kinds = {it: pa.string() if it in ("address", "controller") else pa.int64() for it in names}
+        artifact.require(pa.schema(kinds), filled=names)
+        subnets = cls(artifact.read(), site)
+        if not len(subnets.at_start):
+            raise DamageError(
+                f"{artifact.name}: has no nodes; write it again with `idsctl partition`"
+            )
+        return subnets
 
     @property
     def at_start(self) -> pa.Table:

@@ -18,10 +18,9 @@ from idsctl.artifacts.tables import TableArtifact, find_artifact, those_that_ope
 from idsctl.artifacts.totals import Totals
 from idsctl.artifacts.warnings import ResultWarning, by_gravity
 from idsctl.blocking.policy import Cuts, Policy
-from idsctl.detection.poll import Poll
+from idsctl.detection.poll import Poll, checked
 from idsctl.detection.procedure import Procedure, Voters
 from idsctl.detection.series import voters_in
-from idsctl.detection.voting import VERDICT
 from idsctl.errors import DamageError, InputError, UsageError, listing
 from idsctl.flows.origin import Origin, Profile
 from idsctl.incidents.allowance import Allowance
@@ -96,8 +95,7 @@ class Audit:
             if table.file in self._reports:
                 continue
             if table.header.kind not in _JUDGED:
-                for _ in self._rows(table):
-                    pass
+                self._read_through(table)
             elif table is self._judged[table.header.kind][0]:
                 for _ in self._verdicts(table.header.kind):
                     pass
@@ -144,8 +142,8 @@ class Audit:
                 f"{file.name}: this is not an idsctl artifact; "
                 "run `idsctl prepare` or `idsctl detect` on it, and report on what that writes"
             )
-        if artifact.header.kind == Kind.VERDICTS:
-            artifact.require(["flow_id", *VERDICT.names])
+        if artifact.header.kind in _JUDGED:
+            return checked(artifact)
         if artifact.header.kind == Kind.SUBNETS:
             subnets = Subnets.read(artifact)
             summary = summaries.summarise_subnets(subnets)
@@ -155,10 +153,20 @@ class Audit:
             self._note(subnets.site.controllers)
         return artifact
 
+    def _read_through(self, table: TableArtifact) -> None:
+        try:
+            for _ in self._rows(table):
+                pass
+        except DamageError as error:
+            if len(self._files) == 1:
+                raise
+            self.troubles.pass_over(error, is_damage=True)
+            self._tables = [each for each in self._tables if each is not table]
+
     def _rows(self, table: TableArtifact) -> Iterator[pa.RecordBatch]:
         """The report is added at the end."""
         if table.header.kind == Kind.FLOWS:
-            table.require(["label"])
+            table.require(pa.schema({"label": pa.string()}))
             tally = summaries.FlowsTally(table.schema, table.details(Origin))
             yield from map(tally.add, table.batches())
             self.troubles.earlier_damage += table.totals.damage + table.totals.earlier_damage

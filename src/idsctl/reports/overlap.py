@@ -49,5 +49,7 @@ def _repeats(files: list[TableArtifact]) -> list[Array]:
 
 
 def _flow_ids(table: TableArtifact) -> Iterator[pa.Array]:
-    with suppress(DamageError):  # It is told of when the file is read in earnest.
-        yield from (batch[0] for batch in parquet_batches(table.file, ["flow_id"]))
+    with suppress(
+        DamageError, pa.ArrowException
+    ):  # It is told of when the file is read in earnest.
+        yield from (batch[0].cast(pa.int64()) for batch in parquet_batches(table.file, ["flow_id"]))

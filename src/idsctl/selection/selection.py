@@ -33,7 +33,7 @@ class Selection:
     @classmethod
     def read(cls, artifact: TableArtifact) -> Self:
         """The table has the last word on what is selected, so that it can be edited."""
-        artifact.require(SCHEMA.names)
+        artifact.require(SCHEMA, filled=["feature"])
         selection = artifact.details(cls)
         rows = [row for row in artifact.read().to_pylist() if row["selected"]]
         searches = [
