@@ -173,16 +173,14 @@ def test_a_captured_flood_gets_a_limit_only_if_that_would_hold_it(ports, kind, r
     assert chosen("detections") == (rules, {reason: 60})
 
 
-def test_a_model_of_another_network_cuts_no_healthy_modbus_polling(data):
-    flows = data / "flows/cic-ids2017-improved"
-    attacks = (flows / f"{name}.csv.gz" for name in ("DoS_Slowloris_3859", "Infiltration_36"))
-    idsctl("train", flows / "BENIGN_5000.csv.gz", *attacks, "-o", "model")
-    plant = data / "audit/ordinary/ics_modbus_plant_14_hosts.pcap.gz"
-    alerts = idsctl(
-        "detect", plant, "-m", "model", "-o", "found", "--false-alarm-rate", "50%", "--json"
-    )
-    assert alerts.json["attacks"] > 5
-    assert chosen("found", "--evidence", 1, "--ignore-drift")[0] == []
+def test_a_model_of_another_network_makes_no_rule_against_ordinary_traffic(data):
+    idsctl("train", data / "flows/cic-ids2017-improved", "--binary", "-o", "model")
+    for name in ("ics_modbus_plant_14_hosts.pcap.gz", "p2p_gnutella_2001.pcap"):
+        found = idsctl(
+            "detect", data / "audit/ordinary" / name, "-m", "model", "-o", "found", "--json"
+        )
+        assert found.json["attacks"] > 5
+        assert chosen("found")[0] == chosen("found", "--evidence", 1)[0] == []
 
 
 def drifting(voter, rows, first=None, last=None, **more):

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import io
 import os
 import secrets
 import shutil
@@ -12,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from idsctl.artifacts.permissions import PRIVATE, creation_mode
 from idsctl.errors import IdsctlError, UsageError
@@ -48,8 +49,7 @@ class Output:
         """Yield the stream to write. A file takes the destination's name only on success."""
         try:
             if self.is_stdout:
-                yield sys.stdout.buffer
-                sys.stdout.buffer.flush()
+                yield from _whole_writes(sys.stdout.buffer)
             elif self._is_device:  # A rename would replace /dev/null or a named pipe with a file.
                 with Path(self.name).open("wb") as stream:
                     yield stream
@@ -86,6 +86,14 @@ class Output:
         if source == "-":  # Standard input may be this very file, redirected.
             return os.path.samestat(os.fstat(sys.stdin.fileno()), self.path.stat())
         return Path(source).exists() and self.path.samefile(source)
+
+
+def _whole_writes(stream: Any) -> Iterator[BinaryIO]:
+    """Under PYTHONUNBUFFERED stdout is raw, and a signal would leave a write half done."""
+    if isinstance(stream, io.RawIOBase):
+        stream = open(stream.fileno(), "wb", closefd=False)  # noqa: SIM115
+    yield stream
+    stream.flush()
 
 
 def rename(old: Path, new: Path) -> None:

@@ -39,7 +39,7 @@ _MEANINGS = {
     WarningType.CLOCK_SKEW: "the sensors' clocks differ too much for their flows to be joined",
     WarningType.ABSENT_VOTER: "some of the model's controllers cast no vote",
     WarningType.OVERLAP: "inputs overlap in time, and were taken to come from different sensors",
-    WarningType.TIMESTAMPS: "a table's times are ambiguous or could not be read",
+    WarningType.TIMESTAMPS: "a table's times are ambiguous, and some are likely to be wrong",
     WarningType.CALIBRATION: "the model has met too few flows to promise the false-alarm rate",
     WarningType.LEAKAGE: "a model's results may look better than they will be on other traffic",
 }

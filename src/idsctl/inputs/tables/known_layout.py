@@ -35,6 +35,7 @@ class KnownLayout:
         self._cells = cells
         self._positions = _positions(dialect, cells, head)
         self.notes = [dialect.note] if dialect.note else []
+        self.time_warnings: list[str] = []
 
         rules = (
             _Plan(dialect, self._positions, {why: rule}) for why, rule in dialect.not_flows.items()
@@ -48,6 +49,7 @@ class KnownLayout:
             if clock := Clock.of(written, dialect, zone, file):
                 self._clocks[name] = clock
                 self.notes += clock.notes
+                self.time_warnings += clock.warnings
             else:
                 example, at = written.drop_nulls()[0], self._positions.pop(name)
                 self.notes.append(

@@ -12,6 +12,7 @@ from idsctl.arrays import mix
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.parquet import PARQUET_MAGIC, check_width
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import WarningType
 from idsctl.errors import InputError
 from idsctl.flows.columns import COLUMNS, allows_context
 from idsctl.flows.origin import UNKNOWN_LAYOUT, Origin
@@ -48,6 +49,7 @@ class TableSource:
         known = KnownLayout.find(self._cells, head, reading.timezone, self.name)
         self._layout = known or OwnLayout(self._cells, head, reading.expected)
         self._is_one_way = known is not None and known.dialect.is_one_way
+        self._time_warnings = known.time_warnings if known else []
 
         name, profile = (
             (known.dialect.name, known.dialect.profile) if known else (UNKNOWN_LAYOUT, None)
@@ -87,6 +89,8 @@ class TableSource:
             yield records
         totals.add(account.totals())
         totals.notes += (f"{self.name}: {note}" for note in notes)
+        for warning in self._time_warnings:
+            totals.warn(WarningType.TIMESTAMPS, f"{self.name}: {warning}")
 
     def _labels(self, rows: Rows) -> pa.Array:
         if self._labelling:

@@ -56,6 +56,7 @@ class Clock:
     is_daytime: bool = False
     """Whether early hours are those of the afternoon, on a 12-hour clock."""
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, head: pl.Series, dialect: Dialect, zone: str | None, file: str) -> Self | None:
@@ -71,12 +72,14 @@ class Clock:
         day = cast(datetime, times.median()).date()
         if testbed := next((t for t in dialect.testbeds if t.first <= day <= t.last), None):
             return cls(formats, zone or testbed.zone, is_daytime=may_lack_pm)
-        notes = []
+        notes, warnings = [], []
         if not (zone := zone or dialect.zone):
             notes.append("its times have no zone and were read as UTC; --timezone names another")
         if dialect.testbeds and may_lack_pm and formats[0] in _DAY_FIRST:
-            notes.append("its clock has 12 hours and no AM or PM, so afternoons read as mornings")
-        return cls(formats, zone or "UTC", notes=tuple(notes))
+            warnings.append(
+                "its clock has 12 hours and no AM or PM, so afternoons read as mornings"
+            )
+        return cls(formats, zone or "UTC", notes=tuple(notes), warnings=tuple(warnings))
 
     def read(self, column: pl.Series) -> pl.Series:
         """A value that is no time becomes null."""
