@@ -1,6 +1,6 @@
 """`trees`, `baseline` and `select` through the command, beside off-the-shelf models.
 
-    python benchmarks/detection.py [folds] [kdd] [iot] [audit] [select]
+    python benchmarks/detection.py [folds] [kdd] [iot] [baseline] [audit] [select]
 
 Needs LightGBM and GNU time.
 """
@@ -102,17 +102,22 @@ def kdd() -> None:
         show(peer, pd.Series(model.predict(features[tested]).astype(bool)))
 
 
-def iot() -> None:
-    """A half is prepared by itself, so its host context begins empty."""
+def write_halves() -> list[Path]:
+    """Of each IoT-23 capture. A half is prepared by itself, so its host context begins empty."""
     captures = sorted((DATA / "flows/iot-23").iterdir())
     for half in ("first", "second"):
-        Path(half).mkdir()
+        Path(half).mkdir(exist_ok=True)
     for number, capture in enumerate(captures):
         lines = Sample.read(f"iot-23/{capture.name}").text().splitlines()
         above = [line for line in lines[:9] if not line[:1].isdigit()]
         rows = lines[len(above) :]
         for half, own in (("first", rows[: len(rows) // 2]), ("second", rows[len(rows) // 2 :])):
             Path(half, f"{number}.log").write_text("\n".join([*above, *own, ""]))
+    return captures
+
+
+def iot() -> None:
+    captures = write_halves()
 
     def peer(learned: str, tested: str) -> pd.Series:
         run(f"idsctl prepare {learned} -o a.parquet && idsctl prepare {tested} -o b.parquet")
@@ -146,11 +151,14 @@ def iot() -> None:
     for name in later.columns.drop("truth"):
         row(name, (later[name] != later.truth).sum(), *rates(unseen[name], unseen.truth))
 
+
+def baseline() -> None:
+    write_halves()
     train("first", "--model baseline")
     header("`baseline` on IoT-23's second halves", "Attacks caught", "False alarms")
-    for name, options in (("Default", ""), ("At a 1% budget", "--false-alarm-rate 0.01")):
-        ours = detected("second", options)
-        row(name, *rates(ours.attack, ours.is_attack))
+    for budget in (None, "1%", "0.01%"):
+        ours = detected("second", f"--false-alarm-rate {budget}" if budget else "")
+        row(f"At a {budget} budget" if budget else "Default", *rates(ours.attack, ours.is_attack))
 
 
 def audit() -> None:
@@ -172,7 +180,7 @@ def audit() -> None:
         host = next(each for each in captures[1 - first :: 2] if "desktop" in each)
         run(f"PYTHONPATH={HERE}/../examples python {HERE}/mixing.py {host} mixed.pcap mixed.csv")
         train(" ".join(captures[first::2]), "--model baseline")
-        for budget, options in (("0.1%", ""), ("1%", "--false-alarm-rate 0.01")):
+        for budget, options in (("Default", ""), ("1%", "--false-alarm-rate 0.01")):
             rest = detected(" ".join(captures[1 - first :: 2]), options)
             caught = (
                 detected("mixed.pcap --labels mixed.csv", options).groupby("label").attack.mean()
@@ -219,5 +227,5 @@ def select() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
-        for part in sys.argv[1:] or ["folds", "kdd", "iot", "audit", "select"]:
+        for part in sys.argv[1:] or ["folds", "kdd", "iot", "baseline", "audit", "select"]:
             globals()[part]()

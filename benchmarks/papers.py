@@ -1,8 +1,9 @@
 """The four papers' protocols through the command, beside `trees` and six classical classifiers.
 
-    python benchmarks/papers.py [DIRECTORY]
+    python benchmarks/papers.py [DIRECTORY [PROTOCOL...]]
 
 Given a directory, it keeps its work there, and a second run goes on where the first stopped.
+The protocols are named in `protocols.py`, and by default all are run.
 """
 
 import contextlib
@@ -54,17 +55,19 @@ MEASURES = {
 }
 
 
-def main() -> None:
+def main(names: list[str]) -> None:
     run("idsctl partition --simulate --controllers 3")
-    for name, protocol in PROTOCOLS.items():
-        write_splits(name, protocol)
+    for name in names:
+        write_splits(name, PROTOCOLS[name])
+    splits = [each for each in Path().glob("*.split*") if each.stem in names]
     with ProcessPoolExecutor(usable_cores()) as pool:
-        list(pool.map(run_split, sorted(Path().glob("*.split*"), key=lambda it: it.suffix)))
+        list(pool.map(run_split, sorted(splits, key=lambda it: it.suffix)))
 
     header("", "Paper", "idsctl", "New rows", "`trees`", *CLASSICAL, "Size")
-    for name, protocol in PROTOCOLS.items():
-        tabulate(name, protocol)
-    time_pruning()
+    for name in names:
+        tabulate(name, PROTOCOLS[name])
+    if "ddos" in names:
+        time_pruning()
 
 
 def prepare(files: list[str], output: str) -> None:
@@ -175,4 +178,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         (work := Path(*sys.argv[1:2] or [scratch])).mkdir(parents=True, exist_ok=True)
         with contextlib.chdir(work):
-            main()
+            main(sys.argv[2:] or [*PROTOCOLS])

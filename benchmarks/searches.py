@@ -17,6 +17,7 @@ from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Kind
 from idsctl.artifacts.tables import open_artifact
 from idsctl.evaluation.splits import splitting
+from idsctl.evaluation.validation import Reservation
 from idsctl.flows.encoding import Encoding
 from idsctl.inputs.flows import Flows
 from idsctl.inputs.reading import Reading
@@ -67,16 +68,17 @@ def by_chance(examples, seed, tries, of_any_size):
 
 
 def main(table):
-    examples = Flows(open_inputs([table]), Reading()).examples()
+    every = Flows(open_inputs([table]), Reading()).examples()
+    examples = {seed: every.only(~Reservation.of(every, seed)[1]) for seed in SEEDS}
     results = {
         f"`{method}`": [ours(table, method, seed) for seed in SEEDS] for method in ("bho", "hs")
     }
     results["`bho` over a scikit-learn tree"] = [
-        over_scikit_learn(examples, seed) for seed in SEEDS
+        over_scikit_learn(examples[seed], seed) for seed in SEEDS
     ]
     for name, of_any_size in (("Random sets", False), ("Random sets of random size", True)):
         results[name] = [
-            by_chance(examples, seed, STARS * ITERATIONS, of_any_size) for seed in SEEDS
+            by_chance(examples[seed], seed, STARS * ITERATIONS, of_any_size) for seed in SEEDS
         ]
     columns = {name: [*zip(*runs, strict=True)] for name, runs in results.items()}
     print(json.dumps({name: (min(t), f, max(n)) for name, (t, f, n) in columns.items()}))

@@ -34,7 +34,7 @@ complete -c idsctl -n '__fish_seen_subcommand_from select' -l jobs -s j -x -d 'T
 complete -c idsctl -n '__fish_seen_subcommand_from select' -l quiet -s q -d 'Print nothing unless something is wrong'
 complete -c idsctl -n '__fish_seen_subcommand_from select' -l json -d 'Print the run'"'"'s summary as JSON'
 complete -c idsctl -n '__fish_seen_subcommand_from select' -l help -s h -d 'Show the help'
-complete -c idsctl -n __fish_use_subcommand -f -a train -d 'Train a model, and test it on flows that are held out'
+complete -c idsctl -n __fish_use_subcommand -f -a train -d 'Train a model, and validate it on flows that are held out'
 complete -c idsctl -n '__fish_seen_subcommand_from train' -l output -s o -rF -d 'Where to write it'
 complete -c idsctl -n '__fish_seen_subcommand_from train' -l model -x -a 'trees baseline pcnn ocae escnn vgg-lstm' -d 'Boosted trees, normal traffic alone, or a network'
 complete -c idsctl -n '__fish_seen_subcommand_from train' -l binary -d 'Learn attack or benign, without naming attacks'

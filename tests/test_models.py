@@ -1,6 +1,7 @@
 """One contract for every kind of model, then what is particular to trees."""
 
 import contextlib
+import re
 from pathlib import Path
 
 import joblib
@@ -260,11 +261,27 @@ def test_a_flood_of_identical_rows_is_always_learned(seed):
     assert detected(flood, "flood.trees.joblib").attack.all()
 
 
-def test_a_table_of_few_patterns_is_learned_whole_and_called_untested():
+def test_a_table_of_few_patterns_is_learned_whole_and_called_unvalidated():
     table = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "label": ["normal"] * 3 + ["x"]})
     pd.concat([table] * 50).to_csv("few.csv", index=False)
-    assert "not been tested" in idsctl("train", "few.csv").stderr
+    assert "not been validated" in idsctl("train", "few.csv").stderr
     assert detected(table, "few.trees.joblib").attack.tolist() == [False, False, False, True]
+
+
+def test_a_result_on_held_out_rows_is_called_validation(toy):
+    shown = idsctl("report", toy / "model.joblib").stdout
+    assert "Held out for validation" in shown
+    assert "also stopped training and set the threshold" in " ".join(shown.split())
+    assert not re.search(r"\btest(ed)?\b", shown + idsctl("train", "--help").stdout)
+
+
+def test_no_false_alarm_rate_is_promised_from_the_training_rows():
+    table = toy_table()
+    few = table[table.label == "normal"].head(9)
+    pd.concat([few, table[table.label != "normal"]]).to_csv("few.csv", index=False)
+    shown = idsctl("train", "few.csv").stderr
+    assert "false alarms are not measured" in shown
+    assert "per million" not in shown
 
 
 def test_nominal_values_match_in_any_case_but_not_in_another_notation(toy):

@@ -96,7 +96,7 @@ def train(
     quiet: options.Quiet = False,
     json: options.Json = False,
 ) -> None:
-    """Train a model, and test it on flows that are held out."""
+    """Train a model, and validate it on flows that are held out."""
     from idsctl.artifacts.arguments import open_inputs
     from idsctl.artifacts.files import InputFile
     from idsctl.artifacts.header import Header, Kind, Provenance
@@ -113,7 +113,7 @@ def train(
     from idsctl.models.model import read_model
     from idsctl.network.partition import Partition
     from idsctl.reports import text
-    from idsctl.reports.descriptions import describe
+    from idsctl.reports.descriptions import describe, selection_cautions
     from idsctl.reports.summaries import summarise_model
     from idsctl.selection.selection import Selection
     from idsctl.training import committee, updating
@@ -197,12 +197,12 @@ def train(
                 header = Header(Kind.DETECTIONS, provenance)
                 rows = whole_flows(detections.to_batches(BATCH_ROWS))
                 voters, schema = voters_of(trained), detections.schema
-                write_table(folds_target, header, schema, rows, details=voters, totals=flows.totals)
+                notes = [*flows.totals.notes, *selection_cautions(trained)]
+                totals = replace(flows.totals, notes=notes)
+                write_table(folds_target, header, schema, rows, details=voters, totals=totals)
 
         summary = summarise_model(trained)
         run.say(*text.account(flows.totals), *describe(summary))
-        if folds and features:
-            run.say("Note: features selected on these same flows make the folds look better.")
         if folds_target:
             run.say(f"Wrote {folds_target.name}")
         run.finish(target, summary, flows.totals)

@@ -46,7 +46,7 @@ class Groups:
         return held
 
     def two_samples(self, share: float, random: np.random.Generator) -> tuple[Array, Array]:
-        """Mark rows to learn from and rows to test on, `share` of all for each."""
+        """Mark rows to learn from and rows to validate on, `share` of all for each."""
         # Dealt from the top, where every class has a row, however rare it is. A common row goes
         # to both samples, since the features must serve it above all.
         anywhere = random.random(len(self.of_row))
@@ -123,6 +123,14 @@ def splitting(examples: Examples, classes: Array) -> Groups | Periods:
     if allows_context(schema) and has_actions(schema):
         return Periods.of(examples, _STRETCH)
     return Groups.of(examples.flows, examples.features, classes)
+
+
+def possible_splittings(examples: Examples) -> list[Groups | Periods]:
+    """Each way that `splitting` may split these flows by label, since a model can add actions."""
+    own = splitting(examples, examples.classes()[1])
+    if isinstance(own, Groups) and allows_context(examples.flows.schema):
+        return [own, Periods.of(examples, _STRETCH)]
+    return [own]
 
 
 def _crossed(one: Array, other: Array) -> Array:

@@ -1,7 +1,7 @@
-"""A trained model: everything that scoring needs, and how well it did on held-out rows."""
+"""A trained model: everything that scoring needs, and how well it did on validation rows."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 from idsctl.artifacts import model_file
 from idsctl.artifacts.files import InputFile
@@ -17,6 +17,13 @@ from idsctl.models.predictors import Network, Predictor
 from idsctl.models.registry import MODELS, Training
 from idsctl.models.usual import Usual
 from idsctl.network.partition import Partition
+
+SelectionLeakage = Literal["none", "folds", "possible"]
+"""Which of a model's results rest on rows that feature selection saw.
+
+`none`: no features were selected. `folds`: the validation rows were reserved, so only
+cross-validation does. `possible`: any may, since the rows could not be shown to be reserved.
+"""
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,7 @@ class Model:
     updates: list[Update] = field(default_factory=list)
     validation: Evaluation | None = None
     cross_validation: Evaluation | None = None
+    selection_leakage: SelectionLeakage = "none"
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
@@ -115,4 +123,6 @@ def read_model(file: InputFile) -> tuple[Header, Model]:
     if artifact := find_artifact(file):
         raise wrong_kind(file.name, artifact.header.kind, Kind.MODEL)
     header, stored = model_file.read_model(file)
+    if header.provenance.settings.get("features"):  # Format 1 reserved no rows, and lacks the key.
+        stored = {"selection_leakage": "possible"} | stored
     return header, restore(stored, Model, file.name)

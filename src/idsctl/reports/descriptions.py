@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from idsctl.errors import listing
 from idsctl.flows.labels import ANOMALY
-from idsctl.models.model import Update
+from idsctl.models.model import Model, Update
 from idsctl.reports.evaluation import describe_evaluation
 from idsctl.reports.summaries import (
     FlowsSummary,
@@ -42,6 +42,10 @@ def _selection(selection: Selection) -> Iterator[Block]:
     sizes = " and ".join(str(len(search.selected)) for search in selection.searches)
     yield f"{sizes} of {counted(len(selection.features), 'feature')} selected"
     yield from _set_aside(selection.set_aside)
+    if selection.reserved is None:
+        yield "No flows were reserved for `train` to validate on; run `idsctl select` again."
+    elif flows := selection.reserved.flows:
+        yield f"Reserved {counted(flows, 'flow')}, unseen, for `train` to validate on."
     for search in selection.searches:
         yield f"{search.controller or 'Selected'}: {', '.join(search.selected)}"
     yield Table(
@@ -106,14 +110,20 @@ def _model(summary: ModelSummary) -> Iterator[Block]:
     yield from _set_aside(summary.set_aside)
     yield from describe_training(summary)
     yield from map(_update, summary.updates)
-    is_tested = summary.validation or summary.updates or ANOMALY in summary.classes
     yield from _cautions(summary)
-    if is_tested:
-        yield _false_alarms(summary)
+    validation = summary.validation
+    if not (validation or summary.updates or ANOMALY in summary.classes):
+        yield "Too few distinct flows to hold any out, so it has not been validated."
+    elif validation and validation.metrics.false_alarm_rate is None:
+        yield "Too few distinct benign flows to hold any out, so false alarms are not measured."
     else:
-        yield "Too few distinct flows to hold any out, so it has not been tested."
-    if summary.validation:
-        yield from describe_evaluation("Held out to stop training", summary.validation)
+        yield _false_alarms(summary)
+    if validation:
+        yield from describe_evaluation("Held out for validation", validation)
+        yield (
+            "The validation flows also stopped training and set the threshold, so expect more "
+            "errors on new traffic. To measure them, run `idsctl detect` on other labelled flows."
+        )
     if summary.cross_validation:
         yield from describe_evaluation("Cross-validated", summary.cross_validation)
 
@@ -130,7 +140,22 @@ def _update(update: Update) -> str:
     return f"{line}."
 
 
+def selection_cautions(model: Model | ModelSummary) -> Iterator[str]:
+    """Say which of a model's results feature selection may have flattered."""
+    if model.selection_leakage == "possible":
+        yield (
+            "`select` did not reserve the flows that validate this model; "
+            "if it was given any of them, the results are optimistic"
+        )
+    elif model.selection_leakage == "folds" and model.cross_validation:
+        yield (
+            "the features were selected on these same flows, and not anew in each fold, "
+            "so the cross-validation is optimistic"
+        )
+
+
 def _cautions(summary: ModelSummary) -> Iterator[str]:
+    yield from (f"Caution: {caution}." for caution in selection_cautions(summary))
     if summary.giveaways:
         alone = listing((f"{name} ({percent(it)})" for name, it in summary.giveaways.items()), 4)
         yield (
@@ -155,7 +180,7 @@ def _false_alarms(summary: ModelSummary) -> str:
     )
     return (
         f"At threshold {thresholds}, expect {expected} false alarms per million benign flows, "
-        f"going by {summary.calibrated_on:,} of them.{caught}"
+        f"going by the {summary.calibrated_on:,} benign validation flows that set it.{caught}"
     )
 
 

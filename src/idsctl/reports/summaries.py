@@ -11,7 +11,7 @@ from idsctl.flows.origin import Origin
 from idsctl.flows.sequences import Sequence
 from idsctl.incidents.incident import Host, Incident
 from idsctl.models.history import History, Tuning
-from idsctl.models.model import Model, Update
+from idsctl.models.model import Model, SelectionLeakage, Update
 from idsctl.models.registry import Training
 from idsctl.network.subnets import Motion, Subnets
 from idsctl.reports.dissent import Overruled, VoterRecord
@@ -85,6 +85,7 @@ class ModelSummary:
     updates: list[Update]
     validation: Evaluation | None
     cross_validation: Evaluation | None
+    selection_leakage: SelectionLeakage
 
 
 @dataclass(frozen=True)
@@ -205,4 +206,5 @@ def summarise_model(model: Model) -> ModelSummary:
         updates=model.updates,
         validation=model.validation,
         cross_validation=model.cross_validation,
+        selection_leakage=model.selection_leakage,
     )

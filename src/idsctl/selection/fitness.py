@@ -28,7 +28,7 @@ _WORST = 1.0
 class _Trial:
     error_weight: float
     sample: float
-    """The share of the rows that trees are grown on, and the share they are tested on."""
+    """The share of the rows that trees are grown on, and the share they are validated on."""
     trees: int
     tries: int
     counts_errors: bool

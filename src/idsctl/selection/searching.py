@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from idsctl.evaluation.validation import Reservation
 from idsctl.flows.examples import Examples
 from idsctl.progress import Progress, silent
 from idsctl.selection.fitness import Fitness
@@ -18,14 +19,19 @@ def select_features(
     controllers: list[str] | None = None,
     progress: Progress = silent,
 ) -> Selection:
-    """Controllers each draw their own samples and stars, which makes their errors less alike."""
+    """No search is given the rows that training will validate on.
+
+    Controllers each draw their own samples and stars, which makes their errors less alike.
+    """
+    reservation, reserved = Reservation.of(examples, settings.seed)
+    examples = examples.only(~reserved)
     searchers: list[str | None] = [*controllers] if controllers else [None]
     streams = np.random.default_rng(settings.seed).spawn(len(searchers))
     searches = [
         _search(examples, settings, controller, random, progress)
         for controller, random in zip(searchers, streams, strict=True)
     ]
-    return Selection(examples.features, examples.set_aside, searches)
+    return Selection(examples.features, examples.set_aside, searches, reservation)
 
 
 def _search(

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from idsctl.artifacts.tables import TableArtifact
 from idsctl.errors import InputError, listing
+from idsctl.evaluation.validation import Reservation
 
 SCHEMA = pa.schema({"feature": pa.string(), "selected": pa.bool_(), "controller": pa.string()})
 
@@ -29,6 +30,8 @@ class Selection:
     features: list[str]
     set_aside: dict[str, str]
     searches: list[Search]
+    reserved: Reservation | None = None
+    """None in format 1, whose searches drew on every row."""
 
     @classmethod
     def read(cls, artifact: TableArtifact) -> Self:

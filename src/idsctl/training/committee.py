@@ -14,11 +14,12 @@ from idsctl.detection.scoring import Detector, identity_of
 from idsctl.detection.voting import Election
 from idsctl.errors import TrainingError
 from idsctl.evaluation.scorecard import Evaluation, Scorecard
-from idsctl.evaluation.splits import Groups, Periods, splitting
+from idsctl.evaluation.splits import Groups, splitting
+from idsctl.evaluation.validation import VALIDATION_SHARE, ValidationSplit
 from idsctl.flows.encoding import Encoding
 from idsctl.flows.examples import Examples
 from idsctl.flows.shelf import Shelf
-from idsctl.models.model import Member, Model
+from idsctl.models.model import Member, Model, SelectionLeakage
 from idsctl.models.task import Rows, Task
 from idsctl.models.usual import Usual, usual_sample
 from idsctl.network.router import Router
@@ -28,7 +29,6 @@ from idsctl.training.members import fit_members, shortfall
 from idsctl.training.plan import Plan
 from idsctl.training.tuning import tune
 
-HELD_OUT_SHARE = 0.1
 _ANOMALY_FOLDS = 4
 
 
@@ -72,7 +72,9 @@ def train(examples: Examples, plan: Plan, crew: Crew) -> Committee:
     if needed := shortfall(classes, plan.kind):
         raise TrainingError(f"{examples.name}: too few flows to learn from; {needed}")
     split = splitting(examples, classes)
-    held_sets = _held_out(split, plan)
+    own = ValidationSplit(split, plan.settings.seed)
+    validation, leakage = _validation_split(examples, classes, own, plan)
+    held_sets = _held_out(validation, plan)
 
     features, sequence = plan.features(examples), plan.sequence(examples)
     flows, selected = examples.flows, plan.selected(examples)
@@ -93,7 +95,7 @@ def train(examples: Examples, plan: Plan, crew: Crew) -> Committee:
     )
     tuning = None
     if plan.settings.tune:  # The other members take what suits the first.
-        tuning = tune(_for_tuning(task, split, held_sets[0], examples.name), crew)
+        tuning = tune(_for_tuning(task, validation, held_sets[0], examples.name), crew)
         task = replace(task, tuned=tuning.trials[tuning.chosen].knobs)
     members, pooled = fit_members(task, selected, held_sets, _ends(examples, plan), crew)
 
@@ -114,6 +116,7 @@ def train(examples: Examples, plan: Plan, crew: Crew) -> Committee:
         tuning=tuning,
         giveaways=cautions.giveaways(rows, features),
         conflicts=cautions.conflicts(groups, classes),
+        selection_leakage=leakage,
     )
     if plan.kind.needs_attacks:  # Otherwise its false alarms are its budget, and it has no misses.
         tried = Committee(replace(model, members=[each.tried for each in members]), pooled.tried)
@@ -129,18 +132,36 @@ def _ends(examples: Examples, plan: Plan) -> Array | None:
     return np.vstack([router.ends(identity_of(each)) for each in flows.batches(flows.schema.names)])
 
 
-def _held_out(split: Groups | Periods, plan: Plan) -> list[Array]:
+def _validation_split(
+    examples: Examples, classes: Array, own: ValidationSplit, plan: Plan
+) -> tuple[ValidationSplit, SelectionLeakage]:
+    """Prefer the rows that `select` reserved, whatever the seed and the classes to learn."""
+    if plan.selection is None:
+        return own, "none"
+
+    def sides(split: ValidationSplit) -> set[bool]:
+        return {*np.unique(classes[split.held_out()] > 0)}
+
+    reservation = plan.selection.reserved if plan.kind.needs_attacks else None
+    reserved = reservation.find(examples) if reservation else None
+    # Attacks that are each too rare to reserve can be enough for a binary model to validate on.
+    if reserved and sides(reserved) >= sides(own):
+        return reserved, "folds"
+    return own, "possible"
+
+
+def _held_out(validation: ValidationSplit, plan: Plan) -> list[Array]:
     """A tenth of each class that can spare one. A rare false alarm takes all the rows to measure,
     so a model of normal traffic, which is quick to fit, is tried on each quarter in turn."""
     if plan.kind.needs_attacks:
-        return [split.held_out(HELD_OUT_SHARE, np.random.default_rng(plan.settings.seed))]
-    folds = split.folds(_ANOMALY_FOLDS, plan.settings.seed)
+        return [validation.held_out()]
+    folds = validation.split.folds(_ANOMALY_FOLDS, validation.seed)
     return [folds == fold for fold in range(_ANOMALY_FOLDS)]
 
 
-def _for_tuning(task: Task, split: Groups | Periods, held: Array, name: str) -> Task:
+def _for_tuning(task: Task, validation: ValidationSplit, held: Array, name: str) -> Task:
     """Trials are judged on a second tenth, so that the first can still calibrate and validate."""
-    both = split.held_out(2 * HELD_OUT_SHARE, np.random.default_rng(task.settings.seed))
+    both = validation.held_out(2 * VALIDATION_SHARE)
     rows = task.training
     if len(np.unique(rows.classes[both & ~held] > 0)) < 2:
         raise TrainingError(f"{name}: too few distinct flows to judge trials by; leave out --tune")

@@ -1,4 +1,7 @@
-"""Cross-validation: every flow is judged by a model that never saw it."""
+"""Cross-validation: every flow is judged by a model that was not trained on it.
+
+Feature selection is not repeated, which the model's `selection_leakage` records.
+"""
 
 from dataclasses import replace
 from functools import partial
