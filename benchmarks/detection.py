@@ -1,6 +1,6 @@
 """`trees`, `baseline` and `select` through the command, beside off-the-shelf models.
 
-    python benchmarks/detection.py [folds] [kdd] [iot] [baseline] [audit] [select]
+    python benchmarks/detection.py [folds] [rest] [kdd] [iot] [baseline] [audit] [select]
 
 Needs LightGBM and GNU time.
 """
@@ -22,9 +22,11 @@ from sklearn.model_selection import StratifiedKFold
 from xgboost import XGBClassifier
 
 TUNED = {"n_estimators": 400, "learning_rate": 0.06, "colsample_bytree": 0.5, "reg_lambda": 0.5}
+FINE = TUNED | {"max_bin": 1023, "colsample_bytree": 0.3}
 PEERS = {
     "LightGBM": lambda: LGBMClassifier(verbose=-1),
     "LightGBM, tuned": lambda: LGBMClassifier(verbose=-1, **TUNED),
+    "LightGBM, fine bins": lambda: LGBMClassifier(verbose=-1, **FINE),
     "XGBoost": XGBClassifier,
     "Random forest": lambda: RandomForestClassifier(n_jobs=-1, random_state=0),
     "scikit-learn boosting": lambda: HistGradientBoostingClassifier(random_state=0),
@@ -78,6 +80,20 @@ def folds() -> None:
                 )
                 wrong[peer] += (predicted != classes[tested]).sum()
         row(name, f"{len(labels):,}", *(f"{count:,}" for count in wrong.values()))
+
+
+def rest() -> None:
+    """NSL-KDD's 20% file is the first rows of KDDTrain+."""
+    sample = Sample.read("nsl-kdd/KDDTrain+.txt.gz")
+    (features, labels), learned = sample.for_peers(), np.arange(len(sample.lines)) < 25_192
+    is_attack = (labels != "benign").to_numpy()
+    train(sample.write("learned.csv", learned), "--binary")
+    wrong = [errors(detected(sample.write("tested.csv", ~learned)))]
+    for make in PEERS.values():
+        predicted = make().fit(features[learned], is_attack[learned]).predict(features[~learned])
+        wrong.append((predicted != is_attack[~learned]).sum())
+    header("Errors", "Rows", "`trees`", *PEERS)
+    row("NSL-KDD 20% to the rest of KDDTrain+, binary", f"{(~learned).sum():,}", *wrong)
 
 
 def kdd() -> None:
@@ -153,12 +169,19 @@ def iot() -> None:
 
 
 def baseline() -> None:
-    write_halves()
+    captures = [*map(str, write_halves())]
     train("first", "--model baseline")
     header("`baseline` on IoT-23's second halves", "Attacks caught", "False alarms")
     for budget in (None, "1%", "0.01%"):
         ours = detected("second", f"--false-alarm-rate {budget}" if budget else "")
         row(f"At a {budget} budget" if budget else "Default", *rates(ours.attack, ours.is_attack))
+
+    header("Trained on", "Attack flows", "Benign flows", "Attacks caught", "False alarms")
+    for first, name in enumerate(["Odd captures", "Even captures"]):
+        train(" ".join(captures[first::2]), "--model baseline")
+        ours = detected(" ".join(captures[1 - first :: 2]))
+        counts = (f"{each.sum():,}" for each in (ours.is_attack, ~ours.is_attack))
+        row(name, *counts, *rates(ours.attack, ours.is_attack))
 
 
 def audit() -> None:
@@ -227,5 +250,5 @@ def select() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
-        for part in sys.argv[1:] or ["folds", "kdd", "iot", "baseline", "audit", "select"]:
+        for part in sys.argv[1:] or ["folds", "rest", "kdd", "iot", "baseline", "audit", "select"]:
             globals()[part]()
