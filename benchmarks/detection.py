@@ -1,6 +1,6 @@
 """`trees`, `baseline` and `select` through the command, beside off-the-shelf models.
 
-    python benchmarks/detection.py [folds] [kdd] [iot] [audit] [select]
+    python benchmarks/detection.py [folds] [rest] [kdd] [iot] [baseline] [audit] [select]
 
 Needs LightGBM and GNU time.
 """
@@ -22,9 +22,11 @@ from sklearn.model_selection import StratifiedKFold
 from xgboost import XGBClassifier
 
 TUNED = {"n_estimators": 400, "learning_rate": 0.06, "colsample_bytree": 0.5, "reg_lambda": 0.5}
+FINE = TUNED | {"max_bin": 1023, "colsample_bytree": 0.3}
 PEERS = {
     "LightGBM": lambda: LGBMClassifier(verbose=-1),
     "LightGBM, tuned": lambda: LGBMClassifier(verbose=-1, **TUNED),
+    "LightGBM, fine bins": lambda: LGBMClassifier(verbose=-1, **FINE),
     "XGBoost": XGBClassifier,
     "Random forest": lambda: RandomForestClassifier(n_jobs=-1, random_state=0),
     "scikit-learn boosting": lambda: HistGradientBoostingClassifier(random_state=0),
@@ -80,6 +82,20 @@ def folds() -> None:
         row(name, f"{len(labels):,}", *(f"{count:,}" for count in wrong.values()))
 
 
+def rest() -> None:
+    """NSL-KDD's 20% file is the first rows of KDDTrain+."""
+    sample = Sample.read("nsl-kdd/KDDTrain+.txt.gz")
+    (features, labels), learned = sample.for_peers(), np.arange(len(sample.lines)) < 25_192
+    is_attack = (labels != "benign").to_numpy()
+    train(sample.write("learned.csv", learned), "--binary")
+    wrong = [errors(detected(sample.write("tested.csv", ~learned)))]
+    for make in PEERS.values():
+        predicted = make().fit(features[learned], is_attack[learned]).predict(features[~learned])
+        wrong.append((predicted != is_attack[~learned]).sum())
+    header("Errors", "Rows", "`trees`", *PEERS)
+    row("NSL-KDD 20% to the rest of KDDTrain+, binary", f"{(~learned).sum():,}", *wrong)
+
+
 def kdd() -> None:
     both = Sample.read("nsl-kdd/KDDT[er][sa][ti]*+.txt.gz")  # KDDTest+, then KDDTrain+.
     (features, labels), tested = both.for_peers(), np.arange(len(both.lines)) < 22_544
@@ -102,17 +118,22 @@ def kdd() -> None:
         show(peer, pd.Series(model.predict(features[tested]).astype(bool)))
 
 
-def iot() -> None:
-    """A half is prepared by itself, so its host context begins empty."""
+def write_halves() -> list[Path]:
+    """Of each IoT-23 capture. A half is prepared by itself, so its host context begins empty."""
     captures = sorted((DATA / "flows/iot-23").iterdir())
     for half in ("first", "second"):
-        Path(half).mkdir()
+        Path(half).mkdir(exist_ok=True)
     for number, capture in enumerate(captures):
         lines = Sample.read(f"iot-23/{capture.name}").text().splitlines()
         above = [line for line in lines[:9] if not line[:1].isdigit()]
         rows = lines[len(above) :]
         for half, own in (("first", rows[: len(rows) // 2]), ("second", rows[len(rows) // 2 :])):
             Path(half, f"{number}.log").write_text("\n".join([*above, *own, ""]))
+    return captures
+
+
+def iot() -> None:
+    captures = write_halves()
 
     def peer(learned: str, tested: str) -> pd.Series:
         run(f"idsctl prepare {learned} -o a.parquet && idsctl prepare {tested} -o b.parquet")
@@ -146,11 +167,21 @@ def iot() -> None:
     for name in later.columns.drop("truth"):
         row(name, (later[name] != later.truth).sum(), *rates(unseen[name], unseen.truth))
 
+
+def baseline() -> None:
+    captures = [*map(str, write_halves())]
     train("first", "--model baseline")
     header("`baseline` on IoT-23's second halves", "Attacks caught", "False alarms")
-    for name, options in (("Default", ""), ("At a 1% budget", "--false-alarm-rate 0.01")):
-        ours = detected("second", options)
-        row(name, *rates(ours.attack, ours.is_attack))
+    for budget in (None, "1%", "0.01%"):
+        ours = detected("second", f"--false-alarm-rate {budget}" if budget else "")
+        row(f"At a {budget} budget" if budget else "Default", *rates(ours.attack, ours.is_attack))
+
+    header("Trained on", "Attack flows", "Benign flows", "Attacks caught", "False alarms")
+    for first, name in enumerate(["Odd captures", "Even captures"]):
+        train(" ".join(captures[first::2]), "--model baseline")
+        ours = detected(" ".join(captures[1 - first :: 2]))
+        counts = (f"{each.sum():,}" for each in (ours.is_attack, ~ours.is_attack))
+        row(name, *counts, *rates(ours.attack, ours.is_attack))
 
 
 def audit() -> None:
@@ -172,7 +203,7 @@ def audit() -> None:
         host = next(each for each in captures[1 - first :: 2] if "desktop" in each)
         run(f"PYTHONPATH={HERE}/../examples python {HERE}/mixing.py {host} mixed.pcap mixed.csv")
         train(" ".join(captures[first::2]), "--model baseline")
-        for budget, options in (("0.1%", ""), ("1%", "--false-alarm-rate 0.01")):
+        for budget, options in (("Default", ""), ("1%", "--false-alarm-rate 0.01")):
             rest = detected(" ".join(captures[1 - first :: 2]), options)
             caught = (
                 detected("mixed.pcap --labels mixed.csv", options).groupby("label").attack.mean()
@@ -219,5 +250,5 @@ def select() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
-        for part in sys.argv[1:] or ["folds", "kdd", "iot", "audit", "select"]:
+        for part in sys.argv[1:] or ["folds", "rest", "kdd", "iot", "baseline", "audit", "select"]:
             globals()[part]()
