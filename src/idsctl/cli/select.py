@@ -75,6 +75,6 @@ def select(
         given = asdict(settings) | reading.settings() | {"partition": partition}
         header = Header(Kind.FEATURES, Provenance(flows.names, given))
         table = selection.to_batch()
-        write_table(target, header, table.schema, [table], details=selection)
+        write_table(target, header, table.schema, [table], details=selection, totals=flows.totals)
         run.say(*text.account(flows.totals), *describe(selection))
         run.finish(target, selection, flows.totals)

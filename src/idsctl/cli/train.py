@@ -113,7 +113,7 @@ def train(
     from idsctl.models.model import read_model
     from idsctl.network.partition import Partition
     from idsctl.reports import text
-    from idsctl.reports.descriptions import describe, selection_cautions
+    from idsctl.reports.descriptions import describe
     from idsctl.reports.summaries import summarise_model
     from idsctl.selection.selection import Selection
     from idsctl.training import committee, updating
@@ -181,7 +181,7 @@ def train(
             files, reading_for(old, reading) if old else reading, run.progress, totals=run.totals
         )
         if old:
-            trained = updating.update(old, flows, momentum, run.jobs)
+            trained = updating.update(old, str(update), flows, momentum, run.jobs)
         else:
             spare_scikit_learn()
             examples = flows.examples(kind.needs_attacks)
@@ -193,6 +193,11 @@ def train(
             detections, evaluation = cross_validate(examples, plan, folds, crew)
             trained = replace(trained, cross_validation=evaluation)
 
+        trained = replace(
+            trained, input_warnings=trained.input_warnings + flows.totals.all_warnings()
+        )
+        flows.totals.warnings += trained.warnings()
+
         how = {"update": update, "momentum": momentum} if old else asdict(settings) | given
         provenance = Provenance(flows.names, how | reading.settings())
         with target.open() as sink:  # The model takes its name last, so a failure spares both.
@@ -201,9 +206,7 @@ def train(
                 header = Header(Kind.DETECTIONS, provenance)
                 rows = whole_flows(detections.to_batches(BATCH_ROWS))
                 voters, schema = voters_of(trained), detections.schema
-                notes = [*flows.totals.notes, *selection_cautions(trained)]
-                totals = replace(flows.totals, notes=notes)
-                write_table(folds_target, header, schema, rows, details=voters, totals=totals)
+                write_table(folds_target, header, schema, rows, details=voters, totals=flows.totals)
 
         summary = summarise_model(trained)
         run.say(*text.account(flows.totals), *describe(summary))

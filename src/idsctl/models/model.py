@@ -7,6 +7,7 @@ from idsctl.artifacts import model_file
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Header, Kind, restore, wrong_kind
 from idsctl.artifacts.tables import find_artifact
+from idsctl.artifacts.warnings import ResultWarning, WarningType
 from idsctl.evaluation.scorecard import Evaluation
 from idsctl.flows.encoding import Encoding
 from idsctl.flows.origin import Origin
@@ -78,6 +79,8 @@ class Model:
     validation: Evaluation | None = None
     cross_validation: Evaluation | None = None
     selection_leakage: SelectionLeakage = "none"
+    input_warnings: list[ResultWarning] = field(default_factory=list)
+    """Those of the flows that it was trained or recalibrated on."""
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
@@ -99,6 +102,22 @@ class Model:
     def calibrated_on(self) -> int:
         """The benign flows whose scores the thresholds rest on."""
         return min(member.calibration.benign_flows for member in self.members)
+
+    def warnings(self) -> list[ResultWarning]:
+        """The reasons to doubt the model or its results."""
+        if self.selection_leakage == "possible":
+            leak = (
+                "`select` did not reserve the flows that validate this model; "
+                "if it was given any of them, the results are optimistic"
+            )
+        elif self.selection_leakage == "folds" and self.cross_validation:
+            leak = (
+                "the features were selected on these same flows, and not anew in each fold, "
+                "so the cross-validation is optimistic"
+            )
+        else:
+            return self.input_warnings
+        return [*self.input_warnings, ResultWarning(WarningType.LEAKAGE, leak)]
 
     def can_promise(self, false_alarm_rate: float) -> bool:
         """Whether the rate is large enough to have been measured."""

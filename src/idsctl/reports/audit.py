@@ -134,6 +134,7 @@ class Audit:
         if file.head.startswith(PICKLE_MAGIC):
             header, model = read_model(file)
             self._reports[file] = Report(file.name, header, summaries.summarise_model(model))
+            self.troubles.warnings += model.warnings()
             self._note(model.partition.controllers if model.partition else None)
             return None
         artifact = find_artifact(file)

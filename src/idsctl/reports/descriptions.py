@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from idsctl.errors import listing
 from idsctl.flows.labels import ANOMALY
-from idsctl.models.model import Model, Update
+from idsctl.models.model import Update
 from idsctl.reports.evaluation import describe_evaluation
 from idsctl.reports.summaries import (
     FlowsSummary,
@@ -140,22 +140,7 @@ def _update(update: Update) -> str:
     return f"{line}."
 
 
-def selection_cautions(model: Model | ModelSummary) -> Iterator[str]:
-    """Say which of a model's results feature selection may have flattered."""
-    if model.selection_leakage == "possible":
-        yield (
-            "`select` did not reserve the flows that validate this model; "
-            "if it was given any of them, the results are optimistic"
-        )
-    elif model.selection_leakage == "folds" and model.cross_validation:
-        yield (
-            "the features were selected on these same flows, and not anew in each fold, "
-            "so the cross-validation is optimistic"
-        )
-
-
 def _cautions(summary: ModelSummary) -> Iterator[str]:
-    yield from (f"Caution: {caution}." for caution in selection_cautions(summary))
     if summary.giveaways:
         alone = listing((f"{name} ({percent(it)})" for name, it in summary.giveaways.items()), 4)
         yield (

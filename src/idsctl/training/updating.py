@@ -31,7 +31,7 @@ _SETTLED = 1e-6
 _MOST_ROUNDS = 20
 
 
-def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
+def update(model: Model, name: str, local: Flows, momentum: float, jobs: int) -> Model:
     """An unlabelled flow counts as benign unless a member convicts it, before or after.
 
     So each round's thresholds decide what the next one learns from, until they no longer move.
@@ -41,7 +41,7 @@ def update(model: Model, local: Flows, momentum: float, jobs: int) -> Model:
     if not len(flows):
         raise TrainingError(f"{name}: holds no flows to recalibrate on")
     rows = Rows(flows, model.encoding, np.zeros(len(flows), bool))
-    scores = Detector(model).scores(rows, jobs)
+    scores = Detector(model, name=name).scores(rows, jobs)
     is_benign = marks_of(pc.equal(flows["label"], BENIGN).combine_chunks())
     is_unlabelled = marks_of(flows["label"].is_null().combine_chunks())
     is_attack = ~is_benign & ~is_unlabelled
