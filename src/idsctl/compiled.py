@@ -1,6 +1,8 @@
 """The one way loops are compiled, and the types their signatures use."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,7 +13,7 @@ from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
 from idsctl.arrays import Array
-from idsctl.kernel_cache import KernelCache
+from idsctl.cache_directory import warn_of_no_cache, writable_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,9 +31,33 @@ trailing_zeros: Callable[[Any], int] = cast(Any, numbers.trailing_zeros)
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls. It is cached on disk and runs without the GIL."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
-    compiled._cache = KernelCache(function)
-    return cast(Function, compiled)
+    try:
+        from idsctl.kernel_cache import attach_cache
+
+        return cast(Function, attach_cache(_jit(function, cache=False)))
+    except (ImportError, AttributeError, TypeError):  # This numba has other internals.
+        return cast(Function, _with_public_cache(function))
+
+
+def _jit(function: Callable[..., Any], cache: bool) -> Any:
+    return numba.njit(nogil=True, error_model="numpy", cache=cache)(function)
+
+
+def _with_public_cache(function: Callable[..., Any]) -> Any:
+    """numba watches a kernel's own file only, but its steps and constants come from others. So its
+    cache is safe only in our directory, which is named after the whole package's source."""
+    if directory := writable_cache():
+        config: Any = numba.config
+        usual, config.CACHE_DIR = config.CACHE_DIR, str(directory)
+        try:
+            with suppress(RuntimeError):  # It has found nowhere to write.
+                compiled = _jit(function, cache=True)
+                if Path(compiled.stats.cache_path).is_relative_to(directory):
+                    return compiled
+        finally:
+            config.CACHE_DIR = usual
+    warn_of_no_cache()
+    return _jit(function, cache=False)
 
 
 def step(function: Function) -> Function:
