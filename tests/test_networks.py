@@ -9,6 +9,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import onnx
+import onnxruntime
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -24,6 +25,7 @@ from training import VGG_16, VGG_19, detected, small_vgg, train
 
 from idsctl.models import learning
 from idsctl.models.backbone import Vgg
+from idsctl.models.export import to_onnx
 from idsctl.models.images import Painter, packet_images
 from idsctl.models.pcnn import Matrix
 from idsctl.models.sparse import SparseConvolution
@@ -79,6 +81,27 @@ def test_one_penalty_empties_weights_and_the_other_whole_bases():
     assert emptied(0, 0) == (0, 0)
     assert weights > 10 * bases
     assert grouped_weights == 10 * grouped_bases > 0
+
+
+class Recurrent(nn.Module):
+    def __init__(self, bidirectional):
+        super().__init__()
+        self.lstm = nn.LSTM(3, 5, 2, batch_first=True, dropout=0.5, bidirectional=bidirectional)
+
+    def forward(self, inputs):
+        return self.lstm(inputs.unflatten(1, (-1, 3)))[0].flatten(1)
+
+
+@pytest.mark.parametrize("bidirectional", [False, True])
+def test_an_exported_lstm_gives_torchs_output_for_any_number_of_rows(bidirectional, capfd):
+    network = Recurrent(bidirectional).eval()
+    session = onnxruntime.InferenceSession(to_onnx(network, 12))
+    assert capfd.readouterr() == ("", "")
+    assert isinstance(network.lstm, nn.LSTM)
+    for rows in (1, 2, 70):
+        inputs = torch.randn(rows, 12)
+        (outputs,) = session.run(None, {"features": inputs.numpy()})
+        np.testing.assert_allclose(outputs, network(inputs).detach().numpy(), atol=1e-6)
 
 
 def test_pruned_bases_leave_the_stored_network(toy):
