@@ -8,7 +8,8 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import distributed
@@ -16,13 +17,14 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import COMMAND, idsctl, shell, toy_table
+from conftest import COMMAND, idsctl, lack, shell, toy_table
 from packets import pcap
 from pandas.testing import assert_frame_equal
 from test_context import saved, zeek_log
 from traffic import NOON, random_traffic
 from training import train
 
+from idsctl.errors import IdsctlError
 from idsctl.pools import cluster as pool
 
 
@@ -49,9 +51,22 @@ class Dask:
         busy = (names[worker]["name"] for worker, own in self.client.processing().items() if own)
         return self.workers.get(next(busy, None))
 
-    def _start(self, *arguments):
-        line = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
-        process = subprocess.Popen([*line, "--scheduler-file", "address"], cwd=self._directory)
+    @contextmanager
+    def foreign_worker(self, python, packages):
+        """One more, which has only these packages."""
+        line = ["worker", "--no-nanny", "--nthreads=1"]
+        worker = self._start(*line, python=python, env={"PYTHONPATH": str(packages)})
+        try:
+            self.client.wait_for_workers(3, timeout=60)
+            yield worker
+        finally:
+            worker.kill()
+            wait_for(lambda: len(self.client.nthreads()) == 2)
+
+    def _start(self, *arguments, python=sys.executable, env=None):
+        line = [python, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
+        line += ["--scheduler-file", "address"]
+        process = subprocess.Popen(line, cwd=self._directory, env=env)
         self._stack.enter_context(process)
         self._stack.callback(process.kill)
         return process
@@ -212,6 +227,41 @@ def test_a_worker_with_other_code_or_other_files_is_an_error(dask, toy, monkeypa
     monkeypatch.setattr(pool.Cluster, "map", lambda *it: os.utime(line[1], (0, 0)) or spread(*it))
     assert "finds another file" in idsctl(*line, status=1).stderr
     assert os.listdir() == ["test.csv"]  # noqa: PTH208
+
+
+def another_python():
+    for minor in {11, 12, 13, 14} - {sys.version_info.minor}:
+        path = shutil.which(f"python3.{minor}")
+        if path and not subprocess.run([path, "-c", ""], capture_output=True).returncode:
+            return path, f"CPython 3.{minor}"
+    return lack("no other version of Python is installed")
+
+
+def dask_alone():
+    """Dask and what it needs, which run on any Python."""
+    names = "click cloudpickle dask distributed fsspec importlib_metadata jinja2 locket markupsafe"
+    names += " msgpack packaging psutil sortedcontainers tblib tlz toolz tornado yaml zict zipp"
+    (packages := Path("packages").absolute()).mkdir()
+    for spec in filter(None, map(find_spec, names.split())):
+        package = Path(spec.origin).parent
+        for each in (package, *package.parent.glob(f"{package.name}-*.dist-info")):
+            (packages / each.name).symlink_to(each)
+    return packages
+
+
+def test_a_worker_on_another_python_is_refused_by_name_and_lives(dask, toy, monkeypatch):
+    python, version = another_python()
+    line = ["prepare", toy / "test.csv", "--cluster", dask.address]
+    refusal = f"the worker on {socket.gethostname()} runs {version} ("
+    with dask.foreign_worker(python, dask_alone()) as worker:
+        assert refusal in idsctl(*line, status=1).stderr
+
+        # As if it had joined after the workers were asked.
+        monkeypatch.setattr(distributed.Client, "run", lambda *given, **more: {})
+        with closing(pool.Cluster(dask.address)) as cluster, pytest.raises(IdsctlError) as raised:
+            [*cluster.map(lambda seconds: time.sleep(seconds), [0.1] * 30)]
+        assert refusal in str(raised.value)
+        assert worker.poll() is None
 
 
 def test_an_unreachable_scheduler_is_an_error_that_leaves_nothing(toy, monkeypatch):

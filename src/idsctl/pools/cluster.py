@@ -1,8 +1,8 @@
 """A Dask cluster. It does the scheduling, and gives a dead worker's pieces to another."""
 
+import inspect
 import logging
 import pickle
-import socket
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -15,10 +15,12 @@ from distributed.comm.core import CommClosedError
 
 from idsctl.errors import IdsctlError, UsageError
 from idsctl.parallel import Item, Result
+from idsctl.pools import worker
 from idsctl.process import source_stamp
 
 _TO_CONNECT, _FOR_FIRST_WORKER, _FOR_NEXT_WORKER = 3, 5, 60
 """The seconds to wait."""
+_CALL = "exec(source, module := {}) or module[function](*arguments)"
 
 
 class Cluster:
@@ -46,10 +48,13 @@ class Cluster:
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         with self._explaining():
+            refusals = self._client.run(eval, _CALL, _scope(worker.refusal), on_error="ignore")
+            for refusal in filter(None, refusals.values()):
+                raise IdsctlError(refusal)
             # As a task of its own, the work and its data are sent once, and outlast any worker.
             sent = self._client.submit(bytes, cloudpickle.dumps(work), pure=False)
-            pieces = [*map(cloudpickle.dumps, items)]
-            futures = self._client.map(_runner(source_stamp()), pieces, work=sent, pure=False)
+            scopes = [_scope(worker.run, sent, cloudpickle.dumps(item)) for item in items]
+            futures = self._client.map(eval, [_CALL] * len(scopes), scopes, pure=False)
         return map(self._result, futures)
 
     def await_a_worker(self, seconds: float | None = None) -> None:
@@ -72,10 +77,7 @@ class Cluster:
                     future.exception(timeout=0.5)
                 self.await_a_worker(_FOR_NEXT_WORKER)
             if isinstance(result := future.result(), str):
-                raise IdsctlError(
-                    f"the worker on {result} has another build of idsctl, or none; "
-                    "install this one there, and restart it"
-                )
+                raise IdsctlError(result)
         return pickle.loads(result)
 
     @contextmanager
@@ -94,19 +96,14 @@ class Cluster:
             raise
 
 
-def _runner(stamp: bytes) -> Callable[[bytes, bytes], bytes | str]:
-    """Dask ends a worker that cannot unpickle a task. A closure is sent as code, which any can,
-    and it unpickles the rest itself. If that might give other results, it returns the host."""
+def _scope(function: Callable[..., object], *arguments: object) -> dict[str, object]:
+    """The variables with which `_CALL` calls a function of `worker.py`, sent as source text.
 
-    def run(item: bytes, work: bytes) -> bytes | str:
-        try:
-            from idsctl import process
-        except ImportError:
-            return socket.gethostname()
-        if process.source_stamp() != stamp:
-            return socket.gethostname()
-        process.tune_memory()
-        result: bytes = cloudpickle.dumps(pickle.loads(work)(pickle.loads(item)))
-        return result
-
-    return run
+    Dask would send a function by name, which ends a worker that lacks idsctl, or as bytecode,
+    which crashes a worker on another Python.
+    """
+    return {
+        "source": inspect.getsource(worker),
+        "function": function.__name__,
+        "arguments": [worker.python(), source_stamp(), *arguments],
+    }
