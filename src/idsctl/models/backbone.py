@@ -14,6 +14,7 @@ from idsctl.errors import InputError
 _VGG_19, _VGG_16 = (2, 2, 4, 4, 4), (2, 2, 3, 3, 3)
 """The convolutions in each block."""
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_HUB_FILE = "model.safetensors"
 _WAY_OUT = "give --backbone a safetensors file of VGG-19 or VGG-16, or another name on the hub"
 
 
@@ -55,17 +56,20 @@ def _is_file(name: str) -> bool:
 
 
 def _download(name: str) -> Path:
+    """Once the weights are cached, the hub is not even asked whether they have changed."""
     try:
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
         from huggingface_hub.utils.tqdm import disable_progress_bars
     except ImportError as error:
         raise InputError(
             f"{name}: fetching it needs `pip install huggingface_hub`; or give --backbone a file"
         ) from error
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # A program may have imported it before idsctl.
     disable_progress_bars()
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        return Path(hf_hub_download(name, "model.safetensors"))
+        cached = try_to_load_from_cache(name, _HUB_FILE)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(name, _HUB_FILE))
     except Exception as error:  # Those of the hub and of its HTTP client share no narrower base.
         cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
         raise InputError(

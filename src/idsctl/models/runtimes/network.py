@@ -12,6 +12,8 @@ _BATCH_ROWS = 64
 """Small enough for the feature maps to stay in the processor's cache."""
 _ERRORS_ONLY = 3
 
+onnxruntime.disable_telemetry_events()  # A program may have loaded it before it imported idsctl.
+
 
 def judged(logits: Array, threshold: float) -> tuple[Array, Array]:
     """As `Scorer.judge`."""
