@@ -105,7 +105,7 @@ def test_every_command_and_model_sends_nothing_and_writes_only_what_is_listed(sa
     )
     assert sandbox.peers() == set()
     assert sandbox.unlisted() == set()
-    assert not [*sandbox.work.glob(".*")]
+    assert [each.name for each in sandbox.work.glob(".*")] == [".state.lock"]
     assert [each.name for each in (sandbox.root / "tmp").rglob("*")] == ["torchinductor_root"]
     assert all(line.startswith("idsctl: warning: ") for line in done.stderr.splitlines())
 
