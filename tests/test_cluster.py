@@ -173,6 +173,7 @@ def test_folds_members_and_trials_give_the_same_trees(dask, toy):
     assert_frame_equal(*map(pd.read_parquet, ["here.p", "there.p"]), check_exact=True)
 
 
+@pytest.mark.slow
 def test_networks_are_the_same_in_one_process_in_several_and_on_the_cluster(dask, toy):
     idsctl("partition", "--simulate", "--controllers", 2)
     line = ["--model", "pcnn", "--branch", "vector", "--epochs", 1, "-o", "m"]

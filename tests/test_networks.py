@@ -104,6 +104,7 @@ def test_an_exported_lstm_gives_torchs_output_for_any_number_of_rows(bidirection
         np.testing.assert_allclose(outputs, network(inputs).detach().numpy(), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_pruned_bases_leave_the_stored_network(toy):
     def convolution_weights(model):
         graph = onnx.load_from_string(joblib.load(model)["members"][0]["predictor"]["graph"]).graph

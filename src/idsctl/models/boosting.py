@@ -1,5 +1,6 @@
 """Growing boosted trees with XGBoost, in stages that each correct those before."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,7 @@ from idsctl.flows.shelf import PIECE_ROWS
 from idsctl.models.forests import Node, to_explainer, trees_of
 from idsctl.models.predictors import MOST_LEAVES, Forest
 from idsctl.models.task import Rows, Task
+from idsctl.models.thread_tuner import ThreadTuner
 from idsctl.progress import Progress
 
 _BINS = 1024
@@ -132,7 +134,7 @@ def _boost(stage: Stage, matrices: list[Any], task: Task) -> tuple[xgboost.Boost
         evals_result=history,
         early_stopping_rounds=_PATIENCE if held_out else None,
         verbose_eval=False,
-        callbacks=[_Reporter(task.progress, stage.rounds)],
+        callbacks=[_Reporter(task.progress, stage.rounds), _Threads(task.settings.jobs)],
     )
     if not held_out:
         return booster, []
@@ -147,4 +149,17 @@ class _Reporter(xgboost.callback.TrainingCallback):
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         self._progress("trees", epoch + 1, self._rounds, "rounds")
+        return False
+
+
+class _Threads(xgboost.callback.TrainingCallback):
+    """Use fewer than `jobs` while that is quicker. The trees are the same with any number."""
+
+    def __init__(self, jobs: int) -> None:
+        self._threads, self._tuner = jobs, ThreadTuner(jobs)
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        if (threads := self._tuner.after_round(time.perf_counter())) != self._threads:
+            self._threads = threads
+            model.set_param("nthread", threads)
         return False
