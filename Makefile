@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test test-install lint demo
+.PHONY: setup test test-slow test-install lint demo
 
 setup: .venv/installed
 
@@ -11,7 +11,10 @@ setup: .venv/installed
 	touch $@
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow'
+
+test-slow: setup
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 test-install:
 	PYTHON=$(PYTHON) sh tests/install.sh

@@ -22,7 +22,7 @@ COMMAND = str(Path(sys.executable).with_name("idsctl"))
 for variable in [*os.environ]:
     if variable.startswith("IDSCTL_") and variable != "IDSCTL_DATA":
         del os.environ[variable]
-# The test processes already fill the cores, and OpenMP crawls when it has to share them.
+# The test processes already fill the cores.
 os.environ["IDSCTL_JOBS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 tune_memory()

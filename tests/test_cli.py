@@ -233,7 +233,7 @@ def test_an_install_that_cannot_be_written_to_runs_and_caches_where_it_can(toy, 
     home = Path("cache").absolute() if has_home else "/dev/null"
     line = (
         f"PYTHONPATH=site NUMBA_CACHE_DIR= NUMBA_DEBUG_CACHE=1 HOME={home} XDG_CACHE_HOME={home} "
-        f"idsctl detect {toy}/test.csv -m {toy}/model.joblib"
+        f"TMPDIR={home} idsctl detect {toy}/test.csv -m {toy}/model.joblib"
     )
     shell(line)
     assert ("data loaded" in shell(line).stdout) == has_home
