@@ -4,18 +4,25 @@ import gzip
 import io
 import secrets
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from idsctl.artifacts.compressed_array import CompressedArray
 from idsctl.artifacts.header import Header, Kind, Provenance, read_header
 from idsctl.artifacts.output import Output
 from idsctl.errors import InputError
 from idsctl.inputs.carry import Carry
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+_Series = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{8}\Z")]
+"""It becomes part of a file's name."""
+_DAMAGE = (OSError, EOFError, zlib.error, msgspec.DecodeError, RecursionError, ValueError)
+"""What gzip, MessagePack, Zstandard and .npy raise for bytes that are not theirs."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +33,10 @@ class Handled:
     """As a URL, which can spell any name."""
     size: int
     modified: int
-    known_by: int
+    known_by: _Count
     """So many bytes."""
     digest: int
-    records: int
+    records: _Count
     model: int
     """When the model that it met had been written."""
     seen: float
@@ -41,14 +48,14 @@ class Delivery:
     """An output that is complete, but may still be under its hidden name."""
 
     path: str
-    attacks: int
+    attacks: _Count
 
 
 @dataclass
 class State:
     header: Header = field(default_factory=lambda: Header(Kind.STATE, Provenance([])))
-    series: str = field(default_factory=lambda: secrets.token_hex(4))
-    runs: int = 0
+    series: _Series = field(default_factory=lambda: secrets.token_hex(4))
+    runs: _Count = 0
     handled: list[Handled] = field(default_factory=list)
     waiting: dict[str, float] = field(default_factory=dict)
     """The files that are still being written, and since when each has not been read."""
@@ -62,15 +69,19 @@ class _Headed:
 
 
 def read_state(path: Path) -> State:
+    zipped = path.read_bytes()
     try:
-        packed = gzip.decompress(path.read_bytes())
+        packed = gzip.decompress(zipped)
         read_header(msgspec.msgpack.decode(packed, type=_Headed).header, str(path))
-        return msgspec.msgpack.decode(packed, type=State, dec_hook=_unpack)
-    except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError) as error:
+        state = msgspec.msgpack.decode(packed, type=State, dec_hook=_unpack)
+        if not _is_sound(state):
+            raise ValueError("no run leaves such a state")
+    except _DAMAGE as error:
         raise InputError(
             f"{path}: not a state of `idsctl detect`, or damaged; "
             "name another file, or remove it to read all the input anew"
         ) from error
+    return replace(state, header=State().header)  # It will be written in today's format.
 
 
 def write_state(path: Path, state: State) -> None:
@@ -78,20 +89,41 @@ def write_state(path: Path, state: State) -> None:
         sink.write(gzip.compress(msgspec.msgpack.encode(state, enc_hook=_pack), compresslevel=1))
 
 
+def _is_sound(state: State) -> bool:
+    carry = state.carry
+    if state.header.kind != Kind.STATE or carry.seed < 0:
+        return False
+    if not (carry.captures or carry.logs):
+        return True
+    from idsctl.cron import validation  # numba is slow to import.
+
+    return all(map(validation.is_sound_capture, carry.captures)) and all(
+        map(validation.is_sound_log, carry.logs)
+    )
+
+
 def _pack(value: Any) -> bytes:
-    """Arrays as .npy and batches as Arrow streams, both of which name their fields."""
-    packed = io.BytesIO()
+    """Arrays as compressed .npy and batches as Arrow streams, both of which name their fields."""
     if isinstance(value, np.ndarray):
-        np.save(packed, value, allow_pickle=False)
-    else:
-        with pa.ipc.new_stream(packed, value.schema) as stream:
-            stream.write_batch(value)
+        value = CompressedArray.of(value)
+    if isinstance(value, CompressedArray):
+        return value.packed
+    packed = io.BytesIO()
+    with pa.ipc.new_stream(packed, value.schema) as stream:
+        stream.write_batch(value)
     return packed.getvalue()
 
 
-def _unpack(kind: type, packed: bytes) -> Any:
+def _unpack(kind: type, packed: object) -> Any:
+    if not isinstance(packed, bytes):
+        raise TypeError("expected bytes")
+    if kind is CompressedArray:
+        return CompressedArray(packed)
     if kind is np.ndarray:
-        return np.load(io.BytesIO(packed), allow_pickle=False)
-    batch = pa.ipc.open_stream(packed).read_next_batch()
-    batch.validate(full=True)
+        return CompressedArray(packed).whole()
+    try:
+        batch = pa.ipc.open_stream(packed).read_next_batch()
+        batch.validate(full=True)
+    except (pa.ArrowException, StopIteration) as error:
+        raise ValueError("not a batch of flows") from error
     return batch

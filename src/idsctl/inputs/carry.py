@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from idsctl.artifacts.compressed_array import CompressedArray
 from idsctl.flows.origin import Origin
 
 DAY = 86_400
@@ -29,9 +30,9 @@ class Tail:
 @dataclass(frozen=True)
 class PausedMeter:
     state: np.ndarray
-    flows: np.ndarray
+    flows: CompressedArray
     """In the order of the timers' queues."""
-    early: np.ndarray
+    early: CompressedArray
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,13 @@ class CaptureRest:
     origin: Origin
     fragments: np.ndarray
     meter: PausedMeter
-    history: np.ndarray
+    history: CompressedArray
     in_doubt: pa.RecordBatch
     """Flows that have ended, but whose context depends on some that are open."""
     pending: int
     """Those, and the open ones."""
+    estimates: CompressedArray | None = None
+    """The context of those pending flows that look back further than the history goes."""
     heard: float = field(default_factory=time.time)
 
 

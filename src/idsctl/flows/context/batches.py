@@ -37,16 +37,25 @@ class Waiting:
         self._flows = spool.keep(flows)
         self._spool = spool
         self._pieces: list[tuple[Kept[Array], ...]] = []
+        self._overruling: list[tuple[Kept[Array], ...]] = []
+
+    @property
+    def flows(self) -> pa.RecordBatch:
+        return self._flows.get()
 
     def receive(self, rows: Array, measures: Array, actions: Array) -> None:
         self._pieces.append(tuple(map(self._spool.keep, (rows, measures, actions))))
         self.unmeasured -= len(rows)
 
+    def overrule(self, rows: Array, measures: Array, actions: Array) -> None:
+        """Give rows this context, whatever they receive."""
+        self._overruling.append(tuple(map(self._spool.keep, (rows, measures, actions))))
+
     def completed(self) -> pa.RecordBatch:
-        flows = self._flows.get()
+        flows = self.flows
         measures = np.full((len(MEASURES), len(flows)), np.nan, np.float32)
         actions = np.zeros(len(flows), np.uint64)
-        for piece in self._pieces:
+        for piece in self._pieces + self._overruling:
             rows, measured, acted = (each.get() for each in piece)
             measures[:, rows], actions[rows] = measured.T, acted
         schema = with_context(flows.schema)

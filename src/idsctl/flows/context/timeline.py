@@ -28,6 +28,14 @@ class Timeline:
         self._unfinished: dict[int, Waiting] = {}
         self._batches = self._settled = 0
 
+    @property
+    def capacity(self) -> int:
+        return self._windows.capacity
+
+    def forget(self) -> None:
+        """Empty the windows, which gives their memory back."""
+        self._windows.forget()
+
     def add(self, batch: Waiting) -> None:
         self.recall(batch.pages)
         if batch.pages:

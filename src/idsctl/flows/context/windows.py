@@ -34,6 +34,7 @@ _STATE = record(
     entered=np.int64,  # How many flows have entered the ring,
     left=(np.int64, (len(WINDOWS),)),  # and how many have left each window.
     reach=np.int64,
+    fullest=np.int64,  # The most flows that the long window has held.
 )
 
 
@@ -49,6 +50,11 @@ class Windows:
         """What the long window spanned when it was most crowded."""
         return int(self._state["reach"][0])
 
+    @property
+    def capacity(self) -> int:
+        """How many flows fit in the long window. Many hosts fill the tallies before the ring."""
+        return int(self._state["fullest"][0]) if self.reach < LONGEST_SPAN else MOST_FLOWS
+
     def measure(self, events: Array) -> tuple[Array, Array]:
         """Count events that are in order of their end. Returns the shape (events, `MEASURES`),
         and the actions of each one's source up to it."""
@@ -57,6 +63,7 @@ class Windows:
         return measures.view(np.float32).reshape(len(events), len(MEASURES)), actions
 
     def forget(self) -> None:
+        self._ring = np.zeros(MOST_FLOWS, _RECENT)
         self._tallies = Tallies.empty(MOST_TALLIES)
         self._state["now"] = self._state["entered"] = self._state["left"] = 0
 
@@ -156,6 +163,7 @@ def _enter(event: Record, ring: Array, tallies: Tallies, state: Record) -> None:
 
     flow = ring[state.entered % len(ring)]
     state.entered += 1
+    state.fullest = max(state.fullest, state.entered - state.left[_LONG])
     flow.end, flow.is_unanswered = state.now, event.is_unanswered
     for kind in _KINDS:
         flow.slots[kind] = table.find_or_add(_key(kind, event), tallies)

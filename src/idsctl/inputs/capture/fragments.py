@@ -9,6 +9,7 @@ import secrets
 import numpy as np
 
 from idsctl.arrays import Array
+from idsctl.artifacts.compressed_array import has_layout
 from idsctl.compiled import Record, kernel, record, step
 from idsctl.inputs.capture.records import PACKET, SECOND
 
@@ -62,6 +63,11 @@ class Fragments:
         if now is not None:
             _give_up_at(now, placed, self._ring, self._state)
         return placed[: self._state["passed"][0]]
+
+
+def is_sound(recent: Array) -> bool:
+    """Whether `Fragments` can take them. Their links are not trusted, so any values will do."""
+    return has_layout(recent, _ENTRY)
 
 
 @kernel

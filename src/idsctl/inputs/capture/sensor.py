@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from idsctl.artifacts.compressed_array import CompressedArray
 from idsctl.flows.context.events import EVENT
 from idsctl.flows.origin import Origin, Profile
 from idsctl.inputs.capture.fragments import Fragments
@@ -16,7 +17,7 @@ from idsctl.inputs.capture.metering.cutting import LONGEST_FLOW, End
 from idsctl.inputs.capture.metering.meter import BATCH_FLOWS, DISORDER, Ended, Meter
 from idsctl.inputs.capture.records import PACKET, SECOND
 from idsctl.inputs.capture.waiting_room import WaitingRoom
-from idsctl.inputs.carry import CaptureRest, Tail
+from idsctl.inputs.carry import CaptureRest, PausedMeter, Tail
 from idsctl.inputs.reading import Reading
 from idsctl.parallel import read_ahead
 
@@ -47,13 +48,14 @@ class Sensor:
         self._schema = measures.schema(with_early_packets=origin.packets > 0)
         self._meter = Meter(origin.profile == Profile.CIC_LEGACY, origin.packets)
         self._fragments = Fragments(rest.fragments if rest else None)
-        self._carried = [rest.in_doubt] if rest else []
-        self._in_doubt = [pa.RecordBatch.from_pylist([], self._schema)]
+        self._carried = pa.table(rest.in_doubt).to_batches(BATCH_FLOWS) if rest else []
         self._written_early = self._open = 0
+        self._paused: tuple[int, PausedMeter] | None = None
         if rest:
             self._meter.resume(rest.meter)
-        past = rest.history if rest else np.zeros(0, EVENT) if reading.resuming else None
-        self._room = WaitingRoom(reading.seed, past) if reading.adds_context else None
+        past = rest.history.chunks(EVENT) if rest else () if reading.resuming else None
+        estimates = rest.estimates.whole() if rest and rest.estimates else None
+        self._room = WaitingRoom(reading.seed, past, estimates) if reading.adds_context else None
 
     def read(
         self, arrivals: Iterable[Arrival], is_live: bool, threaded: bool
@@ -79,21 +81,25 @@ class Sensor:
         """Hand on the flows that no later packet can change."""
         meter = self._meter
         yield from self._flows([self._reap(meter.take_ended())], False, False)
-        still_open = self._to_batch(meter.still_open())
-        self._open = len(still_open)
-        if self._room:
-            latest = (meter.latest - DISORDER) // _NANOSECONDS
-            yield from self._room.release_sure(still_open, latest, self._in_doubt)
+        self._open = meter.count_open()
+        if room := self._room:
+            for still_open in meter.open_batches():
+                room.add_open(self._to_batch(still_open))
+        self._paused = meter.settled(), meter.pause()  # The table's memory is wanted now.
+        if room:
+            yield from room.release_sure((meter.latest - DISORDER) // _NANOSECONDS)
 
     def rest(self, tail: Tail) -> CaptureRest:
-        in_doubt = pa.concat_batches([each.select(self._schema.names) for each in self._in_doubt])
-        settled = self._meter.settled() // _NANOSECONDS
-        history = self._room.history(settled) if self._room else np.zeros(0, EVENT)
+        settled, meter = self._paused or (self._meter.settled(), self._meter.pause())
+        in_doubt = [pa.RecordBatch.from_pylist([], self._schema)]
+        history, estimates = CompressedArray.of(np.zeros(0, EVENT)), None
+        if self._room:
+            history, estimates = map(CompressedArray.of, self._room.past(settled // _NANOSECONDS))
+            in_doubt += (each.select(self._schema.names) for each in self._room.in_doubt)
         fragments = self._fragments.recent(self._meter.latest)
-        pending = self._open + len(in_doubt)
-        return CaptureRest(
-            tail, self._origin, fragments, self._meter.pause(), history, in_doubt, pending
-        )
+        flows = pa.concat_batches(in_doubt)
+        pending = self._open + len(flows)
+        return CaptureRest(tail, self._origin, fragments, meter, history, flows, pending, estimates)
 
     def notes(self, name: str) -> Iterator[str]:
         if self._written_early:

@@ -1,7 +1,8 @@
 """Where a capture's ended flows wait for their context: an open flow may have ended before them."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +10,9 @@ import pyarrow as pa
 from idsctl.arrays import Array
 from idsctl.artifacts.spool import Spool
 from idsctl.flows.context.batches import Waiting, pages_of
-from idsctl.flows.context.events import events_of
-from idsctl.flows.context.history import History, are_in_doubt
+from idsctl.flows.context.estimates import ESTIMATE, NEEDED_COLUMNS, Estimates, estimates_of
+from idsctl.flows.context.events import EVENT, events_of, in_order
+from idsctl.flows.context.history import Doubts, History
 from idsctl.flows.context.timeline import Timeline
 from idsctl.flows.timing import END_OF_TIME
 
@@ -18,13 +20,21 @@ from idsctl.flows.timing import END_OF_TIME
 class WaitingRoom:
     """Flows leave in the order in which they came. Times are in microseconds."""
 
-    def __init__(self, seed: int, past: Array | None) -> None:
+    def __init__(
+        self, seed: int, past: Iterable[Array] | None, estimates: Array | None = None
+    ) -> None:
         """Given the events of the past, even if there are none, it keeps a history."""
         self.timeline, self._spool, self._queue = Timeline(), Spool(), deque[Waiting]()
         self._seed = seed
-        self._history = None if past is None else History(past)
-        if past is not None:
-            self.timeline.recall(pages_of(past, self._spool))
+        self._history = None if past is None else History()
+        self._estimates = Estimates(np.zeros(0, ESTIMATE) if estimates is None else estimates)
+        self._open: list[Waiting] = []
+        self._open_events = [np.zeros(0, EVENT)]
+        self.in_doubt: list[pa.RecordBatch] = []
+        """The flows that `release_sure` has kept back."""
+        for events in past or ():
+            self._remember(events)
+            self.timeline.recall(pages_of(events, self._spool))
 
     @property
     def earliest(self) -> int:
@@ -36,8 +46,12 @@ class WaitingRoom:
         """A flow that claims to end after `latest` counts as ending then."""
         events = events_of(flows, self._seed)
         events["end"] = np.minimum(events["end"], latest)
-        self._queue.append(Waiting(flows, events, self._spool))
-        self.timeline.add(self._queue[-1])
+        self._queue.append(self._enter(flows, events))
+
+    def add_open(self, flows: pa.RecordBatch) -> None:
+        """For `release_sure`. They count as if they had seen their last packet."""
+        self._open_events.append(events := events_of(flows, self._seed))
+        self._open.append(self._enter(flows.select(NEEDED_COLUMNS), events))
 
     def release(
         self, settled: int = END_OF_TIME, still_open: pa.RecordBatch | None = None
@@ -52,20 +66,40 @@ class WaitingRoom:
                 self._history.add(events_of(flows, self._seed))
             yield flows
 
-    def release_sure(
-        self, still_open: pa.RecordBatch, latest: int, in_doubt: list[pa.RecordBatch]
-    ) -> Iterator[pa.RecordBatch]:
-        """All leave whose context is sure, although more packets may come from `latest` on."""
-        open_events = events_of(still_open, self._seed)
+    def release_sure(self, latest: int) -> Iterator[pa.RecordBatch]:
+        """All leave whose context is sure, although more packets may come from `latest` on. If too
+        many would stay, those of the busiest hosts leave as well."""
+        doubts = Doubts(in_order(np.concatenate(self._open_events)), latest)
+        self._open_events.clear()
+        doubts.limit(events_of(batch.flows, self._seed) for batch in self._queue)
         self.timeline.measure()
+        self.timeline.forget()
         while self._queue:
             flows = self._queue.popleft().completed()
             events, stays = events_of(flows, self._seed), np.zeros(len(flows), bool)
-            stays[events["row"]] = are_in_doubt(events, open_events) | (events["end"] >= latest)
-            if self._history:
-                self._history.add(events[~stays[events["row"]]])
-            in_doubt.append(flows.filter(stays))
+            stays[events["row"]] = doubts.hold(events)
+            self._remember(events[~stays[events["row"]]])
+            self.in_doubt.append(flows.filter(stays))
             yield flows.filter(~stays)
 
-    def history(self, time: int) -> Array:
-        return (self._history or History()).needed_from(time)
+    def past(self, time: int) -> tuple[Array, Array]:
+        """What a later run needs for the flows that end from that time on: the history, and
+        estimates for the pending flows that would look back beyond its beginning."""
+        self.timeline.forget()
+        most = 2 * self.timeline.capacity
+        history = (self._history or History()).needed_from(time, most)
+        is_cut = len(history) == most
+        until = max(self._estimates.until, int(history["end"][most // 2]) if is_cut else 0)
+        pending = chain(self.in_doubt, (batch.completed() for batch in self._open))
+        return history, estimates_of(pending if until else (), until)
+
+    def _enter(self, flows: pa.RecordBatch, events: Array) -> Waiting:
+        batch = Waiting(flows, events, self._spool)
+        if self._estimates:
+            batch.overrule(*self._estimates.find(flows))
+        self.timeline.add(batch)
+        return batch
+
+    def _remember(self, events: Array) -> None:
+        if self._history:
+            self._history.add(events)

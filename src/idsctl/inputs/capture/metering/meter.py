@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from idsctl.arrays import Array
+from idsctl.artifacts.compressed_array import CompressedArray, has_layout
 from idsctl.compiled import Record, kernel, record, step
 from idsctl.inputs.capture.metering import crediting, cutting
 from idsctl.inputs.capture.metering import table as slots
@@ -44,9 +45,7 @@ class Meter:
     """Its methods yield ended flows whenever a batch of them is full."""
 
     def __init__(self, legacy: bool = False, early_packets: int = 0) -> None:
-        # Kept packets take their room twice, since they wait to be written as well.
-        room = FLOW.itemsize + 2 * early_packets * EARLY_PACKET.itemsize
-        self.capacity = MOST_OPEN_FLOWS * FLOW.itemsize // room
+        self.capacity = _capacity(early_packets)
         self._table = Table.empty(self.capacity, early_packets)
         self._state = np.zeros(1, _STATE)
         self._state["legacy"] = legacy
@@ -65,24 +64,24 @@ class Meter:
         yield self.take_ended()
 
     def pause(self) -> PausedMeter:
-        """All that `resume` needs. The ended flows must have been taken."""
-        chosen, state = slots.in_queue_order(self._table), self._state.copy()
+        """All that `resume` needs, which leaves the table empty. The ended flows must have been
+        taken."""
+        table, self._table = self._table, Table.empty(self.capacity, self._table.early.shape[1])
+        chosen, state = slots.in_queue_order(table), self._state.copy()
         credited = np.flatnonzero(chosen == state["credited"])
         state["credited"] = FIRST_SLOT + credited[0] if len(credited) else NO_SLOT
-        return PausedMeter(state, self._table.flows[chosen], self._table.early[chosen])
+        flows, early = (CompressedArray.of(each, chosen) for each in (table.flows, table.early))
+        return PausedMeter(state, flows, early)
 
     def resume(self, paused: PausedMeter) -> None:
-        """Raises ValueError unless whatever serves as an index is within its bounds."""
-        flows, self._state[:] = paused.flows.astype(FLOW), paused.state
-        state, end = self._state[0], FIRST_SLOT + len(flows)
-        is_sound = (flows["timer"] < len(TIMERS)) & (flows["end_reason"] < len(End))
-        for side in ("fwd", "bwd"):
-            is_sound &= flows[side]["packets"].astype(np.uint64) < 1 << 60
-        fits = len(flows) <= self.capacity and 0 <= state["credited"] < end and not state["ended"]
-        if not (fits and is_sound.all()):
-            raise ValueError("the open flows are impossible")
-        slots.refill(flows, self._table)
-        self._table.early[FIRST_SLOT:end] = paused.early
+        """One from a file must have passed `is_sound`."""
+        self._state[:], slot = paused.state, FIRST_SLOT
+        for flows, early in zip(
+            paused.flows.chunks(FLOW), paused.early.chunks(EARLY_PACKET), strict=True
+        ):
+            slots.refill(flows, self._table)
+            self._table.early[slot : slot + len(early)] = early
+            slot += len(early)
 
     def take_ended(self) -> Ended:
         count = self._state["ended"][0]
@@ -94,6 +93,12 @@ class Meter:
         """A copy of the open flows."""
         chosen = _overdue(self._table, None)
         return Ended(self._table.flows[chosen], self._table.early[chosen])
+
+    def open_batches(self) -> Iterator[Ended]:
+        """The same, a batch at a time."""
+        chosen, table = _overdue(self._table, None), self._table
+        for some in np.split(chosen, range(BATCH_FLOWS, len(chosen), BATCH_FLOWS)):
+            yield Ended(table.flows.take(some), table.early.take(some, axis=0))
 
     def count_open(self) -> int:
         return len(_overdue(self._table, None))
@@ -121,6 +126,42 @@ class Meter:
         early_packets = self._table.early.shape[1]
         early = np.empty((BATCH_FLOWS, early_packets), EARLY_PACKET)
         return Ended(np.empty(BATCH_FLOWS, FLOW), early)
+
+
+def is_sound(paused: PausedMeter, legacy: bool, early_packets: int, still_open: int) -> bool:
+    """Whether such a meter could have left it. The kernels trust its indices and its timers."""
+    count = len(paused.flows)
+    if not (
+        has_layout(paused.state, _STATE, (1,))
+        and has_layout(paused.flows, FLOW)
+        and has_layout(paused.early, EARLY_PACKET, (count, early_packets))
+        and count <= _capacity(early_packets)
+    ):
+        return False
+    state = paused.state[0]
+    now, credited = state["clock"]["now"], state["credited"]
+    is_credible = credited == NO_SLOT or FIRST_SLOT <= credited < FIRST_SLOT + count
+    if not (is_credible and state["legacy"] == legacy and state["ended"] == 0 and now >= 0):
+        return False
+    for flows, _ in zip(paused.flows.chunks(FLOW), paused.early.chunks(EARLY_PACKET), strict=True):
+        is_open, timer = flows["end_reason"] == End.OPEN, flows["timer"]
+        fits = (
+            timer == np.where(is_open, LEGACY, REMEMBERED) if legacy else is_open & (timer < LEGACY)
+        )
+        fits &= (flows["end_reason"] < len(End)) & (flows["start"] <= flows["last"])
+        fits &= (flows["touched"] >= 0) & (flows["touched"] <= now)
+        for side in ("fwd", "bwd"):
+            fits &= flows[side]["packets"].astype(np.uint64) < 1 << 60
+        if not fits.all():
+            return False
+        still_open -= int(is_open.sum())
+    return still_open == 0
+
+
+def _capacity(early_packets: int) -> int:
+    # Kept packets take their room twice, since they wait to be written as well.
+    room = FLOW.itemsize + 2 * early_packets * EARLY_PACKET.itemsize
+    return MOST_OPEN_FLOWS * FLOW.itemsize // room
 
 
 @kernel

@@ -141,7 +141,7 @@ def in_queue_order(table: Table) -> Array:
 
 @kernel
 def refill(flows: Array, table: Table) -> None:
-    """Put flows in an empty table, from `FIRST_SLOT` on. Their old links are not trusted."""
+    """Append flows to a table that none has left. Their old links are not trusted."""
     for flow in flows:
         flow.bucket = bucket_of(flow, table)
         slot = flow.older = flow.newer = add(flow.bucket, table)
