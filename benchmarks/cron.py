@@ -23,7 +23,7 @@ DETECT = "idsctl detect captures -m ../model --state state -o found --json"
 
 @dataclass(frozen=True)
 class Flood:
-    """Every packet is a flow, from a new source to one victim."""
+    """Every packet is a flow, to one victim."""
 
     packets: int
     seconds: int = 300
@@ -31,6 +31,8 @@ class Flood:
     flags: int = SYN
     idle: int = 1
     """Connections to the victim that fall silent as the flood begins."""
+    sources: int = 10 * MILLION
+    """With few, the windows of host context hold the most flows, and so does the history."""
 
 
 FLOODS = {
@@ -39,6 +41,7 @@ FLOODS = {
     "burst": ("2 M SYNs in 20 seconds", Flood(2 * MILLION, seconds=20)),
     "idle": ("2 M SYNs, 300,000 idle connections", Flood(2 * MILLION, idle=300_000)),
     "udp": ("4 M UDP packets in 5 minutes", Flood(4 * MILLION, protocol=UDP)),
+    "few": ("The same from 1,000 hosts", Flood(4 * MILLION, protocol=UDP, sources=1000)),
     "ack": ("2 M ACKs in 5 minutes", Flood(2 * MILLION, flags=ACK)),
 }
 AFTERMATH = Flood(1000, idle=0)
@@ -57,8 +60,10 @@ def write(path: Path, flood: Flood, second: int) -> int:
                 numbers = np.arange(first, min(first + BLOCK, part.packets))
                 records = contain([frame] * len(numbers), is_pcapng=False)
                 records.stamp(second * MILLION + numbers * part.seconds * MILLION // part.packets)
+                rounds, hosts = np.divmod(numbers, part.sources)
                 # An odd multiplier scatters the sources, and repeats none.
-                records.put(26, ((numbers + port * 10 * MILLION) * 2_654_435_761).astype(">u4"))
+                records.put(26, ((hosts + port * part.sources) * 2_654_435_761).astype(">u4"))
+                records.put(34, (port + rounds).astype(">u2"))
                 file.write(records.data)
     return flood.packets + flood.idle
 

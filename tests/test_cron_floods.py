@@ -48,6 +48,7 @@ def by_source(flows):
     return flows.sort_values(["src_ip", "src_port", "start"], ignore_index=True)
 
 
+@pytest.mark.slow
 def test_a_flood_is_scored_in_its_own_run_although_its_victim_has_an_idle_connection():
     arrive("0", idle(0) + flood(110_000, 0, 275))
     summary = run()

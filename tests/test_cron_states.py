@@ -23,7 +23,7 @@ from typer.testing import CliRunner
 from idsctl.artifacts.compressed_array import CompressedArray
 from idsctl.artifacts.header import FORMAT_VERSION
 from idsctl.cli.main import app
-from idsctl.flows.context import windows
+from idsctl.flows.context import history, windows
 
 pytestmark = pytest.mark.usefixtures("captures")
 
@@ -54,6 +54,7 @@ def of_captures():
     arrive("0", in_time(*packets[:200], *idle(end - 50), *flood(200, end - 50, 30)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(windows, "MOST_TALLIES", 200)
+        patch.setattr(history, "MOST_IN_DOUBT", 50)
         run()
     arrive("1", packets[200:])
 
@@ -177,6 +178,7 @@ def test_whatever_a_kernel_would_take_for_an_index_or_a_timer_is_checked():
             ("credited", -1),
             ("ended", 9),
             ("legacy", 1),
+            ("clock", (403, 0, 0, 402, 2**63 - 1)),
         ],
         "flows": [
             ("timer", 5),

@@ -11,6 +11,7 @@ import numpy as np
 from idsctl.arrays import Array
 from idsctl.artifacts.compressed_array import has_layout
 from idsctl.compiled import Record, kernel, record, step
+from idsctl.inputs.capture.metering.clock import are_in_range
 from idsctl.inputs.capture.records import PACKET, SECOND
 
 RING_SIZE = 1 << 16
@@ -66,8 +67,8 @@ class Fragments:
 
 
 def is_sound(recent: Array) -> bool:
-    """Whether `Fragments` can take them. Their links are not trusted, so any values will do."""
-    return has_layout(recent, _ENTRY)
+    """Whether `Fragments` can take them. Their links are made anew, and need no check."""
+    return has_layout(recent, _ENTRY) and are_in_range(recent["packet"]["time"])
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from idsctl.arrays import Array
 from idsctl.compiled import Record, record, step
 from idsctl.inputs.capture.metering.cutting import LONGEST_FLOW
 
@@ -14,6 +15,12 @@ CLOCK = record(
     in_step=np.int64,  # The number of the last packet that was not far behind it.
     now=np.int64,
 )
+
+
+def are_in_range(times: Array) -> bool:
+    """As those of any capture are, which keeps their sums and differences within 64 bits. A clock
+    that overflowed would never finish a sweep."""
+    return bool(((times >= 0) & (times < 1 << 62)).all())
 
 
 @step

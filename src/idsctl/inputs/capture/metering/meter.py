@@ -13,7 +13,7 @@ from idsctl.artifacts.compressed_array import CompressedArray, has_layout
 from idsctl.compiled import Record, kernel, record, step
 from idsctl.inputs.capture.metering import crediting, cutting
 from idsctl.inputs.capture.metering import table as slots
-from idsctl.inputs.capture.metering.clock import CLOCK, advance, count_packet
+from idsctl.inputs.capture.metering.clock import CLOCK, advance, are_in_range, count_packet
 from idsctl.inputs.capture.metering.cutting import LEGACY, REMEMBERED, TIMEOUTS, TIMERS, End
 from idsctl.inputs.capture.metering.table import FIRST_SLOT, NO_SLOT, Table
 from idsctl.inputs.capture.records import EARLY_PACKET, FLOW, SECOND, same_endpoint
@@ -141,7 +141,9 @@ def is_sound(paused: PausedMeter, legacy: bool, early_packets: int, still_open: 
     state = paused.state[0]
     now, credited = state["clock"]["now"], state["credited"]
     is_credible = credited == NO_SLOT or FIRST_SLOT <= credited < FIRST_SLOT + count
-    if not (is_credible and state["legacy"] == legacy and state["ended"] == 0 and now >= 0):
+    if not (is_credible and state["legacy"] == legacy and state["ended"] == 0):
+        return False
+    if not are_in_range(np.array([*state["clock"].item(), state["swept"]])):
         return False
     for flows, _ in zip(paused.flows.chunks(FLOW), paused.early.chunks(EARLY_PACKET), strict=True):
         is_open, timer = flows["end_reason"] == End.OPEN, flows["timer"]
@@ -152,7 +154,7 @@ def is_sound(paused: PausedMeter, legacy: bool, early_packets: int, still_open: 
         fits &= (flows["touched"] >= 0) & (flows["touched"] <= now)
         for side in ("fwd", "bwd"):
             fits &= flows[side]["packets"].astype(np.uint64) < 1 << 60
-        if not fits.all():
+        if not (fits.all() and are_in_range(flows["start"]) and are_in_range(flows["last"])):
             return False
         still_open -= int(is_open.sum())
     return still_open == 0
