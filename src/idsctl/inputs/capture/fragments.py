@@ -9,7 +9,9 @@ import secrets
 import numpy as np
 
 from idsctl.arrays import Array
+from idsctl.artifacts.compressed_array import has_layout
 from idsctl.compiled import Record, kernel, record, step
+from idsctl.inputs.capture.metering.clock import are_in_range
 from idsctl.inputs.capture.records import PACKET, SECOND
 
 RING_SIZE = 1 << 16
@@ -62,6 +64,11 @@ class Fragments:
         if now is not None:
             _give_up_at(now, placed, self._ring, self._state)
         return placed[: self._state["passed"][0]]
+
+
+def is_sound(recent: Array) -> bool:
+    """Whether `Fragments` can take them. Their links are made anew, and need no check."""
+    return has_layout(recent, _ENTRY) and are_in_range(recent["packet"]["time"])
 
 
 @kernel
