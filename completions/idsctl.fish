@@ -124,6 +124,7 @@ complete -c idsctl -n '__fish_seen_subcommand_from report' -l evidence -x -d 'Co
 complete -c idsctl -n '__fish_seen_subcommand_from report' -l expire -x -d 'Seconds that a rule lasts'
 complete -c idsctl -n '__fish_seen_subcommand_from report' -l max-rules -x -d 'The most to print'
 complete -c idsctl -n '__fish_seen_subcommand_from report' -l never-block -x -d 'Sources that no rule may stop'
+complete -c idsctl -n '__fish_seen_subcommand_from report' -l ignore-drift -d 'Make rules even if the traffic is unlike the model'"'"'s training data'
 complete -c idsctl -n '__fish_seen_subcommand_from report' -l rate-limit -x -d 'For nft: a flood'"'"'s packets to pass each second'
 complete -c idsctl -n '__fish_seen_subcommand_from report' -l meter -x -d 'For ovs: the meter that is to limit floods'
 complete -c idsctl -n '__fish_seen_subcommand_from report' -l jobs -s j -x -d 'Threads to work with'

@@ -80,6 +80,11 @@ def reported(artifact):
     return idsctl("report", artifact, "--format", "json").json["artifacts"][0]
 
 
+def warned(summary, kind):
+    """The messages of one type of warning, from a command's JSON."""
+    return "\n".join(each["message"] for each in summary["warnings"] if each["type"] == kind)
+
+
 def toy_table(rows=600, seed=0):
     """Flows of three classes, told apart by `size` and `errors`; the rest is noise."""
     random = np.random.default_rng(seed)

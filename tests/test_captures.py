@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import wrappers
-from conftest import COMMAND, idsctl, prepared, shell
+from conftest import COMMAND, idsctl, prepared, shell, warned
 from packets import UDP, Packet, Raw, pcap, pcapng
 from pandas.testing import assert_frame_equal
 from traffic import CLIENT, NOON, SERVER, metered, random_traffic, talk
@@ -160,7 +160,7 @@ def test_sensors_that_overlap_in_time_are_metered_apart(name):
     flows, summary = prepared("site")
     found = zip(flows.fwd_payload_mean, flows.fwd_packets, strict=True)
     assert sorted(found) == [(0, 20), (1, 40), (2, 40)]
-    assert "kept apart" in summary["notes"][0]
+    assert "kept apart" in warned(summary, "overlap")
 
 
 @pytest.mark.parametrize("offset", [-NOON, -500, 500])

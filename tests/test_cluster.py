@@ -97,8 +97,8 @@ def assert_same(here, there):
     assert_frame_equal(
         *(pd.read_parquet(each.pop("output")) for each in (here, there)), check_exact=True
     )
-    for remarks in ("notes", "damage"):
-        assert sorted(here.pop(remarks)) == sorted(there.pop(remarks))
+    for remarks in ("notes", "damage", "warnings"):
+        assert sorted(here.pop(remarks), key=str) == sorted(there.pop(remarks), key=str)
     assert here == there
     assert not [*Path().glob(".idsctl*")]
 

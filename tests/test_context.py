@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import idsctl, prepared, shell
+from conftest import idsctl, prepared, shell, warned
 from packets import UDP, pcap
 from pandas.testing import assert_frame_equal
 from traffic import NOON, metered, random_traffic, talk
@@ -173,7 +173,7 @@ def test_context_runs_on_through_rotated_logs_but_not_between_sensors():
     flows, summary = prepared(*(saved(part, name) for name, part in parts))
     expected = pd.concat([each[at : at + 200] for each in whole for at in (400, 0, 200)])
     assert_frame_equal(flows[NAMES], expected.reset_index(drop=True))
-    assert "two sensors" in summary["notes"][0]
+    assert "two sensors" in warned(summary, "overlap")
 
 
 def test_a_flow_without_a_time_has_no_context_and_gives_none():
@@ -189,7 +189,7 @@ def test_a_crowd_shortens_the_windows_and_says_so(monkeypatch, limit):
     exact, _ = prepared(saved(zeek_log(0)))
     monkeypatch.setattr(windows, limit, 40)
     flows, summary = prepared("conn.csv")
-    assert "too busy" in summary["notes"][0]
+    assert "too busy" in warned(summary, "short_context")
     assert flows.src_flows_15m.between(flows.src_flows_1m, exact.src_flows_15m).all()
     assert 0 < flows.src_flows_15m.max() <= 40
 

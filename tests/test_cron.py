@@ -15,11 +15,12 @@ import iot_site
 import pandas as pd
 import pytest
 import wrappers
-from conftest import COMMAND, idsctl, prepared, reported, shell
+from conftest import COMMAND, idsctl, prepared, reported, shell, warned
 from packets import UDP, Packet, pcap
 from pandas.testing import assert_frame_equal
 from test_context import saved, zeek_log
 from traffic import CLIENT, NOON, SERVER, random_traffic, talk
+from unprivileged import unprivileged
 
 from idsctl.artifacts.arguments import open_inputs
 from idsctl.cli.detecting import Detecting
@@ -259,7 +260,8 @@ def test_input_that_the_model_cannot_judge_stops_no_other_and_waits_for_another_
     arrive("conn.csv", Path(saved(zeek_log(0))).read_bytes())
     arrive("0", hour(0))
     assert run("--flush", status=4)["packets"] == 13
-    assert run("-m", toy / "model.joblib", status=4)["flows"] == 600
+    shutil.copy(toy / "model.joblib", "model")
+    assert run(status=4)["flows"] == 600
 
 
 def test_open_flows_are_ended_once_no_more_captures_come(later):
@@ -285,7 +287,78 @@ def test_a_damaged_or_stray_file_is_told_of_once():
     arrive("0", pcap(hour(0)) + b"\xff" * 99)
     assert run(status=4)["packets"] == 13
     assert run()["damage"] == []
-    assert "Damaged input" in idsctl("report", "found").stdout
+    assert "Warning (damage)" in idsctl("report", "found").stdout
+
+
+def test_what_a_user_may_not_read_is_passed_over_until_it_may():
+    Path("caps/lost+found").mkdir(0o700)
+    os.mkfifo("caps/pipe")
+    arrive("0", hour(0))
+    arrive("1", hour(1)).chmod(0o600)
+    line = f"idsctl {' '.join(LINE)} --json -q"
+    first = unprivileged(line, status=4)
+    assert first.json["packets"] == 13
+    for name in ("lost+found: Permission denied", "1: Permission denied", "pipe: this is a pipe"):
+        assert f"caps/{name}" in first.stderr
+    assert unprivileged(line).stderr == ""
+    Path("caps/1").chmod(0o644)
+    assert unprivileged(f"{line} --flush").json["packets"] == 13
+
+    Path("found/lost+found").mkdir(0o700)
+    Path("found/private.parquet").touch(0o600)
+    for command in ("report found --json", "vote found --json"):
+        result = unprivileged(f"idsctl {command}", status=4)
+        assert result.json.get("artifacts", [result.json])[0]["flows"] == 21
+        assert "found/lost+found" in result.stderr and "found/private.parquet" in result.stderr
+
+
+@pytest.mark.parametrize("at", [0, 200, -20])
+def test_a_damaged_artifact_in_a_directory_is_passed_over(at):
+    def damage(path):
+        content = bytearray(Path(path).read_bytes())
+        content[at : at + 16] = b"\xff" * 16
+        Path(path).write_bytes(content)
+        os.utime(path, (0, 0))
+
+    idsctl("prepare", arrive("0", hour(0)), "-o", "flows.parquet")
+    arrive("0", hour(1))
+    idsctl("prepare", "flows.parquet", "-o", "caps/old.parquet")
+    damage("caps/old.parquet")
+    assert "old.parquet" in run("--flush", status=4)["damage"][0]
+    arrive("1", hour(2))
+    latest = run("--flush")["output"]
+    for name in ("a", "b"):
+        Path("verdicts").mkdir(exist_ok=True)
+        idsctl("vote", latest, "-o", f"verdicts/{name}.parquet")
+    for directory, file in (
+        ("found", min(Path("found").iterdir())),
+        ("verdicts", "verdicts/a.parquet"),
+    ):
+        damage(file)
+        result = idsctl("report", directory, "--json", status=4)
+        assert result.json["artifacts"][0]["flows"] == 11 and str(file) in result.stderr
+
+
+def test_findings_from_before_and_after_a_lost_state_make_one_report():
+    packets = iot_site.build(2).packets
+    for number in range(3):
+        arrive(str(number), packets[7000 * number :][:7000])
+        run()
+    Path("state").unlink()
+    Path("caps/0").unlink()
+    run("--flush")
+    every = pd.read_parquet("found")
+    once = every.drop_duplicates(["start", "src_ip", "src_port", "dst_ip", "dst_port"])
+    assert len(every) > 1.3 * len(once)
+    assert 0.97 * len(once) < reported("found")["flows"] <= len(once)
+
+
+def test_a_sensor_that_was_down_gets_a_warning():
+    for number, minute in enumerate((0, 1, 3, 300)):
+        arrive(
+            str(number), [Packet(NOON + 60 * minute + n, CLIENT, SERVER, UDP) for n in range(60)]
+        )
+        assert ("gap was not examined" in warned(run(), "gap")) == (minute > 1)
 
 
 def test_overlapping_runs_neither_repeat_nor_lose_work():

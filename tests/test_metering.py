@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference_meter
-from conftest import idsctl, prepared
+from conftest import idsctl, prepared, warned
 from packets import ICMP, ICMPV6, UDP, Packet, pcap
 from pandas.testing import assert_frame_equal
 from reference_meter import RATES
@@ -188,6 +188,8 @@ def test_a_full_table_ends_the_flood_early_and_loses_no_packet(profile, monkeypa
     ]
     flows, summary = metered(pcap([*talk("0>S 0<SA"), *flood, *talk("1>A")]), "--profile", profile)
     assert flows.fwd_packets.sum() + flows.bwd_packets.sum() == 5003
-    assert f"{(flows.end_reason == 'table full').sum():,} were ended early" in summary["notes"][0]
+    assert f"{(flows.end_reason == 'table full').sum():,} were ended early" in warned(
+        summary, "table_full"
+    )
     if profile == "standard":
         assert flows.query("src_port == 40000").fwd_packets.tolist() == [2]

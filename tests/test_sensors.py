@@ -87,8 +87,8 @@ def test_a_clock_that_is_too_far_off_is_named():
         cast(name, [{"src_port": port, "start": ahead} for port in range(9)])
         for name, ahead in (("a", 0), ("b", 1), ("c", 3601))
     ]
-    (note,) = idsctl("vote", *files, "--json").json["notes"]
-    assert "clock of c seems 3,600.0 s ahead of that of b" in note
+    (warning,) = idsctl("vote", *files, "--json").json["warnings"]
+    assert "clock of c seems 3,600.0 s ahead of that of b" in warning["message"]
 
 
 def test_a_capture_and_three_sensors_logs_of_it_are_joined(data):

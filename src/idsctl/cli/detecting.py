@@ -80,6 +80,7 @@ class Detecting:
         output, totals = None, run.totals
         totals.pending = resuming.carry.pending
         if has_work := bool(arrivals.files) or resuming.has_overdue:
+            shift.check_carry()
             reading = replace(self._reading, resuming=resuming)
             settings = self._settings | shift.settings
             with suppress(NothingToReadError):  # A stray file must not fail every run.

@@ -14,7 +14,7 @@ from typing import Self
 from idsctl.artifacts.output import LOCK, UNDELIVERED, Output, remove_abandoned_drafts, rename
 from idsctl.artifacts.permissions import PRIVATE
 from idsctl.cron.arrivals import Arrivals
-from idsctl.cron.state import Delivery, State, read_state, write_state
+from idsctl.cron.state import Delivery, State, check_carry, read_state, write_state
 from idsctl.detection.series import RUN, SERIES, TOKEN
 from idsctl.errors import IdsctlError, UsageError
 
@@ -59,6 +59,9 @@ class Shift:
         if clash := [each for each in inputs if any(map(Path(each).resolve().is_relative_to, own))]:
             raise UsageError(f"{clash[0]}: give --state and -o places apart from the input")
         return Arrivals(inputs, self.state, own, Path(model))
+
+    def check_carry(self) -> None:
+        check_carry(self._path, self.state.carry)
 
     def draft(self, arrivals: Arrivals) -> Output:
         """Open flows may have come from any of the files. With none left, the state has them."""

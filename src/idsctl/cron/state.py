@@ -4,6 +4,8 @@ import gzip
 import io
 import secrets
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -70,17 +72,12 @@ class _Headed:
 
 def read_state(path: Path) -> State:
     zipped = path.read_bytes()
-    try:
+    with _refusing_damage(path):
         packed = gzip.decompress(zipped)
         read_header(msgspec.msgpack.decode(packed, type=_Headed).header, str(path))
         state = msgspec.msgpack.decode(packed, type=State, dec_hook=_unpack)
-        if not _is_sound(state):
+        if state.header.kind != Kind.STATE or state.carry.seed < 0:
             raise ValueError("no run leaves such a state")
-    except _DAMAGE as error:
-        raise InputError(
-            f"{path}: not a state of `idsctl detect`, or damaged; "
-            "name another file, or remove it to read all the input anew"
-        ) from error
     return replace(state, header=State().header)  # It will be written in today's format.
 
 
@@ -89,17 +86,24 @@ def write_state(path: Path, state: State) -> None:
         sink.write(gzip.compress(msgspec.msgpack.encode(state, enc_hook=_pack), compresslevel=1))
 
 
-def _is_sound(state: State) -> bool:
-    carry = state.carry
-    if state.header.kind != Kind.STATE or carry.seed < 0:
-        return False
-    if not (carry.captures or carry.logs):
-        return True
-    from idsctl.cron import validation  # numba is slow to import.
+def check_carry(path: Path, carry: Carry) -> None:
+    """Call this before the carry is used. A run with nothing new is spared it, and numba."""
+    from idsctl.cron.validation import is_sound_capture, is_sound_log
 
-    return all(map(validation.is_sound_capture, carry.captures)) and all(
-        map(validation.is_sound_log, carry.logs)
-    )
+    with _refusing_damage(path):
+        if not all([*map(is_sound_capture, carry.captures), *map(is_sound_log, carry.logs)]):
+            raise ValueError("no run leaves such a state")
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path}: not a state of `idsctl detect`, or damaged; "
+            "name another file, or remove it to read all the input anew"
+        ) from error
 
 
 def _pack(value: Any) -> bytes:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from idsctl.artifacts.compressed_array import CompressedArray
 from idsctl.flows.origin import Origin
+from idsctl.inputs.gaps import Coverage
 
 DAY = 86_400
 _LEAST_PATIENCE = 900
@@ -25,6 +26,12 @@ class Tail:
     end: int
     latest: int
     """Of its last few times, strays and all."""
+    silence: int = 0
+    """The longest within the file, if that is over a second."""
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage(self.name, self.start / 1e9, self.end / 1e9, self.silence / 1e9)
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,8 @@ class Reach:
     middle: int
     last: int
     latest: int
+    silence: int = 0
+    """The longest between `first` and `last`, as far as a sample shows."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from idsctl.artifacts.spool import Spool
 from idsctl.artifacts.totals import Totals
+from idsctl.artifacts.warnings import ResultWarning
 from idsctl.flows.context.batches import Waiting, pages_of, some_ends
 from idsctl.flows.context.events import events_of
 from idsctl.flows.context.history import History
@@ -50,7 +51,7 @@ def in_context(
     total = sum(batch.unmeasured for batch in chain.from_iterable(waiting.values()))
     advance = counter("Adding context", total, "flows", progress)
     for sensor in sensors:
-        totals.notes += [] if sensor[-1].rest else _measure(sensor, waiting, spool, advance)
+        totals.warnings += [] if sensor[-1].rest else _measure(sensor, waiting, spool, advance)
 
     advance = counter("Handling flows", total, "flows", progress)
     firsts = {log: sensor[0] for sensor in sensors for log in sensor}
@@ -94,8 +95,7 @@ def _measure(
     waiting: dict[Log, deque[Waiting]],
     spool: Spool,
     advance: Callable[[int], None],
-) -> list[str]:
-    """Return any notes."""
+) -> Iterator[ResultWarning]:
     timeline = Timeline()
     for log in sensor:
         timeline.recall(pages_of(log.rest.history, spool) if log.rest else [])
@@ -103,7 +103,7 @@ def _measure(
             timeline.add(batch)
     for count in timeline.measuring():
         advance(count)
-    return timeline.notes(sensor[0].name)
+    return timeline.warnings(sensor[0].name)
 
 
 def _rest(sensor: list[Log], waiting: dict[Log, deque[Waiting]]) -> LogRest:

@@ -11,6 +11,7 @@ from idsctl.artifacts.totals import Totals
 from idsctl.flows.context.windows import LONGEST_SPAN
 from idsctl.flows.timing import MICROSECONDS
 from idsctl.inputs.carry import LogRest, Reach
+from idsctl.inputs.gaps import Coverage, gap_between, last_of_series
 from idsctl.inputs.source import Source, likeness, overlap_warning
 
 LATEST = 600 * MICROSECONDS
@@ -26,6 +27,11 @@ class Log:
     rest: LogRest | None = None
     """Given if it stands for what an earlier run has left, and has no flows."""
 
+    @property
+    def coverage(self) -> Coverage:
+        times = self.reach.first, self.reach.last, self.reach.silence
+        return Coverage(self.name, *(each / MICROSECONDS for each in times))
+
     def continues(self, other: "Log") -> bool:
         own, last = self.reach, other.reach.last
         return own.first >= last - LATEST and own.middle > last and self.layout == other.layout
@@ -37,7 +43,8 @@ def log_of(source: Source, some_ends: Iterable[Array]) -> Log | None:
     if not len(ends):
         return None
     strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
-    reach = Reach(*ends[[0, strays, len(ends) // 2, -1 - strays, -1]].tolist())
+    silence = int(np.diff(ends[strays : len(ends) - strays]).max(initial=0))
+    reach = Reach(*ends[[0, strays, len(ends) // 2, -1 - strays, -1]].tolist(), silence=silence)
     return Log(source.name, source.origin.layout, reach)
 
 
@@ -51,8 +58,13 @@ def by_sensor(logs: list[Log], totals: Totals) -> list[list[Log]]:
         ]
         ended = [each for each in recent if log.continues(each[-1])]
         if ended:
-            max(ended, key=lambda each: likeness(each[-1].name, log.name)).append(log)
+            sensor = max(ended, key=lambda each: likeness(each[-1].name, log.name))
+            totals.warnings += [] if log.rest else gap_between(sensor[-1].coverage, log.coverage)
+            sensor.append(log)
             continue
+        lasts = (each[-1].coverage for each in sensors)
+        before = last_of_series(lasts, log.coverage, LONGEST_SPAN / MICROSECONDS)
+        totals.warnings += [] if log.rest else gap_between(before, log.coverage)
         if any(not log.rest and log.reach.first <= each[-1].reach.last for each in recent):
             totals.warnings.append(overlap_warning(log.name))
         sensors.append([log])

@@ -12,6 +12,7 @@ import numpy as np
 
 from idsctl.arrays import Array, run_starts
 from idsctl.artifacts.spool import Kept
+from idsctl.artifacts.warnings import ResultWarning, WarningType
 from idsctl.flows.context.batches import Pages, Waiting
 from idsctl.flows.context.events import EVENT, in_order
 from idsctl.flows.context.windows import LONGEST_SPAN, Windows
@@ -68,13 +69,13 @@ class Timeline:
         trial.recall(still_open)
         trial.measure()  # This empties `_unfinished`, which the two share.
 
-    def notes(self, name: str) -> list[str]:
-        if self._windows.reach == LONGEST_SPAN:
-            return []
-        return [
-            f"{name}: too busy for host context to look back 15 minutes; "
-            f"at worst it saw {self._windows.reach / MICROSECONDS:.1f} s"
-        ]
+    def warnings(self, name: str) -> Iterator[ResultWarning]:
+        if self._windows.reach < LONGEST_SPAN:
+            yield ResultWarning(
+                WarningType.SHORT_CONTEXT,
+                f"{name}: too busy for host context to look back 15 minutes; "
+                f"at worst it saw {self._windows.reach / MICROSECONDS:.1f} s",
+            )
 
     def _events_before(self, until: int) -> Iterator[Array]:
         pages, reached = self._pages, None

@@ -15,7 +15,7 @@ from idsctl.inputs.capture.containers.pcap import Pcap
 from idsctl.inputs.capture.containers.pcapng import Pcapng
 from idsctl.inputs.capture.containers.walking import LARGEST_BLOCK, Container, Stop
 from idsctl.inputs.capture.magic import SECTION_BLOCK
-from idsctl.inputs.capture.records import FRAME
+from idsctl.inputs.capture.records import FRAME, SECOND
 
 CHUNK_BYTES = 1 << 19
 """Small enough to be still in the processor's cache when it is decoded."""
@@ -39,6 +39,8 @@ class FrameReader:
         self._failure: str | None = None
         self.last_times: list[int] = []
         """Those of the last few frames so far."""
+        self.silence = 0
+        """The longest time between two frames so far, if that is over a second."""
         self.waited = 0.0
         """Seconds spent waiting for a pipe so far."""
 
@@ -52,14 +54,19 @@ class FrameReader:
                 known = max(0, self._file.records_before - self._frames)
                 self._file.records = self._frames = self._frames + count
                 new = frames[min(known, count) : count]
-                times = new["time"][-EDGE_FRAMES:].tolist()
-                self.last_times = [*self.last_times, *times][-EDGE_FRAMES:]
+                self._note_times(new["time"])
                 yield data, new
             self._offset, self._held = self._offset + at, end - at
             if stop == Stop.DAMAGED:
                 return self._lose_rest("a record has an impossible length or header")
             data[: self._held] = data[at:end]
         self._explain_ending()
+
+    def _note_times(self, times: Array) -> None:
+        before = self.last_times[-1:] or times[:1].tolist()
+        self.last_times = [*self.last_times, *times[-EDGE_FRAMES:].tolist()][-EDGE_FRAMES:]
+        if len(times) and self.last_times[-1] - before[0] > max(SECOND, self.silence):
+            self.silence = max(self.silence, int(np.diff(times, prepend=before).max()))
 
     def _chunks(self) -> Iterator[int]:
         """Append to the buffer, and yield how many bytes came."""

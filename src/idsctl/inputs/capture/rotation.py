@@ -19,6 +19,7 @@ from idsctl.inputs.capture.metering.cutting import TIMEOUTS
 from idsctl.inputs.capture.packets import PacketReader
 from idsctl.inputs.capture.records import SECOND
 from idsctl.inputs.carry import Tail
+from idsctl.inputs.gaps import gap_between, last_of_series
 from idsctl.inputs.source import likeness, overlap_warning
 from idsctl.parallel import Pool
 
@@ -33,6 +34,11 @@ class _Capture(NamedTuple):
     start: int
     earliest: int
     """Of its first few times, strays and all."""
+
+
+class _Ending(NamedTuple):
+    last_times: list[int]
+    silence: int
 
 
 class Rotation:
@@ -51,6 +57,8 @@ class Rotation:
         """The tails of an earlier run's other sensors, which are yet to be followed."""
         self.tail: Tail | None = None
         """That of the run of files which was followed last."""
+        self.finished: list[Tail] = []
+        """Those of all the runs of files before it, an earlier run's included."""
 
     @property
     def has_more(self) -> bool:
@@ -65,30 +73,40 @@ class Rotation:
 
     def follow(self, tail: Tail | None = None) -> Iterator[Array]:
         """Yield the packets of files that continue one another, from a tail or the first unread."""
-        self.tail, index = tail, self._successor(tail) if tail else 0
+        self._begin(tail)
+        index = self._successor(tail) if tail else 0
         while index is not None:
             capture = self._unread.pop(index)
             reader = PacketReader(capture.file, self._totals)
             yield from reader
-            index = self._go_past(capture, reader.chunks.last_times)
+            index = self._go_past(capture, _Ending(reader.chunks.last_times, reader.chunks.silence))
 
     def runs(self, pool: Pool) -> Iterator[list[InputFile]]:
         """Yield the files that each call of `follow` would read."""
         files = [each.file for each in self._unread]
-        last_times = dict(zip(files, pool.map(_last_times, files), strict=True))
+        endings = dict(zip(files, pool.map(_ending, files), strict=True))
         while self._unread:
+            self._begin(None)
             run, index = [], cast(int | None, 0)
             while index is not None:
                 run.append(capture := self._unread.pop(index))
-                index = self._go_past(capture, last_times[capture.file])
+                index = self._go_past(capture, endings[capture.file])
             yield [each.file for each in run]
 
-    def _go_past(self, capture: _Capture, last_times: list[int]) -> int | None:
+    def _begin(self, tail: Tail | None) -> None:
+        self.finished += [self.tail] if self.tail else []
+        self.tail = tail
+
+    def _go_past(self, capture: _Capture, ending: _Ending) -> int | None:
         """Take note of where a file ended, and find the one that continues it."""
+        last_times, before = ending.last_times, self.tail and self.tail.coverage
         if not last_times:
             return None
         end = max(capture.start, _edge(last_times[::-1]))
-        self.tail = Tail(capture.file.name, capture.start, end, max(last_times))
+        self.tail = Tail(capture.file.name, capture.start, end, max(last_times), ending.silence)
+        finished, own = (each.coverage for each in self.finished), self.tail.coverage
+        before = before or last_of_series(finished, own, max(TIMEOUTS) / SECOND)
+        self._totals.warnings += gap_between(before, own)
         if bisect_left(self._unread, capture.start, key=_START) < self._first_after(self.tail):
             self._totals.warnings.append(overlap_warning(capture.file.name))
         return self._successor(self.tail)
@@ -118,10 +136,10 @@ def _first_times(file: InputFile) -> list[int]:
     return list(islice(times, EDGE_FRAMES))
 
 
-def _last_times(file: InputFile) -> list[int]:
+def _ending(file: InputFile) -> _Ending:
     chunks = FrameReader(file, Totals())
     deque(chunks, maxlen=0)
-    return chunks.last_times
+    return _Ending(chunks.last_times, chunks.silence)
 
 
 def _edge(times: list[int]) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl.artifacts.compressed_array import CompressedArray
+from idsctl.artifacts.warnings import ResultWarning, WarningType
 from idsctl.flows.context.events import EVENT
 from idsctl.flows.origin import Origin, Profile
 from idsctl.inputs.capture.fragments import Fragments
@@ -101,13 +102,14 @@ class Sensor:
         pending = self._open + len(flows)
         return CaptureRest(tail, self._origin, fragments, meter, history, flows, pending, estimates)
 
-    def notes(self, name: str) -> Iterator[str]:
+    def warnings(self, name: str) -> Iterator[ResultWarning]:
         if self._written_early:
-            yield (
+            yield ResultWarning(
+                WarningType.TABLE_FULL,
                 f"{name}: over {self._meter.capacity:,} flows were open at once, "
-                f"so {self._written_early:,} were ended early"
+                f"so {self._written_early:,} were ended early",
             )
-        yield from self._room.timeline.notes(name) if self._room else ()
+        yield from self._room.timeline.warnings(name) if self._room else ()
 
     def _reap(self, ended: Ended) -> _Harvest:
         return _Harvest(ended, self._meter.settled(), self._meter.latest)

@@ -68,6 +68,7 @@ class CaptureSource:
     ) -> Iterator[Iterator[pa.RecordBatch]]:
         carry = resuming.carry
         rests, carry.captures = sorted(carry.captures, key=lambda it: -it.tail.end), []
+        rotation.finished += (rest.tail for rest in rests)
         for number, rest in enumerate(rests, start=1):
             rotation.waiting = [each.tail for each in rests[number:]]
             fits = rest.origin == self.origin
@@ -85,9 +86,11 @@ class CaptureSource:
 
     def _of_pipe(self, totals: Totals) -> Iterator[pa.RecordBatch]:
         sensor = Sensor(self.origin, self._reading)
-        yield from sensor.read(arrivals(self._files[0], totals), True, self._threaded)
+        for flows in sensor.read(arrivals(self._files[0], totals), True, self._threaded):
+            totals.warn_early(sensor.warnings(self.name))
+            yield flows
         yield from sensor.finish(self._threaded)
-        totals.notes += sensor.notes(self.name)
+        totals.warnings += sensor.warnings(self.name)
 
     def _of_files(
         self, rotation: Rotation, rest: CaptureRest | None, totals: Totals
@@ -101,4 +104,4 @@ class CaptureSource:
             resuming.carry.captures.append(sensor.rest(tail))
         else:
             yield from sensor.finish(self._threaded)
-        totals.notes += sensor.notes(self.name)
+        totals.warnings += sensor.warnings(self.name)
