@@ -52,7 +52,7 @@ def test_tables_are_plain_parquet_that_say_what_they_are(toy, kind):
     path = toy / f"{kind}.parquet"
     assert {*TABLES[kind].split()} <= {*pd.read_parquet(path).columns}
     header = json.loads(pq.read_metadata(path).metadata[b"idsctl"])
-    assert (header["kind"], header["format_version"]) == (kind, 1)
+    assert (header["kind"], header["format_version"]) == (kind, 2)
     assert header["provenance"]["idsctl"] == __version__
     assert reported(path)["kind"] == kind
 
@@ -114,10 +114,10 @@ def test_the_wrong_kind_is_named(here, line, found, wanted):
 
 
 def test_a_newer_format_is_refused(here):
-    joblib.dump(joblib.load("model.joblib") | {"format_version": 2}, "model.joblib")
+    joblib.dump(joblib.load("model.joblib") | {"format_version": 3}, "model.joblib")
     refused("detect test.csv -m model.joblib", "newer idsctl")
     table = pq.read_table("verdicts.parquet")
-    newer = table.replace_schema_metadata({"idsctl": '{"kind": "later", "format_version": 2}'})
+    newer = table.replace_schema_metadata({"idsctl": '{"kind": "later", "format_version": 3}'})
     pq.write_table(newer, "verdicts.parquet")
     refused("report verdicts.parquet", "newer idsctl")
 

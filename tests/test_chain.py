@@ -9,6 +9,7 @@ import pytest
 from conftest import ROOT, idsctl, reported, shell
 
 
+@pytest.mark.slow
 def test_the_cooperative_pcnn_is_right_about_unseen_nsl_kdd_rows(data):
     kdd = data / "flows" / "nsl-kdd"
     rows = gzip.decompress((kdd / "KDDTrain+.txt.gz").read_bytes()).decode().splitlines()
@@ -44,6 +45,7 @@ def test_trees_learn_every_class_of_unsw_nb15(data):
     assert model["validation"]["metrics"]["accuracy"] > 0.96
 
 
+@pytest.mark.slow
 def test_the_demo_finds_the_four_attacks_in_the_synthetic_capture():
     shown = shell(f"sh {ROOT}/examples/demo.sh demo").stdout
     found = reported("demo/tuesday.verdicts.parquet")["predicted"]

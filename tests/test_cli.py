@@ -80,7 +80,7 @@ def test_exit_codes_tell_attacks_from_damage_and_attacks_win(toy):
     idsctl("detect", "calm.csv", "-m", model, "--fail-on-attack", status=0)
     idsctl("detect", "damaged.csv", "-m", model, status=4)
     idsctl("detect", "damaged.csv", "-m", model, "--fail-on-attack", status=3)
-    idsctl("vote", "damaged.detections.parquet", status=0)
+    idsctl("vote", "damaged.detections.parquet", status=4)
     idsctl("vote", "damaged.detections.parquet", "--fail-on-attack", status=3)
     assert "line 602" in idsctl("report", "damaged.verdicts.parquet").stdout
 

@@ -255,7 +255,8 @@ def test_a_state_that_is_put_back_from_a_copy_hides_no_findings():
 def test_input_that_the_model_cannot_judge_stops_no_other_and_waits_for_another_model(toy):
     arrive("table.csv", (toy / "test.csv").read_bytes())
     Path("caps/link").symlink_to("nowhere")
-    assert "table.csv" in run(status=4)["damage"][0]
+    link, table = run(status=4)["damage"]
+    assert "caps/link" in link and "table.csv" in table
     assert run()["damage"] == []
     arrive("conn.csv", Path(saved(zeek_log(0))).read_bytes())
     arrive("0", hour(0))
@@ -434,10 +435,11 @@ def test_a_model_that_meters_otherwise_must_wait_for_the_open_flows(site):
     options = ["--model", "baseline", "--profile", "cic-legacy", "-o", "other"]
     idsctl("train", site / "monday.pcap", *options)
     arrive("1", hour(1))
-    assert "--flush" in idsctl(*LINE, "-m", "other", status=1).stderr
+    with_other = ["other" if word == "model" else word for word in LINE]
+    assert "--flush" in idsctl(*with_other, status=1).stderr
     run("--flush")
     arrive("2", hour(2))
-    assert run("-m", "other")["packets"] == 13
+    assert idsctl(*with_other, "--json").json["packets"] == 13
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_an_alert_has_suricatas_fields_and_the_specifications_community_id():
             "signature": "idsctl: guessing",
             "category": "guessing",
             "severity": 1,
-            "metadata": {"score": ["0.9"], "attack_votes": ["1"], "votes": ["1"]},
+            "metadata": {"score": ["0.9"], "attack_votes": ["1"], "votes": ["1"], "flow_id": ["7"]},
         },
         "flow": {
             "start": "2026-03-02T12:00:00.000000+0000",

@@ -16,6 +16,7 @@ from packets import pcap
 EXAMPLES = ROOT / "examples"
 
 
+@pytest.mark.slow
 def test_the_guide_runs_from_top_to_bottom_on_real_captures(data):
     program("tshark")
     Path("ordinary").mkdir()
@@ -24,7 +25,7 @@ def test_the_guide_runs_from_top_to_bottom_on_real_captures(data):
     shutil.copy(data / "captures/traffic/app_pps_p2p_video.pcap", "today.pcap")
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL)
     shown = shell("set -e\n" + "\n".join(blocks)).stdout
-    assert re.match(r"today.detections.parquet: \d+ incident", shown)
+    assert re.search(r"(?m)^today.detections.parquet: \d+ incident", shown)
     assert reported("findings")["attacks"] == reported("today.detections.parquet")["attacks"]
     assert Path("evidence.pcapng").stat().st_size > 1000
 

@@ -55,9 +55,18 @@ def test_a_directory_is_the_same_input_whatever_it_now_holds(logs):
     assert reported("edge.flows.parquet")["provenance"]["inputs"] == ["edge/newer.csv"]
 
 
+def test_prepared_flows_are_the_same_input_as_their_table(logs):
+    idsctl("prepare", "edge/conn.csv")
+    for name in ("edge/conn.csv", "conn.flows.parquet", "edge/conn.csv"):
+        idsctl("detect", name, "-m", "model")
+
+
 def test_a_default_name_spares_an_earlier_pipes_result_and_a_strangers_file(logs):
     shell("idsctl prepare - < edge/conn.csv")
-    assert "earlier result" in shell("idsctl prepare - < core/conn.csv", status=2).stderr
+    before = Path("stdin.flows.parquet").read_bytes()
+    assert "kept the earlier one" in shell("idsctl prepare - < core/conn.csv").stderr
+    assert Path("stdin.1.flows.parquet").read_bytes() == before
+    assert Path("stdin.flows.parquet").read_bytes() != before
     toy_table().to_parquet("conn.flows.parquet")
     idsctl("prepare", "edge/conn.csv", status=2)
 
@@ -110,11 +119,11 @@ def test_a_name_that_promises_another_format_is_refused(logs, line):
 
 
 @pytest.mark.parametrize(
-    "options", ["--model trees --model pcnn", "-o a --output b", "--context --no-context"]
+    "options", ["--model trees --model pcnn", "-o a --output b", "--labels a --labels b"]
 )
 def test_an_option_with_two_values_is_refused(logs, options):
     assert "takes one value" in idsctl("train", "edge", *options.split(), status=2).stderr
-    idsctl("prepare", "edge", "-q", "-q", "-o", "same", "-o", "same")
+    idsctl("prepare", "edge", "-q", "-q", "-o", "same", "-o", "same", "-j", 2, "-j", 1)
 
 
 def test_a_repeatable_option_adds_to_its_variables(monkeypatch):

@@ -26,6 +26,7 @@ def spans(script):
     ]
 
 
+@pytest.mark.slow
 def test_the_example_joins_every_flow_that_three_skewed_sensors_share():
     shell(f"sh {ROOT}/examples/cooperate.sh .")
     verdicts = pd.read_parquet("verdicts.parquet")

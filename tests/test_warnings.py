@@ -1,4 +1,4 @@
-"""A reason to doubt a result reaches the user: under --quiet, through artifacts, in every format."""
+"""A reason to doubt a result reaches the user: under --quiet, through artifacts, in any format."""
 
 import io
 import json

@@ -30,6 +30,8 @@ class Output:
     def __init__(self, target: str, inputs: Iterable[str | Path | None] = ()) -> None:
         """It may not be one of the inputs, and if it is new it is no more readable than they."""
         self._inputs = [*filter(None, inputs)]
+        self.backup: Path | None = None
+        """If set, the file that is replaced is kept under this name."""
         self.is_stdout = target == STDOUT
         self.name = "stdout" if self.is_stdout else target
         # Through a symbolic link, it is the file pointed to that is replaced.
@@ -80,6 +82,8 @@ class Output:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
+            if self.backup:
+                rename(self.path, self.backup)
             rename(draft, self.path)
 
     def _is(self, source: str | Path) -> bool:

@@ -52,7 +52,9 @@ class Command(TyperCommand):
             values = typed.get(str(each.name), [])
             if each.multiple:
                 ctx.params[each.name] = _with_variables(ctx, each, values)
-            elif len(different := [*dict.fromkeys(map(str, values))]) > 1:
+            elif isinstance(ctx.params.get(each.name), int | float):
+                continue  # Nobody expects two numbers to hold, and scripts override their own so.
+            elif len(different := [*dict.fromkeys(values)]) > 1:
                 given = " and ".join(different)
                 raise BadParameter(f"it takes one value, but was given {given}", ctx, each)
         return rest

@@ -15,7 +15,7 @@ import pyarrow as pa
 import typer
 
 from idsctl.artifacts.arguments import open_inputs
-from idsctl.artifacts.default_names import check_replaceable
+from idsctl.artifacts.default_names import make_way
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import plain
 from idsctl.artifacts.output import STDOUT, Output
@@ -125,7 +125,7 @@ class Run:
             self._unwritten.append(target)
         output = Output(target, [*(file.argument for file in inputs), *others])
         if not given:
-            check_replaceable(default, self._arguments)
+            output.backup = make_way(default, self._arguments)
         return output
 
     def cluster(self, address: str) -> Pool:
@@ -166,7 +166,8 @@ class Run:
         if totals:
             self.tell(totals)
         if output and not output.is_stdout:
-            self.say(f"Wrote {output.name}")
+            kept = f", and kept the earlier one as {output.backup}" if output.backup else ""
+            self.say(f"Wrote {output.name}{kept}")
         if self._as_json:
             facts = {"output": output and output.name} | plain(totals or {}) | plain(summary)
             warnings = {"warnings": plain(totals.all_warnings() if totals else [])}

@@ -49,8 +49,8 @@ def outside_training(model: Model, sums: Sums, scope: Scope | None) -> Iterator[
     if is_cic and (lone := sums[_LONE]):
         yield ResultWarning(
             WarningType.OUTSIDE_TRAINING,
-            f"flows of one packet ({lone:,} here) are outside the training data, since "
-            "CICFlowMeter drops such flows; their scores are not to be trusted",
+            f"{lone:,} flows of one packet are outside the training data, since CICFlowMeter "
+            "drops such flows; their scores are not to be trusted",
             scope,
         )
 

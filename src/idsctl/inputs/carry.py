@@ -31,7 +31,7 @@ class Tail:
 
     @property
     def coverage(self) -> Coverage:
-        return Coverage(self.name, self.start / 1e9, self.end / 1e9, self.silence / 1e9)
+        return Coverage(self.name, self.start / 1e9, self.latest / 1e9, self.silence / 1e9)
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def log_of(source: Source, some_ends: Iterable[Array]) -> Log | None:
         return None
     strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
     silence = int(np.diff(ends[strays : len(ends) - strays]).max(initial=0))
-    reach = Reach(*ends[[0, strays, len(ends) // 2, -1 - strays, -1]].tolist(), silence=silence)
+    reach = Reach(*[*ends[[0, strays, len(ends) // 2, -1 - strays, -1]].tolist(), silence])
     return Log(source.name, source.origin.layout, reach)
 
 

@@ -94,7 +94,7 @@ _REPLIES = {
 def render(audit: Audit) -> Iterator[str]:
     cuts, policy = audit.cut(can_limit=True), audit.view.policy
     lines = [
-        *remarks.preamble(cuts, audit.warnings(), "nft -f FILE", f"nft delete table {_TABLE}"),
+        *remarks.preamble(cuts, audit, "nft -f FILE", f"nft delete table {_TABLE}"),
         *_table(policy),
         *(line for rule in cuts.rules for line in _elements(rule, policy)),
         *_fragment_limits(cuts, policy),

@@ -42,14 +42,18 @@ def _without(is_repeat: Array, table: TableArtifact) -> Iterator[pa.RecordBatch]
 
 
 def _repeats(files: list[TableArtifact]) -> list[Array]:
-    of_each = [[*_flow_ids(each)] for each in files]
+    """The ids alone are quick to read, but a file that is damaged elsewhere can speak for none."""
+    repeats = _among([parquet_batches(each.file, ["flow_id"]) for each in files])
+    return _among([each.batches() for each in files]) if any(map(np.any, repeats)) else repeats
+
+
+def _among(files: list[Iterator[pa.RecordBatch]]) -> list[Array]:
+    of_each = [[*_flow_ids(batches)] for batches in files]
     ids = pa.chunked_array([each for own in of_each for each in own], pa.int64())
     is_first = pl.Series(ids).is_first_distinct().to_numpy()
     return np.split(~is_first, np.cumsum([sum(map(len, own)) for own in of_each])[:-1])
 
 
-def _flow_ids(table: TableArtifact) -> Iterator[pa.Array]:
-    with suppress(
-        DamageError, pa.ArrowException
-    ):  # It is told of when the file is read in earnest.
-        yield from (batch[0].cast(pa.int64()) for batch in parquet_batches(table.file, ["flow_id"]))
+def _flow_ids(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Array]:
+    with suppress(DamageError, pa.ArrowException):  # It is told of when the file is read.
+        yield from (batch["flow_id"].cast(pa.int64()) for batch in batches)

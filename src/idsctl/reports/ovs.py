@@ -29,7 +29,7 @@ def render(audit: Audit) -> Iterator[str]:
     command = "ovs-ofctl -O OpenFlow13" if cuts.limits else "ovs-ofctl"
     undo = f"{command} del-flows BRIDGE cookie={_COOKIE}/-1"
     lines = [
-        *remarks.preamble(cuts, audit.warnings(), f"{command} add-flows BRIDGE FILE", undo),
+        *remarks.preamble(cuts, audit, f"{command} add-flows BRIDGE FILE", undo),
         *(line for rule in cuts.rules for line in _lines(rule, policy)),
         *_fragment_limits(cuts, policy),
         *_spared(cuts, policy),

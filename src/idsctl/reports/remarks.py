@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
-from idsctl.artifacts.warnings import ResultWarning
 from idsctl.blocking.policy import Cuts, Rule
 from idsctl.flows.protocols import NAMES, WITH_PORTS
+from idsctl.reports.audit import Audit
 from idsctl.reports.typesetting import counted
 
 FRAGMENTS = "\n# Limit the IP fragments to flooded hosts."
 SPARED = "\n# No limit holds these sources up."
 
 
-def preamble(cuts: Cuts, warnings: list[ResultWarning], apply: str, undo: str) -> Iterator[str]:
+def preamble(cuts: Cuts, audit: Audit, apply: str, undo: str) -> Iterator[str]:
     """A warning's own words name files and columns, and no text of an input may reach the rules."""
-    for kind in dict.fromkeys(warning.type for warning in warnings):
+    for kind in dict.fromkeys(warning.type for warning in audit.warnings()):
         yield f"# Warning ({kind}): {kind.meaning}. `idsctl report` has the details."
-    yield f"# {counted(len(cuts.rules), 'rule')} from idsctl."
+    rules, expire = counted(len(cuts.rules), "rule"), audit.view.policy.expire
+    yield f"# {rules} from idsctl, in force for {expire:,} s at most."
     yield f"# Apply: {apply}"
     yield f"# Undo:  {undo}"
 

@@ -104,7 +104,8 @@ class Rotation:
             return None
         end = max(capture.start, _edge(last_times[::-1]))
         self.tail = Tail(capture.file.name, capture.start, end, max(last_times), ending.silence)
-        finished, own = (each.coverage for each in self.finished), self.tail.coverage
+        own = self.tail.coverage._replace(start=capture.earliest / SECOND)
+        finished = (each.coverage for each in self.finished)
         before = before or last_of_series(finished, own, max(TIMEOUTS) / SECOND)
         self._totals.warnings += gap_between(before, own)
         if bisect_left(self._unread, capture.start, key=_START) < self._first_after(self.tail):
