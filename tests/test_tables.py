@@ -280,8 +280,9 @@ def test_a_directory_keeps_shared_columns_and_reads_a_copy_once():
     flows, summary = prepared("parts")
     assert flows["size"].tolist() == [*first["size"], *second["size"]]
     assert "noise" not in flows
-    hidden, copy, column = summary["notes"]
-    assert ".hidden" in hidden and "read once" in copy and "noise" in column
+    hidden, empty, copy, column = summary["notes"]
+    assert ".hidden" in hidden and "as empty" in empty
+    assert "read once" in copy and "noise" in column
 
 
 def test_leaky_columns_are_set_aside_by_name_and_by_value():
