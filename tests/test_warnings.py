@@ -53,6 +53,10 @@ def test_a_warning_is_shown_under_quiet_and_heads_every_report(unlike, format):
         assert "drift" in top and "unlike the training data" in top
 
 
+def test_a_terminal_or_a_mail_shows_a_warning_once(unlike):
+    assert shell("idsctl report verdicts 2>&1").stdout.count("unlike the training data") == 1
+
+
 def test_each_voter_on_the_same_flows_keeps_its_warnings(unlike):
     idsctl("train", "new.csv", "-o", "local")
     idsctl("detect", "new.csv", "-m", "local", "--controller", "a", "-o", "first")

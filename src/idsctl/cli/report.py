@@ -126,7 +126,7 @@ def report(
         for target, name in targets.items():
             with target.open() as sink:
                 for piece in import_module(FORMATS[name].module).render(audit):
-                    run.warn_of(audit.warnings())
+                    run.warn_of(audit.warnings(), are_on_stdout=name == "text" and target.is_stdout)
                     run.progress.make_way(sink)
                     sink.write(piece.encode())
                     sink.flush()

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
@@ -181,10 +181,12 @@ class Run:
         if totals.damage or (totals.earlier_damage and self._vouches):
             self._status = Exit.INPUT_DAMAGED
 
-    def warn_of(self, warnings: Iterable[ResultWarning]) -> None:
-        """Print those that are new."""
+    def warn_of(self, warnings: Iterable[ResultWarning], are_on_stdout: bool = False) -> None:
+        """Print those that are new, unless one terminal or mail would then show them twice."""
         new = [warning for warning in warnings if warning not in self._warned]
         self._warned.update(new)
+        if are_on_stdout and _is_one_stream():
+            return
         for warning in abridged(new, _MOST_WARNINGS):
             self.warn(f"{warning.message} [{warning.type}]")
 
@@ -209,6 +211,12 @@ class Run:
     def _complain(self, severity: str, message: str) -> None:
         self.progress.close()
         print(f"idsctl: {severity}: {printable(message)}", file=sys.stderr)
+
+
+def _is_one_stream() -> bool:
+    with suppress(OSError):
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    return False
 
 
 def _flush_or_drop_stdout() -> None:

@@ -74,6 +74,8 @@ class Audit:
         self._reports: dict[InputFile, Report] = {}
         self._files, self._voting = files, {kind: Totals() for kind in _JUDGED}
         self._tables = [*filter(None, those_that_open(files, self._open, self.troubles))]
+        self._streams = [table for table in self._tables if table.is_stream]
+        self._stored = [it for table in self._tables for it in table.totals.all_warnings()]
         self._judged = {
             kind: own
             for kind in _JUDGED
@@ -86,8 +88,8 @@ class Audit:
 
     def warnings(self) -> list[ResultWarning]:
         """Those of all the artifacts, as far as they are known yet."""
-        every = [self.troubles, *(table.totals for table in self._tables), *self._voting.values()]
-        return by_gravity(warning for totals in every for warning in totals.all_warnings())
+        growing = [self.troubles, *(each.totals for each in self._streams), *self._voting.values()]
+        return by_gravity([*self._stored, *(it for each in growing for it in each.all_warnings())])
 
     def reports(self) -> list[Report]:
         """In the order of the files. This reads whatever has not been read."""
