@@ -14,10 +14,12 @@ from idsctl.artifacts.totals import Totals
 from idsctl.detection.procedure import Voters
 from idsctl.detection.scoring import JUDGEMENT
 from idsctl.flows.columns import COLUMNS, IDENTITY
-from idsctl.flows.handshake import OPENING
+from idsctl.flows.handshake import ESTABLISHED, OPENING
 from idsctl.flows.origin import Profile
 
-SCHEMA = pa.schema([*((name, COLUMNS[name].type) for name in IDENTITY), OPENING, *JUDGEMENT])
+SCHEMA = pa.schema(
+    [*((name, COLUMNS[name].type) for name in IDENTITY), OPENING, ESTABLISHED, *JUDGEMENT]
+)
 ATTACKER, VICTIM = "203.0.113.9", "10.0.0.2"
 USUAL = {
     "start": 0.0,

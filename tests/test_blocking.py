@@ -5,6 +5,7 @@ import re
 import time
 from pathlib import Path
 
+import iot_site
 import pytest
 from ballots import ATTACKER, LONE_SYN, VICTIM, cast, reversed_row, verdicts_of
 from conftest import idsctl
@@ -84,7 +85,7 @@ REFLECTED = [
         pytest.param(
             [*SHORT_SWEEP, *repeated(1), BENIGN], [], {"UNPROVEN": 13}, id="and one false alarm"
         ),
-        pytest.param([*SHORT_SWEEP, *repeated(3), BENIGN], [PAIR], {}, id="proven sweeper"),
+        pytest.param([*SHORT_SWEEP, *repeated(3), BENIGN], [PAIR, SSH], {}, id="proven sweeper"),
         pytest.param([*SHORT_SWEEP, BENIGN | LONE_SYN], [PAIR], {}, id="one probe missed"),
         pytest.param(
             [*SHORT_SWEEP, *repeated(protocol=47)],
@@ -101,6 +102,24 @@ REFLECTED = [
             [],
             {"UNPROVEN": 5},
             id="forged resolver",
+        ),
+        pytest.param(
+            [*SHORT_SWEEP, BENIGN | LONE_SYN | {"fwd_packets": 3}],
+            [PAIR],
+            {},
+            id="one probe retried",
+        ),
+        pytest.param(
+            [*repeated(bwd_bytes=400, tcp_established=True), {"score": 0}],
+            [SSH],
+            {},
+            id="short replies",
+        ),
+        pytest.param(
+            [row | {"protocol": 1, "src_port": 11} for row in FORGED],
+            [],
+            {"FORGED": 500, "NOT_OPENING": 500},
+            id="flood of ICMP errors",
         ),
         pytest.param(repeated(tcp_opening=False), [], {"NOT_OPENING": 5}, id="mid-stream"),
         pytest.param(repeated(protocol=1, src_port=11), [], {"NOT_OPENING": 5}, id="ICMP error"),
@@ -181,6 +200,19 @@ def test_a_model_of_another_network_makes_no_rule_against_ordinary_traffic(data)
         )
         assert found.json["attacks"] > 5
         assert chosen("found")[0] == chosen("found", "--evidence", 1)[0] == []
+
+
+def test_an_attack_larger_than_any_in_training_is_no_drift_and_gets_its_rule(site):
+    day = iot_site.build(2).packets
+    scan = [
+        Packet(day[9000].time + n / 200, (ATTACKER, 40_000), ("192.168.1.40", n), flags="S")
+        for n in range(1, 5001)
+    ]
+    Path("day.pcap").write_bytes(pcap(sorted([*day, *scan], key=lambda each: each.time)))
+    assert not idsctl("detect", "day.pcap", "-m", site / "model.joblib", "--json").json["warnings"]
+    assert {*chosen(site / "tuesday.detections.parquet")[0]} < {
+        *chosen("day.detections.parquet")[0]
+    }
 
 
 def drifting(voter, rows, first=None, last=None, **more):

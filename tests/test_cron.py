@@ -285,6 +285,8 @@ def test_a_quiet_directory_and_the_runs_own_files_are_no_trouble():
 def test_a_damaged_or_stray_file_is_told_of_once():
     arrive("notes", b"\0" * 99)
     assert "notes" in run(status=4)["damage"][0]
+    assert "caps/notes" in idsctl("report", "found", "--fail-on-attack", status=4).stdout
+    idsctl("vote", "found", status=4)
     arrive("0", pcap(hour(0)) + b"\xff" * 99)
     assert run(status=4)["packets"] == 13
     assert run()["damage"] == []

@@ -48,6 +48,19 @@ def test_a_default_name_never_replaces_the_result_of_other_inputs(logs, command,
     idsctl(*command.split(), "core/conn.csv", "-o", default)
 
 
+def test_nor_does_a_run_replace_what_another_has_written_meanwhile(logs):
+    Path("slow").mkdir()
+    os.mkfifo("slow/conn.pcap")
+    with subprocess.Popen([COMMAND, "prepare", "slow/conn.pcap"], stderr=subprocess.PIPE) as slow:
+        with Path("slow/conn.pcap").open("wb", buffering=0) as pipe:
+            pipe.write(pcap(iot_site.build(2).packets[:99]))
+            while not [*Path().glob(".idsctl-*")]:
+                time.sleep(0.05)
+            idsctl("prepare", "edge/conn.csv")
+        assert b"edge/conn.csv" in slow.communicate()[1] and slow.returncode == 2
+    assert reported("conn.flows.parquet")["provenance"]["inputs"] == ["edge/conn.csv"]
+
+
 def test_a_directory_is_the_same_input_whatever_it_now_holds(logs):
     idsctl("prepare", "edge")
     Path("edge/conn.csv").rename("edge/newer.csv")
@@ -64,7 +77,8 @@ def test_prepared_flows_are_the_same_input_as_their_table(logs):
 def test_a_default_name_spares_an_earlier_pipes_result_and_a_strangers_file(logs):
     shell("idsctl prepare - < edge/conn.csv")
     before = Path("stdin.flows.parquet").read_bytes()
-    assert "kept the earlier one" in shell("idsctl prepare - < core/conn.csv").stderr
+    assert "kept the earlier one" in shell("cat core/conn.csv | idsctl prepare -").stderr
+    assert mode_of("stdin.flows.parquet") == 0o600
     assert Path("stdin.1.flows.parquet").read_bytes() == before
     assert Path("stdin.flows.parquet").read_bytes() != before
     toy_table().to_parquet("conn.flows.parquet")

@@ -9,7 +9,7 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -31,7 +31,9 @@ class Output:
         """It may not be one of the inputs, and if it is new it is no more readable than they."""
         self._inputs = [*filter(None, inputs)]
         self.backup: Path | None = None
-        """If set, the file that is replaced is kept under this name."""
+        """The name under which the file that was replaced has been kept, if it has."""
+        self.make_way: Callable[[], Path | None] = lambda: None
+        """Asked before a file is replaced. It may refuse, or give a name to keep that under."""
         self.is_stdout = target == STDOUT
         self.name = "stdout" if self.is_stdout else target
         # Through a symbolic link, it is the file pointed to that is replaced.
@@ -74,7 +76,7 @@ class Output:
             yield directory
 
     def _replace(self) -> Iterator[BinaryIO]:
-        directory, exists = self.path.parent, self.path.exists()
+        directory, exists = self.path.parent, self.path.exists() and not self.make_way()
         mode = PRIVATE if exists else creation_mode(self._inputs, directory)
         with _drafting(directory, mode) as (draft, stream):
             if exists:
@@ -82,8 +84,9 @@ class Output:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-            if self.backup:
-                rename(self.path, self.backup)
+            if backup := self.make_way():  # Again, since another run may have taken the name.
+                rename(self.path, backup)
+                self.backup = backup
             rename(draft, self.path)
 
     def _is(self, source: str | Path) -> bool:

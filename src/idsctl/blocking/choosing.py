@@ -91,7 +91,7 @@ def _cases(
 ) -> pl.DataFrame:
     """The rules that these flows would make, with the reason for any that is withheld."""
     limits = _limits(flows.filter(col("reason") == Reason.FORGED), acquitted)
-    drops = _drops(flows.filter(_IS_OPEN), acquitted)
+    drops = _drops(flows.filter(_IS_OPEN), acquitted, policy.evidence)
     cases = pl.concat([limits, drops], how="diagonal").with_columns(
         cuts_open=(col("to_listener") >= policy.evidence) & col("port").is_not_null()
     )
@@ -99,7 +99,7 @@ def _cases(
         Reason.EXPIRED: col("expire") <= 0,
         Reason.EVIDENCE: col("flows") < policy.evidence,
         Reason.ACQUITTED: _IS_OUTWEIGHED,
-        Reason.NOT_OPENING: col("attacker").is_not_null() & _IS_ICMP & ~_has_type(_REQUESTS),
+        Reason.NOT_OPENING: _IS_ICMP & ~_has_type(_REQUESTS),
         Reason.UNPROVEN: (col("proven") < policy.evidence) & (col("touched") > 0),
         Reason.NO_METER: col("attacker").is_null() & (not can_limit),
     }
@@ -192,7 +192,7 @@ def _limits(floods: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
+def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame, evidence: int) -> pl.DataFrame:
     """One for each service, or for the pair of hosts if many were swept.
 
     Answers to many clients look like a sweep, so only flows that could be probes make one.
@@ -207,7 +207,10 @@ def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
     pairs = _beside(pairs, acquitted, *hosts).filter(~_IS_OUTWEIGHED)
     pairs = pairs.with_columns(touched=col("benign") + col("back"))
 
-    rest = pl.concat([covered.join(pairs, PAIR, "anti"), flows.filter(~is_covered)])
+    # A pair's rule cuts no open connection, so a service that was really used keeps its own.
+    is_used = col("flows").filter("is_to_listener").sum().over(SERVICE) >= evidence
+    is_apart = ~is_covered | is_used
+    rest = pl.concat([flows.filter(~is_apart).join(pairs, PAIR, "anti"), flows.filter(is_apart)])
     services = _beside(_counted(rest, *SERVICE, *hosts), acquitted, *hosts, "protocol", "port")
     # Only in TCP and ICMP does a packet itself show that it is a reply.
     both_ways = _beside(services.select(*hosts, "protocol"), acquitted, *hosts, "protocol")

@@ -14,7 +14,7 @@ from idsctl.artifacts.warnings import ResultWarning
 from idsctl.blocking.drift import Accusers
 from idsctl.detection.roles import HAS_PORTS, IS_ICMP, tier, with_roles
 from idsctl.detection.voting import VERDICT
-from idsctl.flows.handshake import OPENING
+from idsctl.flows.handshake import ESTABLISHED, OPENING
 from idsctl.flows.labels import ANOMALY
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import FIRST_UNPRIVILEGED_PORT, TCP
@@ -26,6 +26,8 @@ _FLOOD_NAMES = r"(?i)flood|dos([^a-z]|$)|denial|^syn$"
 _SYN_FLOOD_NAMES = r"(?i)(^|[^a-z])syn($|[^a-z]*flood)"
 _BARE_SEGMENT = {"IPv4": 64, "IPv6": 84}
 """The most bytes that a SYN or its answer takes."""
+_MOST_SYNS = 7
+"""That Linux sends before it gives up."""
 _BUCKETS, _ROWS_AT_ONCE = 64, 200_000
 _MEASURES = {
     "flows": pl.len().cast(int),
@@ -106,15 +108,18 @@ def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFra
     is_to_server = tier("dst_port") < tier("src_port").clip(1)
     seconds = col("start", "end").fill_null(0) / MICROSECONDS
     predicted = pl.Series(verdicts["predicted"])
-    has_flags = OPENING in list(verdicts.schema)
-    flagged = pl.Series(
-        verdicts[OPENING.name] if has_flags else pa.nulls(len(verdicts), pa.bool_())
+    opening, established = (
+        pl.Series(
+            verdicts[it.name] if it in list(verdicts.schema) else pa.nulls(len(verdicts), it.type)
+        )
+        for it in (OPENING, ESTABLISHED)
     )
     is_as_recorded = col("attacker").eq_missing(col("src_ip"))
-    is_proven = col("protocol").eq_missing(TCP) & _shows_handshake().fill_null(False)
+    most_tries = pl.when(col("bwd_packets") == 0).then(_MOST_SYNS).otherwise(2)
+    is_proven = col("protocol").eq_missing(TCP) & _shows_handshake(established).fill_null(False)
     return (
         with_roles(verdicts, profile)
-        .with_columns(seconds, is_opening=pl.when(is_as_recorded).then(flagged))
+        .with_columns(seconds, is_opening=pl.when(is_as_recorded).then(opening))
         .select(
             *(pl.Series(name, verdicts[name]) for name in ("votes", "attack", "decided")),
             *SERVICE,
@@ -138,7 +143,7 @@ def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFra
             is_to_listener=is_proven
             & col("is_opening").fill_null(col("port") < FIRST_UNPRIVILEGED_PORT),
             # Nothing is lost with a connection that never came about, as with a missed probe.
-            is_failed=(col("is_opening") & (col("fwd_packets") <= 2)).fill_null(False),
+            is_failed=(col("is_opening") & (col("fwd_packets") <= most_tries)).fill_null(False),
             is_anomaly=predicted == ANOMALY,
             is_called_flood=predicted.str.contains(_FLOOD_NAMES),
             is_called_syn_flood=predicted.str.contains(_SYN_FLOOD_NAMES),
@@ -146,9 +151,10 @@ def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFra
     )
 
 
-def _shows_handshake() -> pl.Expr:
-    """Whether the victim sent data, as it does only after one. Without bytes, packets must do."""
+def _shows_handshake(established: pl.Series) -> pl.Expr:
+    """Whether the victim sent data, as it does only after one. Where payload is not counted its
+    bytes must show that, and without bytes, packets must do."""
     is_ipv6 = col("src_ip").str.contains(":", literal=True)
     bare = pl.when(is_ipv6).then(_BARE_SEGMENT["IPv6"]).otherwise(_BARE_SEGMENT["IPv4"])
-    has_data = (col("bwd_bytes") > bare * col("bwd_packets")).fill_null(True)
+    has_data = pl.coalesce(established, col("bwd_bytes") > bare * col("bwd_packets"), True)
     return (col("fwd_packets") >= 3) & (col("bwd_packets") >= 2) & has_data

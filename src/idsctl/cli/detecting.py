@@ -23,6 +23,7 @@ from idsctl.detection.endpoints import spans
 from idsctl.detection.scoring import Detector, detection_schema, voters_of
 from idsctl.detection.voting import Election
 from idsctl.errors import listing
+from idsctl.flows.columns import METERED
 from idsctl.flows.timing import END_OF_TIME
 from idsctl.inputs.carry import Resuming
 from idsctl.inputs.flows import Flows
@@ -32,6 +33,7 @@ from idsctl.inputs.reading import Reading
 from idsctl.models.model import read_model
 from idsctl.reports import text
 
+_METERED = pa.schema({column.name: column.type for column in METERED})
 _STUCK = 3600
 """Seconds after which another run is worth a mail from cron."""
 _FIRST_LOOK = 1000
@@ -79,15 +81,18 @@ class Detecting:
 
         output, totals = None, run.totals
         totals.pending = resuming.carry.pending
+        shift.draft(arrivals).path.unlink(missing_ok=True)  # A killed run may have left one.
         if has_work := bool(arrivals.files) or resuming.has_overdue:
             shift.check_carry()
             reading = replace(self._reading, resuming=resuming)
             settings = self._settings | shift.settings
             with suppress(NothingToReadError):  # A stray file must not fail every run.
                 self._write(arrivals.files, reading, shift.draft(arrivals), settings)
-        if totals.packets or totals.rows or totals.flows:
+        if totals.damage and not shift.draft(arrivals).path.exists():
+            self._write_damage(shift.draft(arrivals), self._settings | shift.settings)
+        if totals.packets or totals.rows or totals.flows or totals.damage:
             output = Output(shift.commit(arrivals, self.attacks))
-        elif has_work or totals.damage or arrivals.waiting != shift.state.waiting:
+        elif has_work or arrivals.waiting != shift.state.waiting:
             shift.draft(arrivals).path.unlink(missing_ok=True)
             shift.record(arrivals)
         if recovered := shift.recovered:
@@ -114,15 +119,15 @@ class Detecting:
         )
 
         def detections() -> Iterator[pa.RecordBatch]:
-            first, last = END_OF_TIME, 0
+            voters, first, last = tuple(self._voters.skills), END_OF_TIME, 0
             for batch in batches:
                 self.attacks += election.attacks(batch)
                 ends = spans(batch)[1]
                 first, last = min(first, int(ends.min())), max(last, int(ends.max()))
                 if is_live and flows.sums[FLOWS] >= _FIRST_LOOK:
-                    flows.totals.warn_early(self._warnings(flows.sums, None))
+                    flows.totals.warn_early(self._warnings(flows.sums, Scope(voters)))
                 yield batch
-            scope = Scope(tuple(self._voters.skills), *((first, last) if last else ()))
+            scope = Scope(voters, *((first, last) if last else ()))
             flows.totals.warnings += self._warnings(flows.sums, scope)
 
         header = Header(Kind.DETECTIONS, Provenance(flows.names, settings))
@@ -137,7 +142,15 @@ class Detecting:
             watermark=flows.watermark,
         )
 
-    def _warnings(self, sums: Sums, scope: Scope | None) -> Iterator[ResultWarning]:
+    def _write_damage(self, target: Output, settings: dict[str, object]) -> None:
+        """Findings without a row, so that a report on the directory knows what was not examined."""
+        header, schema = (
+            Header(Kind.DETECTIONS, Provenance([], settings)),
+            detection_schema(_METERED),
+        )
+        write_table(target, header, schema, [], details=self._voters, totals=self._run.totals)
+
+    def _warnings(self, sums: Sums, scope: Scope) -> Iterator[ResultWarning]:
         """The reasons to doubt the scores so far."""
         self._drift = self._detector.drift.features(sums)
         yield from drift_warnings(self._drift, scope)

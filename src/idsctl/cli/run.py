@@ -31,7 +31,7 @@ from idsctl.errors import IdsctlError, UsageError, listing
 from idsctl.parallel import Item, Pool, usable_cores
 from idsctl.reports.typesetting import Block, printable, typeset
 
-_OTHER_FORMATS = (".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".html", ".gz", ".zst", ".zip")
+_OTHER_FORMATS = tuple(".tsv .json .jsonl .ndjson .xlsx .html .gz .zst .lz4 .bz2 .xz .zip".split())
 _MOST_WARNINGS = 5
 """Of each type."""
 _UNANSWERED = "stdout was closed before the end, so --fail-on-attack cannot rule out an attack"
@@ -125,7 +125,8 @@ class Run:
             self._unwritten.append(target)
         output = Output(target, [*(file.argument for file in inputs), *others])
         if not given:
-            output.backup = make_way(default, self._arguments)
+            output.make_way = partial(make_way, default, self._arguments)
+            output.make_way()  # So that no long job ends in a refusal.
         return output
 
     def cluster(self, address: str) -> Pool:

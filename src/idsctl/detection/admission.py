@@ -43,7 +43,7 @@ def admitted(model: Model, flows: Flows, handle: Handler | None = None) -> Batch
     return flows.batches(partial(_checked, model.categories, handle))
 
 
-def outside_training(model: Model, sums: Sums, scope: Scope | None) -> Iterator[ResultWarning]:
+def outside_training(model: Model, sums: Sums, scope: Scope) -> Iterator[ResultWarning]:
     """Warn of the admitted flows, so far, that the model's training data cannot have held."""
     is_cic = model.origin.profile == Profile.CIC_LEGACY and model.origin.layout != CAPTURE
     if is_cic and (lone := sums[_LONE]):

@@ -7,6 +7,8 @@ import numpy as np
 from idsctl.arrays import Array, Sums
 from idsctl.artifacts.warnings import ResultWarning, Scope, WarningType
 from idsctl.errors import listing
+from idsctl.flows.columns import has_context
+from idsctl.flows.labels import ANOMALY
 from idsctl.inputs.lot import FLOWS
 from idsctl.models.model import Model
 
@@ -20,6 +22,7 @@ _TELLING_SHARE = 0.3
 class Drift:
     def __init__(self, model: Model) -> None:
         self._usual = dict(zip(model.features, model.usual, strict=True))
+        self._knows_attacks = ANOMALY not in model.classes
         self._bins = max(len(usual.shares) for usual in model.usual)
 
     def count(self, features: Array, flagged: Array) -> Array:
@@ -36,15 +39,17 @@ class Drift:
         """Those in which many flows are out of place, with the share of such flows."""
         if (flows := sums[FLOWS]) < _FEWEST_FLOWS:
             return {}
-        shares = {
-            name: round(usual.strays(*counts[:, : len(usual.shares)]) / flows, 3)
-            for (name, usual), counts in zip(self._usual.items(), sums[DRIFT], strict=True)
-        }
+        shares = {}
+        for (name, usual), counts in zip(self._usual.items(), sums[DRIFT], strict=True):
+            acquitted, flagged = counts[:, : len(usual.shares)]
+            # Host context measures an attack's size, and a larger attack is no sign of drift.
+            is_size = self._knows_attacks and has_context([name])
+            shares[name] = round(usual.strays(acquitted, None if is_size else flagged) / flows, 3)
         worst_first = sorted(shares, key=shares.__getitem__, reverse=True)
         return {name: shares[name] for name in worst_first if shares[name] >= _TELLING_SHARE}
 
 
-def drift_warnings(shares: dict[str, float], scope: Scope | None) -> Iterator[ResultWarning]:
+def drift_warnings(shares: dict[str, float], scope: Scope) -> Iterator[ResultWarning]:
     if strange := [f"{name} ({share:.0%} of flows)" for name, share in shares.items()]:
         yield ResultWarning(
             WarningType.DRIFT,

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from idsctl.arrays import Array, is_number, marks_of, mix, numbers_in
 from idsctl.flows.columns import has_addresses
-from idsctl.flows.handshake import OPENING
+from idsctl.flows.handshake import ESTABLISHED, OPENING
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import TCP, UDP, WITH_PORTS
 from idsctl.flows.timing import end_times
@@ -59,7 +59,7 @@ def turned(flows: pa.RecordBatch, marks: Array) -> pa.RecordBatch:
     """Swap the source and the destination of the marked flows."""
 
     def column(name: str) -> pa.Array:
-        if name == OPENING.name:  # It told of the other side.
+        if name in (OPENING.name, ESTABLISHED.name):  # They told of the other side.
             return pc.if_else(marks, None, flows[name])
         opposite = _OPPOSITES.get(name[:3], "") + name[3:]
         is_paired = opposite in flows.column_names

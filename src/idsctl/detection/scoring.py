@@ -12,7 +12,7 @@ from idsctl.detection.procedure import Voters
 from idsctl.detection.reasons import Reasons
 from idsctl.errors import InputError, UsageError, listing
 from idsctl.flows.columns import IDENTITY, by_name
-from idsctl.flows.handshake import OPENING, shows_flags, tcp_opening
+from idsctl.flows.handshake import handshake_columns
 from idsctl.inputs.lot import Batches
 from idsctl.models.model import Model
 from idsctl.models.predictors import Scorer
@@ -38,10 +38,9 @@ JUDGEMENT = pa.schema(
 def identity_of(flows: pa.RecordBatch) -> pa.RecordBatch:
     """Take the identity columns, which an unknown layout may spell in its own way."""
     identity = by_name(flows, IDENTITY)
-    if shows_flags(flows.schema):
-        return identity.append_column(OPENING, tcp_opening(flows))
-    is_carried = OPENING in list(flows.schema)
-    return identity.append_column(OPENING, flows[OPENING.name]) if is_carried else identity
+    for field, column in handshake_columns(flows):
+        identity = identity.append_column(field, column)
+    return identity
 
 
 def identity_fields(schema: pa.Schema) -> list[pa.Field]:

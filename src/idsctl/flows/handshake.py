@@ -1,5 +1,6 @@
-"""Which TCP flows are attempts to open a connection, as opposed to stray parts of one."""
+"""What a TCP flow shows of its handshake. Detections and verdicts carry it on to the rules."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import pyarrow as pa
@@ -8,17 +9,28 @@ from idsctl.arrays import has_numbers, numbers_in
 from idsctl.flows.columns import ACK, RST, SYN
 from idsctl.flows.protocols import FIRST_UNPRIVILEGED_PORT, TCP
 
-OPENING = pa.field("tcp_opening", pa.bool_())
-"""In detections and verdicts. It is null for other protocols, and where the flags are not known."""
+OPENING, ESTABLISHED = (pa.field(it, pa.bool_()) for it in ("tcp_opening", "tcp_established"))
+"""Both are null for other protocols, and where the source does not tell."""
 
 
-def shows_flags(flows: pa.Schema) -> bool:
-    return has_numbers(flows, "protocol") and any(
-        has_numbers(flows, it) for it in ("first_flags", "fwd_control_flags")
-    )
+def handshake_columns(flows: pa.RecordBatch) -> Iterator[tuple[pa.Field, pa.Array]]:
+    """Those of the two that can be worked out from flows, or that detections already have."""
+    has = partial(has_numbers, flows.schema)
+    yield from ((it, flows[it.name]) for it in (OPENING, ESTABLISHED) if it in list(flows.schema))
+    if OPENING.name in flows.column_names or not has("protocol"):
+        return
+    if has("first_flags") or has("fwd_control_flags"):
+        yield OPENING, _is_opening(flows)
+    # The CIC tables, which have no IP bytes, count a bare segment's padding as payload.
+    if has("bwd_payload_bytes") and has("bwd_bytes"):
+        payload, is_tcp = (
+            numbers_in(flows, "bwd_payload_bytes"),
+            numbers_in(flows, "protocol") == TCP,
+        )
+        yield ESTABLISHED, pa.array(payload > 0, mask=~is_tcp | (payload < 0))
 
 
-def tcp_opening(flows: pa.RecordBatch) -> pa.Array:
+def _is_opening(flows: pa.RecordBatch) -> pa.Array:
     """Whether the source began with a packet that has neither ACK nor RST, and so is no reply,
     and either was answered or went on with such packets alone."""
     numbers = partial(numbers_in, flows)

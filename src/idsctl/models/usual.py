@@ -42,14 +42,16 @@ class Usual:
     def bins(self, values: Array) -> Array:
         return _bins(values, self.points)
 
-    def strays(self, acquitted: Array, flagged: Array) -> float:
+    def strays(self, acquitted: Array, flagged: Array | None) -> float:
         """How many flows are out of place, given each bin's count of them by their verdict.
 
         Attacks are expected to be unusual, so alerts count only if beyond all that was seen.
+        Give none for a feature that has no such bound.
         """
         shares = np.array(self.shares)
         surplus = np.maximum(0, acquitted - _LEEWAY * shares * acquitted.sum())
-        return float(surplus.sum() + sum(flagged[end] for end in (0, -1) if not shares[end]))
+        beyond = 0 if flagged is None else sum(flagged[end] for end in (0, -1) if not shares[end])
+        return float(surplus.sum() + beyond)
 
 
 def usual_sample(is_benign: Array) -> Array:
