@@ -192,6 +192,7 @@ def test_a_captured_flood_gets_a_limit_only_if_that_would_hold_it(ports, kind, r
     assert chosen("detections") == (rules, {reason: 60})
 
 
+@pytest.mark.slow
 def test_a_model_of_another_network_makes_no_rule_against_ordinary_traffic(data):
     idsctl("train", data / "flows/cic-ids2017-improved", "--binary", "-o", "model")
     for name in ("ics_modbus_plant_14_hosts.pcap.gz", "p2p_gnutella_2001.pcap"):
@@ -338,6 +339,7 @@ def test_a_server_with_many_clients_is_no_sweeper(protocol, port, client_ports, 
 
 
 @pytest.mark.parametrize("options", [[], ["--binary"]])
+@pytest.mark.slow
 def test_the_victim_of_cic_ddos2019_is_limited_and_never_blocked(data, options):
     flows = [data / f"flows/cic-ddos2019/{name}.csv.gz" for name in ("DrDOS_NTP", "DrDOS_DNS")]
     idsctl("train", *flows, *options, "-o", "model")

@@ -221,6 +221,7 @@ def test_a_slow_consumer_does_not_make_a_pipe_seem_quiet(monkeypatch):
     os.close(reading)
 
 
+@pytest.mark.slow
 def test_a_quiet_pipe_gives_up_its_ended_flows_and_keeps_the_others(site):
     line = f"{COMMAND} detect - -m {site}/model.joblib -qj2 -o - | {COMMAND} vote - -q -o -"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

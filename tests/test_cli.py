@@ -50,6 +50,7 @@ def test_default_outputs_are_named_after_the_input(argument, expected):
     assert named_after(argument, "x") == expected
 
 
+@pytest.mark.slow
 def test_quiet_commands_print_nothing_and_write_to_the_working_directory(toy):
     result = shell(
         f"idsctl prepare {toy}/train.csv -q && idsctl train train.flows.parquet -q"
@@ -226,6 +227,7 @@ def test_imports_point_down_the_layers_only():
 
 
 @pytest.mark.parametrize("has_home", [True, False])
+@pytest.mark.slow
 def test_an_install_that_cannot_be_written_to_runs_and_caches_where_it_can(toy, has_home):
     shutil.copytree(ROOT / "src", "site", ignore=shutil.ignore_patterns("__pycache__"))
     for package in list(Path("site").rglob("__init__.py")):

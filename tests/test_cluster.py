@@ -163,6 +163,7 @@ def test_labels_are_spelt_and_rules_checked_over_all_inputs(dask, toy, site):
     assert "matches no flow" in idsctl(*line, status=1).stderr
 
 
+@pytest.mark.slow
 def test_folds_members_and_trials_give_the_same_trees(dask, toy):
     idsctl("partition", "--simulate", "--controllers", 2)
     line = ["--partition", "subnets.parquet", "--binary", "--tune", "--trials", 5, "--folds", 2]

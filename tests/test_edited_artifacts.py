@@ -16,6 +16,8 @@ from typer.testing import CliRunner
 from idsctl.artifacts.header import FORMAT_VERSION
 from idsctl.cli.main import app
 
+pytestmark = pytest.mark.slow
+
 MUTANTS = int(os.environ.get("MUTANTS", 25))
 ODD_VALUES = [None, True, -1, 0, 10**12, 1e300, 0.5, "", "odd", [], [0], ["odd"], {}, {"odd": 1}]
 REPORTS = [f"report {{}} --format {name}" for name in ("text", "json", "csv")]

@@ -15,6 +15,8 @@ from conftest import idsctl
 from namespaces import Nftables, OpenVswitch, network, talks
 from packets import Packet, pcap
 
+pytestmark = pytest.mark.slow
+
 BYSTANDER, SWEEPER, SPARED = "203.0.113.10", "203.0.113.11", "203.0.113.12"
 ATTACKER_6, SWEEPER_6, BYSTANDER_6, VICTIM_6 = (
     "2001:db8::9",

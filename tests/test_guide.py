@@ -30,6 +30,7 @@ def test_the_guide_runs_from_top_to_bottom_on_real_captures(data):
     assert Path("evidence.pcapng").stat().st_size > 1000
 
 
+@pytest.mark.slow
 def test_the_offline_audit_writes_its_page_and_fails_on_attacks(site):
     calm = iot_site.Site(1)
     for address in iot_site.SENSORS:

@@ -173,6 +173,7 @@ def test_kill_9_leaves_no_copy_of_stdin(tmp_path):
 @pytest.mark.parametrize(
     "rest", ["-o out", "-o - | idsctl vote - -o - | idsctl report - -o out --format json"]
 )
+@pytest.mark.slow
 def test_the_first_ctrl_c_on_a_live_pipe_finishes_the_output(site, rest):
     """The writer, like this test, may well live on. It has stopped inside a packet."""
     capture = pcap(iot_site.build(2).packets[:16_000])[:-9]
