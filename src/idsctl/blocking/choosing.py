@@ -12,6 +12,7 @@ from polars import col
 from idsctl.artifacts.warnings import ResultWarning
 from idsctl.blocking.evidence import PAIR, SERVICE, Evidence
 from idsctl.blocking.policy import Address, Cuts, Policy, Reason, Rule, Withheld
+from idsctl.detection.roles import HAS_PORTS, IS_ICMP
 from idsctl.flows import addresses
 from idsctl.flows.addresses import Blocks, Network
 from idsctl.flows.protocols import (
@@ -21,7 +22,6 @@ from idsctl.flows.protocols import (
     ICMPV6,
     ICMPV6_PAIRS,
     TCP,
-    WITH_PORTS,
 )
 
 _SWEEP = 10
@@ -39,7 +39,6 @@ _MOST_LISTED = 1000
 _FLOWS = pl.sum("flows")
 _IS_OPEN = col("reason").is_null()
 _NO_REASON = pl.lit(None, pl.String).alias("reason")
-_IS_ICMP = col("protocol").is_in([ICMP, ICMPV6])
 _IS_OUTWEIGHED = col("acquitting") > col("votes")
 """A busy service collects false alarms. Votes are counted, since flows may have failed to join."""
 
@@ -99,7 +98,7 @@ def _cases(
         Reason.EXPIRED: col("expire") <= 0,
         Reason.EVIDENCE: col("flows") < policy.evidence,
         Reason.ACQUITTED: _IS_OUTWEIGHED,
-        Reason.NOT_OPENING: _IS_ICMP & ~_has_type(_REQUESTS),
+        Reason.NOT_OPENING: IS_ICMP & ~_has_type(_REQUESTS),
         Reason.UNPROVEN: (col("proven") < policy.evidence) & (col("touched") > 0),
         Reason.NO_METER: col("attacker").is_null() & (not can_limit),
     }
@@ -170,7 +169,7 @@ def _limits(floods: pl.DataFrame, acquitted: pl.DataFrame) -> pl.DataFrame:
     def is_common(port: str) -> pl.Expr:
         return _FLOWS.over(*flood, port) > _COMMON_PORT * _FLOWS.over(flood)
 
-    is_aimed = is_common("port") | _IS_ICMP
+    is_aimed = is_common("port") | IS_ICMP
     # A few strays beside an aimed flood are no reason to limit all of the victim's services.
     is_aimed |= (~is_aimed * col("flows")).sum().over(flood) * 2 < _FLOWS.over(flood)
     narrowed = floods.with_columns(
@@ -199,9 +198,7 @@ def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame, evidence: int) -> pl.Da
     """
     hosts = ["origin", "target"]
     probed = _counted(flows.filter("is_probe"), *SERVICE).filter(pl.len().over(PAIR) >= _SWEEP)
-    is_covered = col("protocol").is_in(WITH_PORTS) | _has_type(
-        {it: [echo] for it, echo in ECHO_REQUESTS.items()}
-    )
+    is_covered = HAS_PORTS | _has_type({it: [echo] for it, echo in ECHO_REQUESTS.items()})
     covered = flows.filter(is_covered)
     pairs = _counted(covered.join(probed, PAIR, "semi"), *PAIR, *hosts)
     pairs = _beside(pairs, acquitted, *hosts).filter(~_IS_OUTWEIGHED)
@@ -214,7 +211,7 @@ def _drops(flows: pl.DataFrame, acquitted: pl.DataFrame, evidence: int) -> pl.Da
     services = _beside(_counted(rest, *SERVICE, *hosts), acquitted, *hosts, "protocol", "port")
     # Only in TCP and ICMP does a packet itself show that it is a reply.
     both_ways = _beside(services.select(*hosts, "protocol"), acquitted, *hosts, "protocol")
-    back = pl.when((col("protocol") == TCP) | _IS_ICMP).then(0).otherwise(both_ways["back"])
+    back = pl.when((col("protocol") == TCP) | IS_ICMP).then(0).otherwise(both_ways["back"])
     services = services.with_columns(touched=col("benign") + back)
     return pl.concat([services, pairs], how="diagonal")
 

@@ -81,19 +81,20 @@ class Detecting:
 
         output, totals = None, run.totals
         totals.pending = resuming.carry.pending
-        shift.draft(arrivals).path.unlink(missing_ok=True)  # A killed run may have left one.
+        draft = shift.draft(arrivals, self._file.argument, self._reading.rules)
+        settings = self._settings | shift.settings
+        draft.path.unlink(missing_ok=True)  # A killed run may have left one.
         if has_work := bool(arrivals.files) or resuming.has_overdue:
             shift.check_carry()
             reading = replace(self._reading, resuming=resuming)
-            settings = self._settings | shift.settings
             with suppress(NothingToReadError):  # A stray file must not fail every run.
-                self._write(arrivals.files, reading, shift.draft(arrivals), settings)
-        if totals.damage and not shift.draft(arrivals).path.exists():
-            self._write_damage(shift.draft(arrivals), self._settings | shift.settings)
+                self._write(arrivals.files, reading, draft, settings)
+        if totals.damage and not draft.path.exists():
+            self._write_damage(draft, settings)
         if totals.packets or totals.rows or totals.flows or totals.damage:
             output = Output(shift.commit(arrivals, self.attacks))
         elif has_work or arrivals.waiting != shift.state.waiting:
-            shift.draft(arrivals).path.unlink(missing_ok=True)
+            draft.path.unlink(missing_ok=True)
             shift.record(arrivals)
         if recovered := shift.recovered:
             run.say(f"Delivered {recovered.path}, which an interrupted run had finished")
@@ -144,10 +145,8 @@ class Detecting:
 
     def _write_damage(self, target: Output, settings: dict[str, object]) -> None:
         """Findings without a row, so that a report on the directory knows what was not examined."""
-        header, schema = (
-            Header(Kind.DETECTIONS, Provenance([], settings)),
-            detection_schema(_METERED),
-        )
+        header = Header(Kind.DETECTIONS, Provenance([], settings))
+        schema = detection_schema(_METERED)
         write_table(target, header, schema, [], details=self._voters, totals=self._run.totals)
 
     def _warnings(self, sums: Sums, scope: Scope) -> Iterator[ResultWarning]:

@@ -33,15 +33,16 @@ class Arrivals:
         self._now, self._model = time.time(), model.stat().st_mtime_ns
         self._handled = {(it.path, it.size, it.modified): it for it in state.handled}
         self._expansions = [*map(expand, arguments)]
-        present = {
-            path: found
-            for path, found in _files_in(arguments, self._expansions)
-            if not any(map(path.resolve().is_relative_to, own))
-        }
-        self.present = [*present]
+        self.present: list[Path] = []
+        changed = {}
+        for path, found in _files_in(arguments, self._expansions):
+            if self._is_handled(path, found):
+                self.present.append(path)
+            elif not any(map(path.resolve().is_relative_to, own)):
+                changed[path] = found
+        self.present += changed
         for each in self._expansions:
             each.unreadable = {p: why for p, why in each.unreadable.items() if self._is_news(p)}
-        changed = {path: it for path, it in present.items() if not self._is_handled(path, it)}
 
         since = {path: state.waiting.get(_url(path), self._now) for path in unfinished(changed)}
         overdue = {path for path in since if self._now - since[path] > _LONGEST_WAIT}

@@ -35,7 +35,6 @@ class Shift:
         if self._directory.exists() and not self._directory.is_dir():
             raise UsageError(f"{directory}: this is a file; with --state, give -o a directory")
         self._token = secrets.token_hex(4)
-        self._others: list[str | Path | None] = []
         self.recovered: Delivery | None = None
         """The output of a run that was killed before it could name it."""
 
@@ -54,7 +53,6 @@ class Shift:
         self._lock.close()
 
     def arrivals(self, inputs: list[str], model: str, rules: Path | None) -> Arrivals:
-        self._others = [model, rules]
         own = [Path(each).resolve() for each in (self._path, self._directory, model, rules) if each]
         if clash := [each for each in inputs if any(map(Path(each).resolve().is_relative_to, own))]:
             raise UsageError(f"{clash[0]}: give --state and -o places apart from the input")
@@ -63,9 +61,9 @@ class Shift:
     def check_carry(self) -> None:
         check_carry(self._path, self.state.carry)
 
-    def draft(self, arrivals: Arrivals) -> Output:
+    def draft(self, arrivals: Arrivals, *others: str | Path | None) -> Output:
         """Open flows may have come from any of the files. With none left, the state has them."""
-        inputs = [*(arrivals.present or [self._path]), *self._others]
+        inputs = [*(arrivals.present or [self._path]), *others]
         draft = Output(str(self._hidden(self._directory, self.state.runs + 1)), inputs)
         draft.name = str(self._directory)
         return draft
@@ -77,12 +75,12 @@ class Shift:
 
     def commit(self, arrivals: Arrivals, attacks: int) -> str:
         """Record the files as handled, and return the name that the draft is given."""
-        stamp, draft = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime()), self.draft(arrivals).path
+        stamp = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime())
         self.state.runs += 1
         output = self._directory / f"{stamp}-{self.state.runs:06}-{self._token}.detections.parquet"
         self.state.delivery = Delivery(str(output.absolute()), attacks)
         self.record(arrivals)
-        rename(draft, output)
+        rename(self._hidden(self._directory, self.state.runs), output)
         return str(output)
 
     def record(self, arrivals: Arrivals) -> None:

@@ -170,9 +170,7 @@ def _precedence(artifact: TableArtifact) -> tuple[object, ...]:
 def _is_as_written(artifact: TableArtifact) -> bool:
     """Whether each flow's rows are still together: another tool may have re-sorted the file."""
     runs, last = 0, None
-    with suppress(
-        DamageError, pa.ArrowException
-    ):  # It is told of when the file is read in earnest.
+    with suppress(DamageError, pa.ArrowException):  # It is told of when the file is read.
         for batch in parquet_batches(artifact.file, ["flow_id"]):
             ids = batch["flow_id"].cast(pa.int64()).to_numpy()
             runs += len(run_starts(ids)) - (ids[0] == last)

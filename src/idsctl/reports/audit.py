@@ -172,7 +172,7 @@ class Audit:
             table.require(pa.schema({"label": pa.string()}))
             tally = summaries.FlowsTally(table.schema, table.details(Origin))
             yield from map(tally.add, table.batches())
-            self.troubles.earlier_damage += table.totals.damage + table.totals.earlier_damage
+            self.troubles.inherit_warnings(table.totals)
             report = Report(table.name, table.header, tally.summary(), table.totals)
         elif table.header.kind == Kind.FEATURES:
             selection = Selection.read(table)
