@@ -1,10 +1,10 @@
 """Print the column reference: `python docs/columns.py > docs/columns.md`."""
 
-from idsctl.flows.columns import COLUMNS, Use
-from idsctl.inputs.tables.dialects import DIALECTS
-from idsctl.inputs.tables.known_layout import flow_fields
+from idsctl.flows.columns import COLUMNS, Role
+from idsctl.readers.tables.dialects import DIALECTS
+from idsctl.readers.tables.dialect_mapping import flow_fields
 
-USES = {Use.QUANTITY: "number", Use.CATEGORY: "nominal", Use.NEVER: "no"}
+USES = {Role.QUANTITY: "number", Role.CATEGORY: "nominal", Role.NEVER: "no"}
 
 print("""# Columns
 
@@ -14,7 +14,7 @@ from the column table and the dialects by `docs/columns.py`.
 | Column | Unit | Meaning | Feature |
 |---|---|---|---|""")
 for column in COLUMNS.values():
-    print(f"| `{column.name}` | {column.unit} | {column.meaning} | {USES[column.use]} |")
+    print(f"| `{column.name}` | {column.unit} | {column.meaning} | {USES[column.role]} |")
 
 print("""
 ## What each source provides

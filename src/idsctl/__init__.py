@@ -1,6 +1,6 @@
 """Cooperative intrusion detection over flow tables and packet captures."""
 
-from idsctl.process import configure_libraries
+from idsctl._internal.process import configure_libraries
 
 __version__ = "0.1.0"
 

@@ -6,16 +6,16 @@ from itertools import count
 from pathlib import Path
 
 from idsctl.artifacts import model_file
-from idsctl.artifacts.decompression import unpacked_name
-from idsctl.artifacts.files import STDIN, InputFile, shown_name
 from idsctl.artifacts.header import Kind
 from idsctl.artifacts.tables import find_artifact
 from idsctl.errors import InputError, UsageError, listing
+from idsctl.files.decompression import unpacked_name
+from idsctl.files.input import STDIN, InputFile, shown_name
 
 _KINDS = (".flows", ".detections")
 
 
-def named_after(argument: str, suffix: str) -> str:
+def default_name(argument: str, suffix: str) -> str:
     """The default output: `caps/monday.pcap.gz` gives `monday` and the suffix."""
     if argument == STDIN:
         return f"stdin.{suffix}"

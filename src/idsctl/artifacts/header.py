@@ -51,7 +51,7 @@ def read_header(stored: dict[str, Any], name: str) -> Header:
             f"{name}: written in format {version} by a newer idsctl, and this one "
             f"({__version__}) reads up to format {FORMAT_VERSION}; upgrade idsctl"
         )
-    return restore(stored, Header, name)
+    return from_builtins(stored, Header, name)
 
 
 def wrong_kind(name: str, found: Kind | None, wanted: Kind) -> InputError:
@@ -59,13 +59,13 @@ def wrong_kind(name: str, found: Kind | None, wanted: Kind) -> InputError:
     return InputError(f"{name}: {what}, but a {wanted} artifact is needed, from `{wanted.command}`")
 
 
-def plain(value: object) -> Any:
+def to_builtins(value: object) -> Any:
     """Turn dataclasses into dicts, lists, strings, bytes and numbers."""
     return msgspec.to_builtins(value, builtin_types=(bytes,))
 
 
-def restore(stored: object, shape: type[Shape], name: str) -> Shape:
-    """Undo `plain`, checking every field: a file's contents are never taken on trust."""
+def from_builtins(stored: object, shape: type[Shape], name: str) -> Shape:
+    """Undo `to_builtins`, checking every field: a file's contents are never taken on trust."""
     try:
         return msgspec.convert(stored, shape, builtin_types=(bytes,))
     except msgspec.ValidationError as error:

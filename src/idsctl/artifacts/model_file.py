@@ -8,9 +8,9 @@ import io
 import pickle
 from typing import Any, BinaryIO, NoReturn
 
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.header import Header, Kind, plain, read_header
+from idsctl.artifacts.header import Header, Kind, read_header, to_builtins
 from idsctl.errors import InputError
+from idsctl.files.input import InputFile
 
 PICKLE_MAGIC = b"\x80"
 
@@ -29,7 +29,7 @@ class _PlainUnpickler(pickle.Unpickler):
 def write_model(sink: BinaryIO, header: Header, model: object) -> None:
     import joblib
 
-    joblib.dump(plain(header) | plain(model), sink, protocol=4)
+    joblib.dump(to_builtins(header) | to_builtins(model), sink, protocol=4)
 
 
 def read_model(file: InputFile) -> tuple[Header, dict[str, Any]]:

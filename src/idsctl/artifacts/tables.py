@@ -16,23 +16,17 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from idsctl.arrays import is_text
+from idsctl._internal.arrays import is_text
 from idsctl.artifacts import model_file
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.header import Header, Kind, Shape, read_header, restore, wrong_kind
-from idsctl.artifacts.output import Output
-from idsctl.artifacts.parquet import (
-    BATCH_ROWS,
-    PARQUET_MAGIC,
-    open_parquet,
-    parquet_batches,
-    reading,
-)
-from idsctl.artifacts.totals import Totals
-from idsctl.artifacts.warnings import ResultWarning, by_gravity, from_format_1_note
-from idsctl.artifacts.watermark import Watermark
+from idsctl.artifacts.header import Header, Kind, Shape, from_builtins, read_header, wrong_kind
+from idsctl.diagnostics.stats import RunStats
+from idsctl.diagnostics.warnings import ResultWarning, by_severity, from_format_1_note
 from idsctl.errors import DamageError, InputError, listing
-from idsctl.parallel import ordered_map
+from idsctl.files.input import InputFile
+from idsctl.files.output import Output
+from idsctl.files.parquet import BATCH_ROWS, PARQUET_MAGIC, open_parquet, parquet_batches, reading
+from idsctl.flows.time import Watermark
+from idsctl.parallel.threads import ordered_map
 
 STREAM_MAGIC = b"\xff\xff\xff\xff"
 _MOST_PIECES = 256
@@ -57,21 +51,21 @@ def write_table(
     batches: Iterable[pa.RecordBatch],
     *,
     details: object = None,
-    totals: Totals | None = None,
+    stats: RunStats | None = None,
     watermark: Watermark | None = None,
 ) -> None:
     """Write an artifact, or only its rows if the output is named as CSV.
 
-    `totals` is read once `batches` is used up.
+    `stats` is read once `batches` is used up.
     """
-    encode, totals = msgspec.json.encode, totals or Totals()
+    encode, stats = msgspec.json.encode, stats or RunStats()
     metadata = {_HEADER: encode(header), _DETAILS: encode(details)}
     with output.open() as sink:
         if output.is_stdout:
             metadata |= {_IS_LIVE: b"true"} if watermark else {}
-            _write_stream(sink, schema.with_metadata(metadata), batches, totals, watermark)
+            _write_stream(sink, schema.with_metadata(metadata), batches, stats, watermark)
         elif is_csv(output.name):
-            from idsctl.artifacts.csv import csv_of_batches  # Polars is slow to import.
+            from idsctl.files.csv import csv_of_batches  # Polars is slow to import.
 
             sink.writelines(map(str.encode, csv_of_batches(schema, batches)))
         else:
@@ -79,14 +73,14 @@ def write_table(
             with _parquet_writer(sink, schema) as parquet:
                 for _ in ordered_map(parquet.write_table, row_groups(batches, schema), workers=1):
                     pass
-                parquet.add_key_value_metadata({_TOTALS: _encoded(totals)})
+                parquet.add_key_value_metadata({_TOTALS: _encoded(stats)})
 
 
 def _write_stream(
     sink: BinaryIO,
     schema: pa.Schema,
     batches: Iterable[pa.RecordBatch],
-    totals: Totals,
+    stats: RunStats,
     watermark: Watermark | None,
 ) -> None:
     stream, empty = pa.ipc.new_stream(sink, schema), pa.RecordBatch.from_pylist([], schema)
@@ -100,18 +94,18 @@ def _write_stream(
         send(empty)  # The next command waits for the schema, which comes with the first batch.
     sent = 0
     for batch in batches:
-        if len(totals.warnings) > sent:
-            send(empty, {_WARNINGS: msgspec.json.encode(totals.warnings[sent:])})
-            sent = len(totals.warnings)
+        if len(stats.warnings) > sent:
+            send(empty, {_WARNINGS: msgspec.json.encode(stats.warnings[sent:])})
+            sent = len(stats.warnings)
         send(batch)
-    send(empty, {_TOTALS: _encoded(totals)})
+    send(empty, {_TOTALS: _encoded(stats)})
     stream.close()
 
 
-def _encoded(totals: Totals) -> bytes:
+def _encoded(stats: RunStats) -> bytes:
     """Several voters may each bring the same warnings."""
-    damage = [*dict.fromkeys(totals.earlier_damage)]
-    once = replace(totals, earlier_damage=damage, warnings=by_gravity(totals.warnings))
+    damage = [*dict.fromkeys(stats.earlier_damage)]
+    once = replace(stats, earlier_damage=damage, warnings=by_severity(stats.warnings))
     return msgspec.json.encode(once)
 
 
@@ -162,7 +156,7 @@ class TableArtifact:
         self._metadata = metadata
         self._stream = stream
         self.header = read_header(self._stored(_HEADER, dict[str, Any]), self.name)
-        self.totals = self._migrated(self._stored(_TOTALS, Totals))
+        self.stats = self._migrated(self._stored(_TOTALS, RunStats))
         """Of a stream's totals only the warnings are known before its last batch."""
         self.watermark = Watermark() if file.is_live and _IS_LIVE in metadata else None
         """Advances between the batches of a live stream."""
@@ -236,29 +230,31 @@ class TableArtifact:
         with reading(self.name):
             for batch, metadata in self._stream.iter_batches_with_custom_metadata():
                 if metadata and _TOTALS in metadata:
-                    totals = msgspec.json.decode(metadata[_TOTALS], type=Totals)
-                    self.totals = self._migrated(totals)
+                    stats = msgspec.json.decode(metadata[_TOTALS], type=RunStats)
+                    self.stats = self._migrated(stats)
                     return
                 if metadata and _WARNINGS in metadata:
                     new = msgspec.json.decode(metadata[_WARNINGS], type=list[ResultWarning])
-                    self.totals.warnings += new
+                    self.stats.warnings += new
                 if metadata and _SETTLED in metadata and self.watermark:
                     self.watermark.advance(msgspec.json.decode(metadata[_SETTLED], type=int))
                 batch.validate(full=True)
                 yield batch
         raise DamageError(f"{self.name}: the stream was cut short; the command before this failed")
 
-    def _migrated(self, totals: Totals) -> Totals:
+    def _migrated(self, stats: RunStats) -> RunStats:
         if self.header.format_version > 1:
-            return totals
+            return stats
         voters = self._stored(_DETAILS, _WithVoters).skills
-        found = {note: from_format_1_note(note, voters) for note in totals.notes}
-        notes = [note for note in totals.notes if not found[note]]
-        return replace(totals, notes=notes, warnings=[*filter(None, found.values())])
+        found = {note: from_format_1_note(note, voters) for note in stats.notes}
+        notes = [note for note in stats.notes if not found[note]]
+        return replace(stats, notes=notes, warnings=[*filter(None, found.values())])
 
     def _stored(self, key: bytes, shape: type[Shape]) -> Shape:
         with reading(self.name):
-            return restore(msgspec.json.decode(self._metadata.get(key, b"{}")), shape, self.name)
+            return from_builtins(
+                msgspec.json.decode(self._metadata.get(key, b"{}")), shape, self.name
+            )
 
 
 def find_artifact(file: InputFile) -> TableArtifact | None:
@@ -294,8 +290,8 @@ def _is_known(file: InputFile) -> bool:
     return False
 
 
-def those_that_open(
-    files: list[InputFile], opener: Callable[[InputFile], Opened], totals: Totals
+def open_valid(
+    files: list[InputFile], opener: Callable[[InputFile], Opened], stats: RunStats
 ) -> list[Opened]:
     """Neither one sensor's broken file nor a directory's stray one stops the others."""
     opened, refusals = [], []
@@ -311,5 +307,5 @@ def those_that_open(
     if not opened:
         raise refusals[0]
     for refusal in refusals:
-        totals.pass_over(refusal, is_damage=isinstance(refusal, DamageError))
+        stats.skip_file(refusal, is_damage=isinstance(refusal, DamageError))
     return opened

@@ -6,8 +6,8 @@ import time
 from datetime import timedelta
 from typing import TYPE_CHECKING, BinaryIO
 
-from idsctl.progress import BYTES
-from idsctl.reports.typesetting import printable, size
+from idsctl.diagnostics.progress import BYTES
+from idsctl.reports.text.formatting import printable, size
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -51,25 +51,25 @@ def detect(
     json: options.Json = False,
 ) -> None:
     """Score flows with a model: each controller on a flow's route judges it."""
-    from idsctl.artifacts.default_names import named_after
-    from idsctl.artifacts.files import InputFile
+    from idsctl.artifacts.default_names import default_name
     from idsctl.cli.detecting import Detecting
     from idsctl.cli.run import Run
-    from idsctl.inputs.reading import Reading
+    from idsctl.files.input import InputFile
+    from idsctl.readers.options import ReadOptions
 
     with Run(call, quiet, json, jobs) as run:
         run.refuse([] if state else ["flush"], "needs --state")
         run.refuse(["cluster"] if state else [], "cannot go with --state; give each sensor its own")
         if state and "-" in (state, output, *inputs):
             raise UsageError("--state keeps track of files, so it cannot go with -")
-        reading = Reading(labels, label, label_column, benign or [], run.jobs, timezone)
+        reading = ReadOptions(labels, label, label_column, benign or [], run.jobs, timezone)
         detecting = Detecting(run, InputFile(model), controller, false_alarm_rate, reading)
         if fail_on_attack:
             run.fail_on_attacks(lambda: detecting.attacks)
         if state:
-            directory = output or named_after(inputs[0], "detections")
+            directory = output or default_name(inputs[0], "detections")
             detecting.what_is_new(inputs, state, directory, flush)
         else:
             files = run.open(inputs)
-            default = named_after(inputs[0], "detections.parquet")
+            default = default_name(inputs[0], "detections.parquet")
             detecting.all_of(files, run.output(output, default, files, labels, model), cluster)

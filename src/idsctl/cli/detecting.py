@@ -7,31 +7,31 @@ from functools import partial
 
 import pyarrow as pa
 
-from idsctl.arrays import Sums
-from idsctl.artifacts.files import InputFile
+from idsctl._internal.arrays import Sums
+from idsctl.artifacts.detections import detection_schema
 from idsctl.artifacts.header import Header, Kind, Provenance
-from idsctl.artifacts.output import Output
-from idsctl.artifacts.parts import Elsewhere
 from idsctl.artifacts.tables import write_table
-from idsctl.artifacts.totals import Totals
-from idsctl.artifacts.warnings import ResultWarning, Scope, WarningType
 from idsctl.cli.run import Run
-from idsctl.cron.shift import BusyError, Shift
-from idsctl.detection.admission import admitted, check_fit, outside_training, reading_for
 from idsctl.detection.drift import drift_warnings
-from idsctl.detection.endpoints import spans
-from idsctl.detection.scoring import Detector, detection_schema, voters_of
-from idsctl.detection.voting import Election
+from idsctl.detection.model_detector import ModelDetector, voters_of
+from idsctl.diagnostics.stats import RunStats
+from idsctl.diagnostics.warnings import ResultWarning, Scope, WarningType
 from idsctl.errors import listing
+from idsctl.features.signature import admitted, check_fit, outside_training, reading_for
+from idsctl.files.input import InputFile
+from idsctl.files.output import Output
 from idsctl.flows.columns import METERED
-from idsctl.flows.timing import END_OF_TIME
-from idsctl.inputs.carry import Resuming
-from idsctl.inputs.flows import Flows
-from idsctl.inputs.lot import FLOWS
-from idsctl.inputs.opening import NothingToReadError
-from idsctl.inputs.reading import Reading
+from idsctl.flows.time import END_OF_TIME, time_spans
+from idsctl.incremental.transaction import BusyError, StateTransaction
 from idsctl.models.model import read_model
-from idsctl.reports import text
+from idsctl.parallel.pool import ClusterContext
+from idsctl.readers.checkpoint import Resume
+from idsctl.readers.options import ReadOptions
+from idsctl.readers.reader import FlowReader
+from idsctl.readers.registry import NothingToReadError
+from idsctl.readers.shards import FLOWS
+from idsctl.reports.text import report
+from idsctl.voting.verdicts import VoteCounter
 
 _METERED = pa.schema({column.name: column.type for column in METERED})
 _STUCK = 3600
@@ -42,11 +42,16 @@ _FIRST_LOOK = 1000
 
 class Detecting:
     def __init__(
-        self, run: Run, file: InputFile, controller: str | None, rate: float | None, asked: Reading
+        self,
+        run: Run,
+        file: InputFile,
+        controller: str | None,
+        rate: float | None,
+        asked: ReadOptions,
     ) -> None:
         _, model = read_model(file)
         self._model = model if rate is None else model.within(rate)
-        self._detector = Detector(self._model, controller, file.name)
+        self._detector = ModelDetector(self._model, controller, file.name)
         self._voters = voters_of(self._model, controller)
         self._reading = reading_for(self._model, asked)
         self._run, self._file, self._rate = run, file, rate
@@ -59,39 +64,39 @@ class Detecting:
     def all_of(self, files: list[InputFile], target: Output, cluster: str | None) -> None:
         elsewhere = self._run.elsewhere(cluster, files, target)
         self._write(files, self._reading, target, self._settings, elsewhere)
-        self._finish(target, self._run.totals)
+        self._finish(target, self._run.stats)
 
     def what_is_new(self, inputs: list[str], state: str, directory: str, is_final: bool) -> None:
         try:
-            with Shift(state, directory) as shift:
+            with StateTransaction(state, directory) as shift:
                 self._take_turn(shift, inputs, is_final)
         except BusyError as busy:
             tell = self._run.warn if busy.seconds > _STUCK else self._run.say
             tell(f"{busy}; anything new is left for the next")
-            self._run.finish(None, self._summary(), Totals())
+            self._run.finish(None, self._summary(), RunStats())
 
-    def _take_turn(self, shift: Shift, inputs: list[str], is_final: bool) -> None:
+    def _take_turn(self, shift: StateTransaction, inputs: list[str], is_final: bool) -> None:
         run, arrivals = self._run, shift.arrivals(inputs, self._file.argument, self._reading.rules)
         check = partial(check_fit, self._model)
-        resuming = Resuming(shift.state.carry, is_final, bool(arrivals.waiting), check)
+        resume = Resume(shift.state.carry, is_final, bool(arrivals.waiting), check)
         self._left = [*map(str, arrivals.left)]
-        arrivals.tell(run.totals)
+        arrivals.tell(run.stats)
         if self._left:
             run.say(f"Still being written, so left for later: {listing(self._left)}")
 
-        output, totals = None, run.totals
-        totals.pending = resuming.carry.pending
+        output, stats = None, run.stats
+        stats.pending = resume.carry.pending
         draft = shift.draft(arrivals, self._file.argument, self._reading.rules)
         settings = self._settings | shift.settings
         draft.path.unlink(missing_ok=True)  # A killed run may have left one.
-        if has_work := bool(arrivals.files) or resuming.has_overdue:
-            shift.check_carry()
-            reading = replace(self._reading, resuming=resuming)
+        if has_work := bool(arrivals.files) or resume.has_overdue:
+            shift.check_checkpoint()
+            reading = replace(self._reading, resume=resume)
             with suppress(NothingToReadError):  # A stray file must not fail every run.
                 self._write(arrivals.files, reading, draft, settings)
-        if totals.damage and not draft.path.exists():
+        if stats.damage and not draft.path.exists():
             self._write_damage(draft, settings)
-        if totals.packets or totals.rows or totals.flows or totals.damage:
+        if stats.packets or stats.rows or stats.flows or stats.damage:
             output = Output(shift.commit(arrivals, self.attacks))
         elif has_work or arrivals.waiting != shift.state.waiting:
             draft.path.unlink(missing_ok=True)
@@ -99,18 +104,18 @@ class Detecting:
         if recovered := shift.recovered:
             run.say(f"Delivered {recovered.path}, which an interrupted run had finished")
             self.attacks += recovered.attacks
-        self._finish(output, totals)
+        self._finish(output, stats)
 
     def _write(
         self,
         files: list[InputFile],
-        reading: Reading,
+        reading: ReadOptions,
         target: Output,
         settings: dict[str, object],
-        elsewhere: Elsewhere | None = None,
+        elsewhere: ClusterContext | None = None,
     ) -> None:
-        flows = Flows(files, reading, self._run.progress, elsewhere, self._run.totals)
-        election = Election(self._voters)
+        flows = FlowReader(files, reading, self._run.progress, elsewhere, self._run.stats)
+        election = VoteCounter(self._voters)
         is_live = any(file.is_live for file in files)  # Then nothing may wait in a queue.
         detector, jobs = self._detector, elsewhere.jobs if elsewhere else self._run.jobs
         batches = admitted(
@@ -123,13 +128,13 @@ class Detecting:
             voters, first, last = tuple(self._voters.skills), END_OF_TIME, 0
             for batch in batches:
                 self.attacks += election.attacks(batch)
-                ends = spans(batch)[1]
+                ends = time_spans(batch)[1]
                 first, last = min(first, int(ends.min())), max(last, int(ends.max()))
                 if is_live and flows.sums[FLOWS] >= _FIRST_LOOK:
-                    flows.totals.warn_early(self._warnings(flows.sums, Scope(voters)))
+                    flows.stats.warn_early(self._warnings(flows.sums, Scope(voters)))
                 yield batch
             scope = Scope(voters, *((first, last) if last else ()))
-            flows.totals.warnings += self._warnings(flows.sums, scope)
+            flows.stats.warnings += self._warnings(flows.sums, scope)
 
         header = Header(Kind.DETECTIONS, Provenance(flows.names, settings))
         schema = detection_schema(flows.schema)
@@ -137,9 +142,9 @@ class Detecting:
             target,
             header,
             schema,
-            self._run.watching(detections(), flows.totals),
+            self._run.watching(detections(), flows.stats),
             details=self._voters,
-            totals=flows.totals,
+            stats=flows.stats,
             watermark=flows.watermark,
         )
 
@@ -147,14 +152,14 @@ class Detecting:
         """Findings without a row, so that a report on the directory knows what was not examined."""
         header = Header(Kind.DETECTIONS, Provenance([], settings))
         schema = detection_schema(_METERED)
-        write_table(target, header, schema, [], details=self._voters, totals=self._run.totals)
+        write_table(target, header, schema, [], details=self._voters, stats=self._run.stats)
 
     def _warnings(self, sums: Sums, scope: Scope) -> Iterator[ResultWarning]:
         """The reasons to doubt the scores so far."""
         self._drift = self._detector.drift.features(sums)
         yield from drift_warnings(self._drift, scope)
         yield from outside_training(self._model, sums, scope)
-        if self._rate is not None and not self._model.can_promise(self._rate):
+        if self._rate is not None and not self._model.can_estimate_fpr(self._rate):
             yield ResultWarning(
                 WarningType.CALIBRATION,
                 f"{self._file.name}: calibrated on {self._model.calibrated_on:,} benign flows, "
@@ -168,9 +173,9 @@ class Detecting:
             "unfinished": self._left,
         }
 
-    def _finish(self, output: Output | None, totals: Totals) -> None:
-        answer = text.found(self.attacks, totals) if output else "no new traffic"
-        self._run.say(*text.account(totals), answer)
-        if totals.pending:
+    def _finish(self, output: Output | None, stats: RunStats) -> None:
+        answer = report.found(self.attacks, stats) if output else "no new traffic"
+        self._run.say(*report.account(stats), answer)
+        if stats.pending:
             self._run.say("Flows that may go on wait for the next run, or for --flush.")
-        self._run.finish(output, self._summary(), totals)
+        self._run.finish(output, self._summary(), stats)

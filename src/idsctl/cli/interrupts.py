@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.tables import STREAM_MAGIC
-from idsctl.inputs.capture.magic import is_capture
+from idsctl.files.input import InputFile
+from idsctl.readers.capture.magic import is_capture
 
 
 @contextmanager

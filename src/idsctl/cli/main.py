@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from idsctl import __version__
+from idsctl._internal.process import tune_memory
 from idsctl.cli import detect, partition, prepare, report, select, train, vote
 from idsctl.cli.command import Command
-from idsctl.process import tune_memory
 
 app = typer.Typer(
     name="idsctl",

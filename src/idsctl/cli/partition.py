@@ -18,7 +18,7 @@ def _simulation(*flags: str, help: str, **more: Any) -> Any:
 
 
 def _moment(text: str) -> float:
-    from idsctl.flows.timing import A_MOMENT, moment  # numpy is slow to import.
+    from idsctl.flows.time import A_MOMENT, moment  # numpy is slow to import.
 
     try:
         return moment(text)
@@ -73,14 +73,14 @@ def partition(
 ) -> None:
     """Form a site's subnets, and give each a controller."""
     from idsctl.artifacts.header import Header, Kind, Provenance
-    from idsctl.artifacts.parquet import BATCH_ROWS
     from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run
-    from idsctl.network import simulation
-    from idsctl.network.subnets import Clock
-    from idsctl.reports import text
-    from idsctl.reports.descriptions import describe
+    from idsctl.files.parquet import BATCH_ROWS
     from idsctl.reports.summaries import summarise_subnets
+    from idsctl.reports.text import report as text
+    from idsctl.reports.text.artifacts import describe
+    from idsctl.topology import simulation
+    from idsctl.topology.subnets import SimulationClock
 
     with Run(call, quiet, json, jobs) as run:
         if bool(inputs) == simulate:
@@ -88,7 +88,7 @@ def partition(
         of_motion = {"period": period, "start": start}
         of_field = {"nodes": nodes, "duration": duration} | of_motion
         of_traffic = {"inside": inside, "timezone": timezone}
-        files, totals = run.open(inputs or []), run.totals
+        files, stats = run.open(inputs or []), run.stats
         target = run.output(output, _OUTPUT, files)
 
         if simulate:
@@ -96,31 +96,31 @@ def partition(
             run.refuse({} if duration else of_motion, "needs --duration")
             if (nodes or _NODES) * (duration or 0) > _MOST_NODE_SECONDS:
                 raise UsageError(f"--nodes times --duration can be {_MOST_NODE_SECONDS:,} at most")
-            clock = Clock(start or 0, duration) if duration else None
+            clock = SimulationClock(start or 0, duration) if duration else None
             field = nodes or _NODES, controllers or _CONTROLLERS
             subnets = simulation.simulate(*field, clock, period or _PERIOD, seed, run.progress)
         else:
-            from idsctl.inputs.flows import Flows  # Polars is slow to import.
-            from idsctl.inputs.reading import Reading
-            from idsctl.network.sites import conversations, opening
+            from idsctl.readers.options import ReadOptions
+            from idsctl.readers.reader import FlowReader  # Polars is slow to import.
+            from idsctl.topology.sites import registry, traffic
 
             run.refuse(of_field, "needs --simulate")
-            if (sheet := opening.find_sheet(files)) is not None:
+            if (sheet := registry.find_sheet(files)) is not None:
                 unfit = of_traffic | {"controllers": controllers}
                 run.refuse(unfit, f"does not apply to {sheet.name}, which names the controllers")
-                subnets = opening.from_sheet(sheet, gateway, seed)
+                subnets = registry.from_sheet(sheet, gateway, seed)
             else:
-                reading = Reading(jobs=run.jobs, timezone=timezone, context=False)
-                flows = Flows(files, reading, run.progress, totals=totals)
+                reading = ReadOptions(jobs=run.jobs, timezone=timezone, context=False)
+                flows = FlowReader(files, reading, run.progress, stats=stats)
                 count, own = controllers or _CONTROLLERS, options.networks(inside)
-                subnets = conversations.partition(flows, count, own, gateway, seed)
+                subnets = traffic.partition(flows, count, own, gateway, seed)
 
         given = of_field | of_traffic | {"controllers": controllers, "gateway": gateway}
         settings = {name: value for name, value in given.items() if value} | {"seed": seed}
         header = Header(Kind.SUBNETS, Provenance([file.name for file in files], settings))
         rows = subnets.rows
         batches = rows.to_batches(BATCH_ROWS)
-        write_table(target, header, rows.schema, batches, details=subnets.site, totals=totals)
+        write_table(target, header, rows.schema, batches, details=subnets.site, stats=stats)
         summary = summarise_subnets(subnets)
-        run.say(*text.account(totals), *describe(summary))
-        run.finish(target, summary, totals if files else None)
+        run.say(*text.account(stats), *describe(summary))
+        run.finish(target, summary, stats if files else None)

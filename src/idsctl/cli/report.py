@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-from idsctl.blocking.policy import Policy
 from idsctl.cli import options
 from idsctl.errors import UsageError
-from idsctl.incidents.allowance import FORMS, Allowance
+from idsctl.firewall.policy import Policy
+from idsctl.incidents.allowlist import FORMS, AllowRule
 from idsctl.reports.registry import FORMATS, MOST_INCIDENTS
 
 EXAMPLE = "idsctl report monday.detections.parquet --allow 10.0.0.5 -o audit.html"
@@ -22,8 +22,8 @@ def _number(help: str, default: int | None, most: int, metavar: str = "N") -> An
     return Option(help=help, min=1, max=most, metavar=metavar, rich_help_panel=_RULES)
 
 
-def _allowances(texts: list[str] | None) -> list[Allowance]:
-    return [Allowance.parse(each) for text in texts or [] for each in text.split(",") if each]
+def _allowances(texts: list[str] | None) -> list[AllowRule]:
+    return [AllowRule.parse(each) for text in texts or [] for each in text.split(",") if each]
 
 
 def report(
@@ -86,11 +86,11 @@ def report(
     json: options.Json = False,
 ) -> None:
     """List the incidents, say what any artifact holds, or print rules that cut attacks."""
-    from idsctl.artifacts.files import follow
-    from idsctl.artifacts.output import Output
     from idsctl.cli.run import Run
-    from idsctl.reports import text
-    from idsctl.reports.audit import Audit, View
+    from idsctl.files.input import track_progress
+    from idsctl.files.output import Output
+    from idsctl.reports.builder import Audit, View
+    from idsctl.reports.text import report as text
 
     with Run(call, quiet, as_json=False, jobs=jobs) as run:
         # A report's summary is the report, so --json prints it, beside any file that is written.
@@ -119,10 +119,10 @@ def report(
         targets = {
             Output(name, [file.argument for file in files]): formats[name] for name in formats
         }
-        audit = Audit(files, run.totals, view, run.jobs, run.progress)
+        audit = Audit(files, run.stats, view, run.jobs, run.progress)
         if fail_on_attack:
             run.fail_on_attacks(lambda: audit.attacks)
-        follow(files, "Reading", run.progress)
+        track_progress(files, "Reading", run.progress)
         for target, name in targets.items():
             with target.open() as sink:
                 for piece in import_module(FORMATS[name].module).render(audit):

@@ -14,22 +14,22 @@ from typing import Self
 import pyarrow as pa
 import typer
 
-from idsctl.artifacts.arguments import open_inputs
 from idsctl.artifacts.default_names import make_way
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.header import plain
-from idsctl.artifacts.output import STDOUT, Output
-from idsctl.artifacts.parts import Elsewhere
+from idsctl.artifacts.header import to_builtins
 from idsctl.artifacts.tables import is_csv
-from idsctl.artifacts.totals import Totals
-from idsctl.artifacts.warnings import ResultWarning, WarningType, abridged
 from idsctl.cli.bar import ProgressBar
 from idsctl.cli.interrupts import finishing_on_interrupt
 from idsctl.cli.options import flag_of
 from idsctl.cli.startup import spare_pandas
+from idsctl.diagnostics.stats import RunStats
+from idsctl.diagnostics.warnings import ResultWarning, WarningType, abridged
 from idsctl.errors import IdsctlError, UsageError, listing
-from idsctl.parallel import Item, Pool, usable_cores
-from idsctl.reports.typesetting import Block, printable, typeset
+from idsctl.files.discovery import open_inputs
+from idsctl.files.input import InputFile
+from idsctl.files.output import STDOUT, Output
+from idsctl.parallel.pool import ClusterContext, Item, Pool
+from idsctl.parallel.threads import usable_cores
+from idsctl.reports.text.formatting import Block, printable, typeset
 
 _OTHER_FORMATS = tuple(".tsv .json .jsonl .ndjson .xlsx .html .gz .zst .lz4 .bz2 .xz .zip".split())
 _MOST_WARNINGS = 5
@@ -62,7 +62,7 @@ class Run:
         self._arguments: list[str] = []
         self._warned: set[ResultWarning] = set()
         self._vouches = False
-        self.totals = Totals()
+        self.stats = RunStats()
         """The account of the input, which begins when it is opened."""
 
     def __enter__(self) -> Self:
@@ -100,7 +100,7 @@ class Run:
             raise UsageError(f"{flag_of(option)} {reason}")
 
     def open(self, arguments: list[str], may_fail: bool = False) -> list[InputFile]:
-        self._arguments, files = arguments, open_inputs(arguments, may_fail, self.totals)
+        self._arguments, files = arguments, open_inputs(arguments, may_fail, self.stats)
         announce = partial(self.say, "Finishing the output. Press Ctrl-C again to abandon it.")
         self._to_close.enter_context(finishing_on_interrupt(files, announce))
         return files
@@ -131,7 +131,7 @@ class Run:
 
     def cluster(self, address: str) -> Pool:
         try:
-            from idsctl.pools.cluster import Cluster
+            from idsctl.parallel.dask_cluster import Cluster
         except ModuleNotFoundError as error:
             raise IdsctlError(
                 "--cluster needs Dask: install idsctl with its extra, as idsctl[cluster]"
@@ -141,45 +141,47 @@ class Run:
         return cluster
 
     def processes(self) -> Pool:
-        from idsctl.pools.processes import Processes
+        from idsctl.parallel.processes import Processes
 
         return self._to_close.enter_context(closing(Processes(self.jobs)))
 
     def elsewhere(
         self, address: str | None, files: list[InputFile], target: Output
-    ) -> Elsewhere | None:
+    ) -> ClusterContext | None:
         """The cluster that is to read the files, if there is one."""
         if pipes := [file.name for file in files if not file.path]:
             self.refuse(["cluster"], f"reads files on shared storage, and {pipes[0]} is a pipe")
         if pipes or not address:
             return None
         directory = self._to_close.enter_context(target.scratch())
-        return Elsewhere(self.cluster(address), directory, self._asked_jobs or 1)
+        return ClusterContext(self.cluster(address), directory, self._asked_jobs or 1)
 
     def say(self, *blocks: Block) -> None:
         self.progress.close()
         if blocks and not self._quiet:
             sys.stderr.write(typeset(blocks))
 
-    def finish(self, output: Output | None, summary: object, totals: Totals | None = None) -> None:
+    def finish(self, output: Output | None, summary: object, stats: RunStats | None = None) -> None:
         """Tell what there is to know of the input, and print the summary if it was asked for."""
         self._unwritten.clear()
-        if totals:
-            self.tell(totals)
+        if stats:
+            self.tell(stats)
         if output and not output.is_stdout:
             kept = f", and kept the earlier one as {output.backup}" if output.backup else ""
             self.say(f"Wrote {output.name}{kept}")
         if self._as_json:
-            facts = {"output": output and output.name} | plain(totals or {}) | plain(summary)
-            warnings = {"warnings": plain(totals.all_warnings() if totals else [])}
+            facts = (
+                {"output": output and output.name} | to_builtins(stats or {}) | to_builtins(summary)
+            )
+            warnings = {"warnings": to_builtins(stats.all_warnings() if stats else [])}
             print(json.dumps(facts | warnings), flush=True)
 
-    def tell(self, totals: Totals) -> None:
-        self.say(*(f"Note: {note}" for note in dict.fromkeys(totals.notes)))
-        for damage in totals.damage:  # This run's own is named in full.
+    def tell(self, stats: RunStats) -> None:
+        self.say(*(f"Note: {note}" for note in dict.fromkeys(stats.notes)))
+        for damage in stats.damage:  # This run's own is named in full.
             self.warn_of([ResultWarning(WarningType.DAMAGE, damage)])
-        self.warn_of(totals.all_warnings())
-        if totals.damage or (totals.earlier_damage and self._vouches):
+        self.warn_of(stats.all_warnings())
+        if stats.damage or (stats.earlier_damage and self._vouches):
             self._status = Exit.INPUT_DAMAGED
 
     def warn_of(self, warnings: Iterable[ResultWarning], are_on_stdout: bool = False) -> None:
@@ -191,10 +193,10 @@ class Run:
         for warning in abridged(new, _MOST_WARNINGS):
             self.warn(f"{warning.message} [{warning.type}]")
 
-    def watching(self, batches: Iterable[Item], totals: Totals) -> Iterator[Item]:
+    def watching(self, batches: Iterable[Item], stats: RunStats) -> Iterator[Item]:
         """Pass the batches on, and print warnings as they arise: a live run may never end."""
         for batch in batches:
-            self.warn_of(totals.warnings)
+            self.warn_of(stats.warnings)
             yield batch
 
     def warn(self, message: str) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Context, Option
 
 from idsctl.cli import options
-from idsctl.selection.registry import METHODS, SearchSettings
+from idsctl.feature_selection.registry import METHODS, SearchSettings
 
 EXAMPLE = "idsctl select flows.parquet -o features.parquet"
 _DEFAULT = SearchSettings()
@@ -47,34 +47,34 @@ def select(
     json: options.Json = False,
 ) -> None:
     """Search for the few features that tell attacks from benign flows."""
-    from idsctl.artifacts.default_names import named_after
-    from idsctl.artifacts.files import InputFile
+    from idsctl.artifacts.default_names import default_name
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.tables import write_table
     from idsctl.cli.run import Run
-    from idsctl.inputs.flows import Flows
-    from idsctl.inputs.reading import Reading
-    from idsctl.network.partition import Partition
-    from idsctl.reports import text
-    from idsctl.reports.descriptions import describe
-    from idsctl.selection.searching import select_features
+    from idsctl.feature_selection.search import select_features
+    from idsctl.files.input import InputFile
+    from idsctl.readers.options import ReadOptions
+    from idsctl.readers.reader import FlowReader
+    from idsctl.reports.text import report
+    from idsctl.reports.text.artifacts import describe
+    from idsctl.topology.subnets import Partition
 
     with Run(call, quiet, json, jobs) as run:
         settings = SearchSettings(method, population, iterations, error_weight, seed, run.jobs)
-        reading = Reading(
+        reading = ReadOptions(
             labels, None, label_column, benign or [], run.jobs, timezone, profile, context=context
         )
         files = run.open(inputs)
-        default = named_after(inputs[0], "features.parquet")
+        default = default_name(inputs[0], "features.parquet")
         target = run.output(output, default, files, labels, partition)
         controllers = Partition.read(InputFile(partition)).controllers.names if partition else None
-        flows = Flows(files, reading, run.progress, totals=run.totals)
+        flows = FlowReader(files, reading, run.progress, stats=run.stats)
 
-        selection = select_features(flows.examples(), settings, controllers, run.progress)
+        selection = select_features(flows.dataset(), settings, controllers, run.progress)
 
         given = asdict(settings) | reading.settings() | {"partition": partition}
         header = Header(Kind.FEATURES, Provenance(flows.names, given))
         table = selection.to_batch()
-        write_table(target, header, table.schema, [table], details=selection, totals=flows.totals)
-        run.say(*text.account(flows.totals), *describe(selection))
-        run.finish(target, selection, flows.totals)
+        write_table(target, header, table.schema, [table], details=selection, stats=flows.stats)
+        run.say(*report.account(flows.stats), *describe(selection))
+        run.finish(target, selection, flows.stats)

@@ -7,13 +7,13 @@ from typer import Context, Option
 
 from idsctl.cli import options
 from idsctl.errors import UsageError
-from idsctl.models.registry import MODELS, Branch, Device, Scaling, Settings, Training
+from idsctl.models.registry import MODELS, Branch, Device, ModelSettings, Scaling, Training
 
 if TYPE_CHECKING:
     from idsctl.cli.run import Run
 
 EXAMPLE = "idsctl train --model pcnn flows.parquet --partition subnets.parquet -o site.joblib"
-_DEFAULT = Settings()
+_DEFAULT = ModelSettings()
 _MOMENTUM = 0.2
 
 
@@ -97,32 +97,32 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, and validate it on flows that are held out."""
-    from idsctl.artifacts.default_names import named_after
-    from idsctl.artifacts.files import InputFile
+    from idsctl.artifacts.default_names import default_name
     from idsctl.artifacts.header import Header, Kind, Provenance
     from idsctl.artifacts.model_file import write_model
-    from idsctl.artifacts.parquet import BATCH_ROWS
     from idsctl.artifacts.tables import open_artifact, write_table
     from idsctl.cli.run import Run
     from idsctl.cli.startup import spare_scikit_learn
-    from idsctl.detection.admission import reading_for
-    from idsctl.detection.scoring import voters_of
-    from idsctl.detection.voting import whole_flows
-    from idsctl.inputs.flows import Flows
-    from idsctl.inputs.reading import Reading
+    from idsctl.detection.model_detector import voters_of
+    from idsctl.feature_selection.result import Selection
+    from idsctl.features.signature import reading_for
+    from idsctl.files.input import InputFile
+    from idsctl.files.parquet import BATCH_ROWS
     from idsctl.models.model import read_model
-    from idsctl.network.partition import Partition
-    from idsctl.reports import text
-    from idsctl.reports.descriptions import describe
+    from idsctl.readers.options import ReadOptions
+    from idsctl.readers.reader import FlowReader
     from idsctl.reports.summaries import summarise_model
-    from idsctl.selection.selection import Selection
-    from idsctl.training import committee, updating
-    from idsctl.training.crew import Crew
-    from idsctl.training.folds import cross_validate
-    from idsctl.training.plan import Plan
+    from idsctl.reports.text import report
+    from idsctl.reports.text.artifacts import describe
+    from idsctl.topology.subnets import Partition
+    from idsctl.training import ensemble, recalibration
+    from idsctl.training.config import TrainConfig
+    from idsctl.training.cross_validation import cross_validate
+    from idsctl.training.executor import FitExecutor
+    from idsctl.voting.verdicts import whole_flows
 
     with Run(call, quiet, json, jobs) as run:
-        settings = Settings(
+        settings = ModelSettings(
             model=model,
             binary=binary,
             training=training,
@@ -147,7 +147,7 @@ def train(
         _check_training(settings, partition)
         old = read_model(InputFile(update))[1] if update else None
         kind = MODELS[model]
-        reading = Reading(
+        reading = ReadOptions(
             labels,
             label,
             label_column,
@@ -160,7 +160,7 @@ def train(
             actions=kind.reads == "actions" and context is not False,
         )
         files, others = run.open(inputs), (labels, features, partition, update, backbone)
-        default = named_after(inputs[0], f"{old.model if old else model}.joblib")
+        default = default_name(inputs[0], f"{old.model if old else model}.joblib")
         target = run.output(output, default, files, *others)
         folds_target = (
             run.output(predictions, predictions, files, *others) if folds and predictions else None
@@ -171,32 +171,32 @@ def train(
         pool = run.cluster(cluster) if cluster and not old else None
         if not pool and kind.is_network and run.jobs > 1:
             pool = run.processes()
-        crew = Crew(kind, run.jobs, run.progress, pool)
-        plan = Plan(
+        executor = FitExecutor(kind, run.jobs, run.progress, pool)
+        plan = TrainConfig(
             settings,
             Selection.read(open_artifact(InputFile(features), Kind.FEATURES)) if features else None,
             Partition.read(InputFile(partition)) if partition else None,
         )
-        flows = Flows(
-            files, reading_for(old, reading) if old else reading, run.progress, totals=run.totals
+        flows = FlowReader(
+            files, reading_for(old, reading) if old else reading, run.progress, stats=run.stats
         )
         if old:
-            trained = updating.update(old, str(update), flows, momentum, run.jobs)
+            trained = recalibration.recalibrate(old, str(update), flows, momentum, run.jobs)
         else:
             spare_scikit_learn()
-            examples = flows.examples(kind.needs_attacks)
-            has_labels = examples.flows["label"].null_count < len(examples.flows)
+            dataset = flows.dataset(kind.needs_attacks)
+            has_labels = dataset.flows["label"].null_count < len(dataset.flows)
             if folds and not (has_labels or predictions):
                 raise UsageError("--folds has nothing to measure without labels; add --predictions")
-            trained = committee.train(examples, plan, crew).model
+            trained = ensemble.train(dataset, plan, executor).model
         if folds:
-            detections, evaluation = cross_validate(examples, plan, folds, crew)
+            detections, evaluation = cross_validate(dataset, plan, folds, executor)
             trained = replace(trained, cross_validation=evaluation)
 
         trained = replace(
-            trained, input_warnings=trained.input_warnings + flows.totals.all_warnings()
+            trained, input_warnings=trained.input_warnings + flows.stats.all_warnings()
         )
-        flows.totals.warnings += trained.warnings()
+        flows.stats.warnings += trained.warnings()
 
         how = {"update": update, "momentum": momentum} if old else asdict(settings) | given
         provenance = Provenance(flows.names, how | reading.settings())
@@ -206,18 +206,18 @@ def train(
                 header = Header(Kind.DETECTIONS, provenance)
                 rows = whole_flows(detections.to_batches(BATCH_ROWS))
                 voters, schema = voters_of(trained), detections.schema
-                write_table(folds_target, header, schema, rows, details=voters, totals=flows.totals)
+                write_table(folds_target, header, schema, rows, details=voters, stats=flows.stats)
 
         summary = summarise_model(trained)
-        run.say(*text.account(flows.totals), *describe(summary))
+        run.say(*report.account(flows.stats), *describe(summary))
         if folds_target:
             run.say(f"Wrote {folds_target.name}")
-        run.finish(target, summary, flows.totals)
+        run.finish(target, summary, flows.stats)
 
 
 def _check_update(run: "Run", update: str | None) -> None:
     if update:
-        of_training = {each.name for each in fields(Settings)} - {"device", "seed", "jobs"}
+        of_training = {each.name for each in fields(ModelSettings)} - {"device", "seed", "jobs"}
         others = "features", "partition", "folds", "profile", "packets", "context", "cluster"
         reason = "does not apply to --update, which keeps the model as it is"
         run.refuse([*sorted(of_training), *others], reason)
@@ -225,7 +225,7 @@ def _check_update(run: "Run", update: str | None) -> None:
         run.refuse(["momentum"], "needs --update")
 
 
-def _check_options(run: "Run", settings: Settings, folds: int | None) -> None:
+def _check_options(run: "Run", settings: ModelSettings, folds: int | None) -> None:
     run.refuse([] if folds else ["predictions"], "needs --folds")
     run.refuse([] if settings.tune else ["trials", "minutes"], "needs --tune")
     if settings.tune and settings.dense:
@@ -239,7 +239,7 @@ def _check_options(run: "Run", settings: Settings, folds: int | None) -> None:
         raise UsageError(f"--tune does not apply to --model {settings.model}")
 
 
-def _check_training(settings: Settings, partition: str | None) -> None:
+def _check_training(settings: ModelSettings, partition: str | None) -> None:
     if settings.training != _DEFAULT.training and not partition:
         raise UsageError(f"--training {settings.training} needs --partition")
     if settings.training == "federated" and not MODELS[settings.model].is_network:

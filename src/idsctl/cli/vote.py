@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from idsctl.cli import options
-from idsctl.detection.procedure import Procedure, Rule
+from idsctl.voting.config import VoteConfig, VotingMethod
 
 EXAMPLE = "idsctl vote edge.detections.parquet core.detections.parquet lab.detections.parquet"
-_DEFAULT = Procedure()
+_DEFAULT = VoteConfig()
 
 
 def vote(
@@ -20,7 +20,8 @@ def vote(
     ],
     output: Annotated[str | None, options.output("INPUT.verdicts.parquet; - streams it")] = None,
     rule: Annotated[
-        Rule, Option(help="Convict by most voters, by their validation skill, or by any one.")
+        VotingMethod,
+        Option(help="Convict by most voters, by their validation skill, or by any one."),
     ] = _DEFAULT.rule,
     quorum: Annotated[
         int, Option(min=1, metavar="N", help="Leave a flow with fewer votes undecided.")
@@ -35,28 +36,28 @@ def vote(
     json: options.Json = False,
 ) -> None:
     """Decide each flow by a vote of the controllers that judged it."""
-    from idsctl.artifacts.default_names import named_after
-    from idsctl.artifacts.files import follow
+    from idsctl.artifacts.default_names import default_name
     from idsctl.artifacts.header import Header, Kind, Provenance
-    from idsctl.artifacts.tables import those_that_open, write_table
+    from idsctl.artifacts.tables import open_valid, write_table
     from idsctl.cli.run import Run
-    from idsctl.detection.poll import Poll, open_detections
-    from idsctl.reports import text
+    from idsctl.files.input import track_progress
+    from idsctl.reports.text import report
+    from idsctl.voting.aggregator import VoteAggregator, open_detections
 
     with Run(call, quiet, json, jobs) as run:
-        files, procedure = run.open(inputs, may_fail=True), Procedure(rule, quorum, skew)
-        target = run.output(output, named_after(inputs[0], "verdicts.parquet"), files)
-        totals = run.totals
-        detections = those_that_open(files, open_detections, totals)
-        poll = Poll(detections, procedure, totals, run.jobs, run.progress)
+        files, procedure = run.open(inputs, may_fail=True), VoteConfig(rule, quorum, skew)
+        target = run.output(output, default_name(inputs[0], "verdicts.parquet"), files)
+        stats = run.stats
+        detections = open_valid(files, open_detections, stats)
+        poll = VoteAggregator(detections, procedure, stats, run.jobs, run.progress)
         run.fail_on_earlier_damage()
         if fail_on_attack:
             run.fail_on_attacks(lambda: poll.attacks)
-        follow(files, "Reading", run.progress)
+        track_progress(files, "Reading", run.progress)
 
         header = Header(Kind.VERDICTS, Provenance([file.name for file in files], asdict(procedure)))
-        verdicts = run.watching(poll.verdicts(), totals)
-        write_table(target, header, poll.schema, verdicts, details=poll.voters, totals=totals)
+        verdicts = run.watching(poll.verdicts(), stats)
+        write_table(target, header, poll.schema, verdicts, details=poll.voters, stats=stats)
 
-        run.say(text.found(poll.attacks, totals, poll.undecided))
-        run.finish(target, {"attacks": poll.attacks, "undecided": poll.undecided}, totals)
+        run.say(report.found(poll.attacks, stats, poll.undecided))
+        run.finish(target, {"attacks": poll.attacks, "undecided": poll.undecided}, stats)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from idsctl.arrays import Array, Sums
-from idsctl.artifacts.warnings import ResultWarning, Scope, WarningType
+from idsctl._internal.arrays import Array, Sums
+from idsctl.diagnostics.warnings import ResultWarning, Scope, WarningType
 from idsctl.errors import listing
 from idsctl.flows.columns import has_context
 from idsctl.flows.labels import ANOMALY
-from idsctl.inputs.lot import FLOWS
 from idsctl.models.model import Model
+from idsctl.readers.shards import FLOWS
 
 DRIFT = "drift"
 _SAMPLED_ROWS = 512
@@ -44,7 +44,9 @@ class Drift:
             acquitted, flagged = counts[:, : len(usual.shares)]
             # Host context measures an attack's size, and a larger attack is no sign of drift.
             is_size = self._knows_attacks and has_context([name])
-            shares[name] = round(usual.strays(acquitted, None if is_size else flagged) / flows, 3)
+            shares[name] = round(
+                usual.drift_count(acquitted, None if is_size else flagged) / flows, 3
+            )
         worst_first = sorted(shares, key=shares.__getitem__, reverse=True)
         return {name: shares[name] for name in worst_first if shares[name] >= _TELLING_SHARE}
 

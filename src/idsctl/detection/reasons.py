@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import Array
-from idsctl.flows.encoding import MISSING
+from idsctl._internal.arrays import Array
+from idsctl.features.encoding import MISSING
 from idsctl.models.model import Model
 
 _DIGITS = 3
@@ -23,13 +23,15 @@ class Reasons:
         ]
 
     def __call__(
-        self, flows: pa.RecordBatch, alerts: Array, values: Array, blame: Array
+        self, flows: pa.RecordBatch, alerts: Array, values: Array, attributions: Array
     ) -> pa.Array:
         """`flows` has the model's features in its order, and `alerts` are rows of it. Their
-        encoded `values` and their `blame` are of shape (features, alerts)."""
-        from idsctl.detection.culprits import culprits  # numba is slow to import.
+        encoded `values` and their `attributions` are of shape (features, alerts)."""
+        from idsctl.detection.top_features import top_features  # numba is slow to import.
 
-        features, is_named = culprits(np.ascontiguousarray(blame), values, self._usual_values)
+        features, is_named = top_features(
+            np.ascontiguousarray(attributions), values, self._usual_values
+        )
         named, counts = features[is_named], is_named.sum(axis=1)
         order = np.argsort(named, kind="stable")
         rows_by_feature = np.split(np.repeat(alerts, counts)[order], np.bincount(named).cumsum())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from idsctl.arrays import Array
+from idsctl._internal.arrays import Array
 
 _MOST_DISTINCT_SCORES = 1 << 18
 _MOST_POINTS = 300

@@ -2,22 +2,29 @@
 
 Identical rows are kept together. Flows with host context or actions are split by time instead,
 since each describes its neighbours.
+
+The validation set, which feature selection reserves so that training can report on unseen rows.
+
+`select` does not store the rows. It stores their seed and a digest of their `flow_id`s. `train`
+draws them again, and relies on them only if the digests agree.
 """
 
 import warnings
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from msgspec import Meta
+from xxhash import xxh3_128_hexdigest
 
-from idsctl.arrays import Array
+from idsctl._internal.arrays import Array
 from idsctl.errors import TrainingError
+from idsctl.features.compressed_table import CompressedTable
+from idsctl.features.dataset import Dataset
 from idsctl.flows.columns import allows_context, has_actions, has_context
-from idsctl.flows.examples import Examples
-from idsctl.flows.shelf import Shelf
-from idsctl.flows.timing import end_times
+from idsctl.flows.time import end_times
 
 _COMMON_SHARE = 0.01
 _STRETCH = 200
@@ -25,7 +32,7 @@ _STRETCH = 200
 
 
 @dataclass(frozen=True)
-class Groups:
+class GroupSplit:
     """Rows gathered into groups of identical ones. It is the groups that are split."""
 
     of_row: Array
@@ -33,7 +40,7 @@ class Groups:
     """Each group's class: that of its first row."""
 
     @classmethod
-    def of(cls, flows: Shelf, features: list[str], classes: Array) -> Self:
+    def of(cls, flows: CompressedTable, features: list[str], classes: Array) -> Self:
         hashes = [pl.DataFrame(each).hash_rows().to_numpy() for each in flows.batches(features)]
         of_row = pa.array(np.concatenate(hashes)).dictionary_encode().indices.to_numpy()
         return cls(of_row, classes[np.unique(of_row, return_index=True)[1]])
@@ -86,17 +93,17 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Periods:
+class TimeSplit:
     places: Array
     """Each flow's place in time among those of its input and class: 1 is the earliest."""
 
     @classmethod
-    def of(cls, examples: Examples, stretch: int | None = None) -> Self:
+    def of(cls, dataset: Dataset, stretch: int | None = None) -> Self:
         """It goes by the labels even for a binary model, which would else never learn the last
         attack. Given `stretch`, each run of that many flows has places of its own."""
-        ends = end_times(examples.flows.select(["start", "duration"]))
+        ends = end_times(dataset.flows.select(["start", "duration"]))
         latest_first = np.argsort(ends, kind="stable")[::-1]
-        strata = _crossed(examples.inputs, examples.classes()[1])
+        strata = _crossed(dataset.inputs, dataset.classes()[1])
         if stretch:
             earlier = np.rint((1 - _places(strata, latest_first)) * np.bincount(strata)[strata])
             strata = _crossed(strata, earlier // stretch)
@@ -116,20 +123,20 @@ class Periods:
         return folds
 
 
-def splitting(examples: Examples, classes: Array) -> Groups | Periods:
-    schema = examples.flows.schema
-    if allows_context(schema) and has_context(examples.features):
-        return Periods.of(examples)
+def make_splitter(dataset: Dataset, classes: Array) -> GroupSplit | TimeSplit:
+    schema = dataset.flows.schema
+    if allows_context(schema) and has_context(dataset.features):
+        return TimeSplit.of(dataset)
     if allows_context(schema) and has_actions(schema):
-        return Periods.of(examples, _STRETCH)
-    return Groups.of(examples.flows, examples.features, classes)
+        return TimeSplit.of(dataset, _STRETCH)
+    return GroupSplit.of(dataset.flows, dataset.features, classes)
 
 
-def possible_splittings(examples: Examples) -> list[Groups | Periods]:
-    """Each way that `splitting` may split these flows by label, since a model can add actions."""
-    own = splitting(examples, examples.classes()[1])
-    if isinstance(own, Groups) and allows_context(examples.flows.schema):
-        return [own, Periods.of(examples, _STRETCH)]
+def possible_splittings(dataset: Dataset) -> list[GroupSplit | TimeSplit]:
+    """Each way that `make_splitter` may split these flows by label, since a model can add actions."""
+    own = make_splitter(dataset, dataset.classes()[1])
+    if isinstance(own, GroupSplit) and allows_context(dataset.flows.schema):
+        return [own, TimeSplit.of(dataset, _STRETCH)]
     return [own]
 
 
@@ -146,3 +153,42 @@ def _places(strata: Array, order: Array) -> Array:
     places = np.empty(len(strata))
     places[by_stratum] = (np.arange(len(strata)) - before[own] + 1) / sizes[own]
     return places
+
+
+VALIDATION_SHARE = 0.1
+
+
+class ValidationSplit(NamedTuple):
+    split: GroupSplit | TimeSplit
+    seed: int
+
+    def held_out(self, share: float = VALIDATION_SHARE) -> Array:
+        """Mark the validation rows. A larger share holds them and more."""
+        return self.split.held_out(share, np.random.default_rng(self.seed))
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """The rows that a feature search was not given."""
+
+    flows: int
+    seed: Annotated[int, Meta(ge=0)]
+    digests: list[str]
+    """One for each validation set that a model may need."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, seed: int) -> tuple[Self, Array]:
+        """Return the record, and a mark for each reserved row."""
+        sets = [ValidationSplit(each, seed).held_out() for each in possible_splittings(dataset)]
+        reserved = np.any(sets, axis=0)
+        return cls(int(reserved.sum()), seed, [_digest(dataset, each) for each in sets]), reserved
+
+    def find(self, dataset: Dataset) -> ValidationSplit | None:
+        """Return the split of these flows whose validation rows were all reserved, if any is."""
+        found = ValidationSplit(make_splitter(dataset, dataset.classes()[1]), self.seed)
+        return found if _digest(dataset, found.held_out()) in self.digests else None
+
+
+def _digest(dataset: Dataset, rows: Array) -> str:
+    ids = dataset.flows["flow_id"].to_numpy()[rows]
+    return xxh3_128_hexdigest(np.sort(ids).astype("<i8").tobytes())

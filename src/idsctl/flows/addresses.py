@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.arrays import Array, distinct
+from idsctl._internal.arrays import Array, factorize
 
-Network = IPv4Network | IPv6Network
+Cidr = IPv4Network | IPv6Network
 
 IPV4_MAPPED = 0xFFFF << 32
 _IPV4_PREFIX = IPV4_MAPPED.to_bytes(16)[:12]
@@ -29,7 +29,7 @@ def to_text(high: Array, low: Array) -> pa.Array:
     if not is_ipv6.any():
         return text
     halves = np.column_stack([high[is_ipv6], low[is_ipv6]]).astype(">u8")
-    addresses, rows = distinct(pa.array(halves.view("V16").ravel().tolist(), pa.binary()))
+    addresses, rows = factorize(pa.array(halves.view("V16").ravel().tolist(), pa.binary()))
     written = pa.array([socket.inet_ntop(socket.AF_INET6, address) for address in addresses])
     return pc.replace_with_mask(text, is_ipv6, written.take(rows))
 
@@ -39,7 +39,7 @@ def in_usual_form(column: pa.Array) -> pa.Array:
     is_ipv6 = pc.match_substring(column, ":").fill_null(False)
     if not is_ipv6.true_count:
         return column
-    values, rows = distinct(column.filter(is_ipv6))
+    values, rows = factorize(column.filter(is_ipv6))
     usual = [_shortened(value) for value in values]
     return pc.replace_with_mask(column, is_ipv6, pa.array(usual).take(rows))
 
@@ -50,8 +50,8 @@ def _shortened(text: str) -> str:
 
 
 def to_bytes(column: pa.Array) -> Array:
-    """Parse addresses into byte strings that sort as the addresses do, for `Blocks`."""
-    values, rows = distinct(column.cast(pa.string()))
+    """Parse addresses into byte strings that sort as the addresses do, for `CidrSet`."""
+    values, rows = factorize(column.cast(pa.string()))
     packed: Array = np.array([_parse(value or "") for value in values], "S17")[rows]
     return packed
 
@@ -62,19 +62,21 @@ def is_address(packed: Array) -> Array:
 
 
 def is_ipv4(packed: Array) -> Array:
-    return Blocks([IPv4Network("0.0.0.0/0")]).hold(packed)
+    return CidrSet([IPv4Network("0.0.0.0/0")]).contains(packed)
 
 
 def is_host(packed: Array) -> Array:
     """Whether each is an address that can be one machine's on a network."""
-    hosts: Array = is_address(packed) & ~Blocks([*map(ip_network, _NO_HOST.split())]).hold(packed)
+    hosts: Array = is_address(packed) & ~CidrSet([*map(ip_network, _NO_HOST.split())]).contains(
+        packed
+    )
     return hosts
 
 
-class Blocks:
+class CidrSet:
     """CIDR blocks, which may nest, as disjoint stretches of addresses."""
 
-    def __init__(self, networks: Sequence[Network]) -> None:
+    def __init__(self, networks: Sequence[Cidr]) -> None:
         # No IPv6 block holds IPv4 addresses, although they are mapped into its space.
         numbered = [(-1, IPv4Network("0.0.0.0/0")), *enumerate(networks)]
         numbered.sort(key=lambda each: (each[1].version == 4, each[1].prefixlen))
@@ -92,7 +94,7 @@ class Blocks:
         owners: Array = self._owners[np.searchsorted(self._edges, packed, "right")]
         return owners
 
-    def hold(self, packed: Array) -> Array:
+    def contains(self, packed: Array) -> Array:
         return self.find(packed) >= 0
 
 

@@ -7,15 +7,15 @@ from enum import Enum, auto
 
 import pyarrow as pa
 
-from idsctl.arrays import is_text
+from idsctl._internal.arrays import is_text
 
 
-class Use(Enum):
+class Role(Enum):
     """What a model may do with a column."""
 
-    QUANTITY = auto()
-    CATEGORY = auto()
-    NEVER = auto()
+    NUMERIC = auto()
+    CATEGORICAL = auto()
+    METADATA = auto()
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Column:
     type: pa.DataType
     unit: str
     meaning: str
-    use: Use = Use.QUANTITY
+    role: Role = Role.NUMERIC
 
 
 TCP_FLAGS = ("fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr")
@@ -61,17 +61,19 @@ def _each_window(name: str, unit: str, meaning: str) -> Iterator[Column]:
 
 
 def _early(name: str, kind: pa.DataType, unit: str, meaning: str) -> Column:
-    return Column(f"packet_{name}", pa.list_(kind), unit, f"With `--packets`: {meaning}", Use.NEVER)
+    return Column(
+        f"packet_{name}", pa.list_(kind), unit, f"With `--packets`: {meaning}", Role.METADATA
+    )
 
 
 _IDENTITY = (
-    Column("flow_id", _COUNT, "", "The same whenever the same input is read", Use.NEVER),
-    Column("start", pa.timestamp("us", "UTC"), "UTC", "Time of the first packet", Use.NEVER),
-    Column("src_ip", _TEXT, "", "Address of the side that began the flow", Use.NEVER),
-    Column("src_port", pa.int32(), "", "Its port; for ICMP, the type", Use.NEVER),
-    Column("dst_ip", _TEXT, "", "Address of the other side", Use.NEVER),
+    Column("flow_id", _COUNT, "", "The same whenever the same input is read", Role.METADATA),
+    Column("start", pa.timestamp("us", "UTC"), "UTC", "Time of the first packet", Role.METADATA),
+    Column("src_ip", _TEXT, "", "Address of the side that began the flow", Role.METADATA),
+    Column("src_port", pa.int32(), "", "Its port; for ICMP, the type", Role.METADATA),
+    Column("dst_ip", _TEXT, "", "Address of the other side", Role.METADATA),
     Column("dst_port", pa.int32(), "", "Its port; for ICMP, the reply's type or else the code"),
-    Column("protocol", pa.int16(), "", "IP protocol number: 6 is TCP, 17 is UDP", Use.CATEGORY),
+    Column("protocol", pa.int16(), "", "IP protocol number: 6 is TCP, 17 is UDP", Role.CATEGORICAL),
     Column("duration", pa.float64(), "s", "From the first packet to the last"),
     *_each_way("packets", "packets", "Packets"),
     *_each_way("bytes", "bytes", "Size of the IP packets, headers included,"),
@@ -99,21 +101,25 @@ _BEHAVIOUR = (
         for flag in ("fin", "syn", "ack")
     ),
     *(
-        replace(column, use=Use.CATEGORY)
+        replace(column, role=Role.CATEGORICAL)
         for column in _each_way(
             "control_flags", "", "1 for any FIN, plus 2 for any SYN and 4 for any RST", pa.int16()
         )
     ),
     *(
-        replace(column, use=Use.CATEGORY)
+        replace(column, role=Role.CATEGORICAL)
         for column in _each_way("flags", "", "As one byte, every TCP flag that came", pa.int16())
     ),
     Column(
-        "first_flags", pa.int16(), "", "TCP flags of the first packet, as one byte", Use.CATEGORY
+        "first_flags",
+        pa.int16(),
+        "",
+        "TCP flags of the first packet, as one byte",
+        Role.CATEGORICAL,
     ),
     *_each_way("first_window", "bytes", "Unscaled TCP window, or else 0, of the first packet"),
     Column("bwd_last_window", _COUNT, "bytes", "The same for the destination's last packet"),
-    Column("end_reason", _TEXT, "", "Why the flow ended", Use.NEVER),
+    Column("end_reason", _TEXT, "", "Why the flow ended", Role.METADATA),
 )
 EARLY_PACKETS = (
     _early("sizes", pa.int32(), "bytes", "the IP size of each of the first packets"),
@@ -138,9 +144,9 @@ ACTIONS = Column(
     pa.uint64(),
     "",
     "A byte for each of the source's last 8 flows, with this one lowest",
-    Use.NEVER,
+    Role.METADATA,
 )
-LABEL = Column("label", _TEXT, "", "`benign`, an attack's name, or null if unknown", Use.NEVER)
+LABEL = Column("label", _TEXT, "", "`benign`, an attack's name, or null if unknown", Role.METADATA)
 
 METERED = (*_IDENTITY, *_BEHAVIOUR)
 COLUMNS = {column.name: column for column in (*METERED, *EARLY_PACKETS, *CONTEXT, ACTIONS, LABEL)}

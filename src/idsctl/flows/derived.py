@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idsctl.arrays import Array
+from idsctl._internal.arrays import Array
 from idsctl.flows.columns import TCP_FLAGS
 from idsctl.flows.origin import Profile
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from idsctl.arrays import has_numbers, numbers_in
+from idsctl._internal.arrays import has_numbers, integer_column
 from idsctl.flows.columns import ACK, RST, SYN
 from idsctl.flows.protocols import FIRST_UNPRIVILEGED_PORT, TCP
 
@@ -24,8 +24,8 @@ def handshake_columns(flows: pa.RecordBatch) -> Iterator[tuple[pa.Field, pa.Arra
     # The CIC tables, which have no IP bytes, count a bare segment's padding as payload.
     if has("bwd_payload_bytes") and has("bwd_bytes"):
         payload, is_tcp = (
-            numbers_in(flows, "bwd_payload_bytes"),
-            numbers_in(flows, "protocol") == TCP,
+            integer_column(flows, "bwd_payload_bytes"),
+            integer_column(flows, "protocol") == TCP,
         )
         yield ESTABLISHED, pa.array(payload > 0, mask=~is_tcp | (payload < 0))
 
@@ -33,7 +33,7 @@ def handshake_columns(flows: pa.RecordBatch) -> Iterator[tuple[pa.Field, pa.Arra
 def _is_opening(flows: pa.RecordBatch) -> pa.Array:
     """Whether the source began with a packet that has neither ACK nor RST, and so is no reply,
     and either was answered or went on with such packets alone."""
-    numbers = partial(numbers_in, flows)
+    numbers = partial(integer_column, flows)
     if has_numbers(flows.schema, "first_flags"):
         flags = numbers("first_flags")
         is_opening = flags & (ACK | RST) == 0

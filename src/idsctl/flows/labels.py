@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 import pyarrow as pa
 
-from idsctl.arrays import distinct
+from idsctl._internal.arrays import factorize
 from idsctl.errors import InputError, listing
 
 BENIGN = "benign"
@@ -42,7 +42,7 @@ def yes_or_no(name: str) -> str | None:
 def class_names(column: pa.Array, benign: Collection[str] = ()) -> pa.Array:
     if pa.types.is_nested(column.type):
         raise InputError(f"the label column holds {column.type}; name another with --label-column")
-    values, rows = distinct(column.cast(pa.string()))
+    values, rows = factorize(column.cast(pa.string()))
     return pa.array([class_name(value, benign) for value in values], pa.string()).take(rows)
 
 
@@ -50,7 +50,7 @@ def with_labels(flows: pa.RecordBatch, labels: pa.Array) -> pa.RecordBatch:
     return flows.set_column(flows.schema.get_field_index("label"), "label", labels)
 
 
-class Spellings:
+class LabelNormalizer:
     """Gives each class one name, however it is written: the first that it is met under."""
 
     def __init__(self, known: Iterable[str] = ()) -> None:
@@ -60,7 +60,7 @@ class Spellings:
     def merge(self, labels: pa.Array, name: str) -> pa.Array:
         if labels.null_count == len(labels):
             return labels
-        values, rows = distinct(labels)
+        values, rows = factorize(labels)
         merged = [value and self._names.setdefault(_essence(value), value) for value in values]
         self._met.update(filter(None, merged))
         if len(self._met) > MOST_LABELS:

@@ -14,7 +14,7 @@ class Profile(StrEnum):
 
 
 @dataclass(frozen=True)
-class Origin:
+class FlowOrigin:
     layout: str
     """`capture`, the name of a dialect, or `table` for a layout that is not known."""
     profile: Profile | None = None

@@ -10,7 +10,7 @@ Member = TypeVar("Member")
 
 
 @dataclass(frozen=True)
-class Several(Generic[Member]):
+class TopN(Generic[Member]):
     count: int
     """Of those that are known."""
     busiest: list[Member]
@@ -35,9 +35,9 @@ class Service:
 class Incident:
     rank: int
     predicted: str
-    attackers: Several[str]
-    victims: Several[str]
-    services: Several[Service]
+    attackers: TopN[str]
+    victims: TopN[str]
+    services: TopN[Service]
     protocols: list[int]
     first: datetime | None
     last: datetime | None

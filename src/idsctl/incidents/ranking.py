@@ -8,11 +8,10 @@ import polars as pl
 from polars import col
 
 from idsctl.flows.labels import ANOMALY
-from idsctl.flows.timing import date_of
-from idsctl.incidents.alerts import Alerts
-from idsctl.incidents.filters import display_filter
-from idsctl.incidents.folding import fold
-from idsctl.incidents.incident import Host, Incident, Member, Service, Several
+from idsctl.flows.time import date_of
+from idsctl.incidents.aggregation import Alerts, fold
+from idsctl.incidents.incident import Host, Incident, Member, Service, TopN
+from idsctl.incidents.wireshark import display_filter
 
 _MOST_MEMBERS, _MOST_HOSTS = 10, 12
 _AS_THEY_ARE = ("predicted", "flows", "confidence", "attack_votes", "votes", "reasons")
@@ -62,7 +61,7 @@ def _incidents(listed: pl.DataFrame, cells: pl.DataFrame) -> list[Incident]:
     )
 
     def incident(rank: int, row: dict[str, Any]) -> Incident:
-        number, unknown = row["incident"], Several[Any](0, [])
+        number, unknown = row["incident"], TopN[Any](0, [])
         found = Incident(
             rank=rank,
             attackers=attackers.get(number, unknown),
@@ -82,7 +81,7 @@ def _incidents(listed: pl.DataFrame, cells: pl.DataFrame) -> list[Incident]:
 
 def _members(
     cells: pl.DataFrame, make: Callable[..., Member], *keys: str
-) -> dict[int, Several[Member]]:
+) -> dict[int, TopN[Member]]:
     members = (
         cells.drop_nulls(keys[0]).group_by("incident", *keys).agg(pl.sum("flows"), pl.min("cell"))
     )
@@ -90,9 +89,7 @@ def _members(
     first_few = (col(key).bottom_k_by("order", _MOST_MEMBERS) for key in (*keys, "order"))
     found = members.with_columns(order=order).group_by("incident").agg(pl.len(), *first_few)
     return {
-        number: Several(
-            count, [make(*each[1:]) for each in sorted(zip(order, *values, strict=True))]
-        )
+        number: TopN(count, [make(*each[1:]) for each in sorted(zip(order, *values, strict=True))])
         for number, count, *values, order in found.iter_rows()
     }
 

@@ -4,20 +4,20 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from idsctl.artifacts import model_file
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.header import Header, Kind, restore, wrong_kind
+from idsctl.artifacts.header import Header, Kind, from_builtins, wrong_kind
 from idsctl.artifacts.tables import find_artifact
-from idsctl.artifacts.warnings import ResultWarning, WarningType
-from idsctl.evaluation.scorecard import Evaluation
-from idsctl.flows.encoding import Encoding
-from idsctl.flows.origin import Origin
-from idsctl.flows.sequences import Sequence
-from idsctl.models.calibration import Calibration
-from idsctl.models.history import History, Tuning
-from idsctl.models.predictors import Network, Predictor
+from idsctl.diagnostics.warnings import ResultWarning, WarningType
+from idsctl.evaluation.evaluator import Evaluation
+from idsctl.features.encoding import Encoding
+from idsctl.features.sequences import Sequence
+from idsctl.files.input import InputFile
+from idsctl.flows.origin import FlowOrigin
+from idsctl.models.feature_profile import FeatureProfile
+from idsctl.models.predictors import NeuralNetwork, Predictor
 from idsctl.models.registry import MODELS, Training
-from idsctl.models.usual import Usual
-from idsctl.network.partition import Partition
+from idsctl.models.thresholds import Calibration
+from idsctl.models.training_log import TrainingLog, Tuning
+from idsctl.topology.subnets import Partition
 
 SelectionLeakage = Literal["none", "folds", "possible"]
 """Which of a model's results rest on rows that feature selection saw.
@@ -36,7 +36,7 @@ class Member:
     predictor: Predictor
     threshold: float
     calibration: Calibration
-    history: History
+    history: TrainingLog
     flows: int
     """Those that it learned from."""
 
@@ -61,12 +61,12 @@ class Model:
     categories: dict[str, list[str]]
     classes: list[str]
     """Benign comes first."""
-    origin: Origin
+    origin: FlowOrigin
     set_aside: dict[str, str]
     training_flows: int
     members: list[Member]
     partition: Partition | None
-    usual: list[Usual]
+    usual: list[FeatureProfile]
     """For each feature."""
     training: Training = "all"
     sequence: Sequence | None = None
@@ -93,7 +93,8 @@ class Model:
         if len(self.usual) != len(self.features):
             raise ValueError("the usual values are not one for each feature")
         tokens = {
-            it.predictor.tokens if isinstance(it.predictor, Network) else 0 for it in self.members
+            it.predictor.tokens if isinstance(it.predictor, NeuralNetwork) else 0
+            for it in self.members
         }
         if tokens != {self.sequence.length if self.sequence else 0}:
             raise ValueError("a member does not fit the sequence")
@@ -119,13 +120,13 @@ class Model:
             return self.input_warnings
         return [*self.input_warnings, ResultWarning(WarningType.LEAKAGE, leak)]
 
-    def can_promise(self, false_alarm_rate: float) -> bool:
+    def can_estimate_fpr(self, false_alarm_rate: float) -> bool:
         """Whether the rate is large enough to have been measured."""
         return false_alarm_rate * self.calibrated_on >= 1
 
     def within(self, false_alarm_rate: float) -> Self:
         """Move each threshold. A rate too small to have been measured never lowers one."""
-        is_measured = self.can_promise(false_alarm_rate)
+        is_measured = self.can_estimate_fpr(false_alarm_rate)
 
         def moved(member: Member) -> Member:
             threshold = member.calibration.within(false_alarm_rate)
@@ -144,4 +145,4 @@ def read_model(file: InputFile) -> tuple[Header, Model]:
     header, stored = model_file.read_model(file)
     if header.provenance.settings.get("features"):  # Format 1 reserved no rows, and lacks the key.
         stored = {"selection_leakage": "possible"} | stored
-    return header, restore(stored, Model, file.name)
+    return header, from_builtins(stored, Model, file.name)

@@ -4,16 +4,16 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from idsctl.arrays import Array
+from idsctl._internal.arrays import Array
 
 MOST_LEAVES = 32
 
 
 class Scorer(Protocol):
-    def judge(self, features: Array, threshold: float) -> tuple[Array, Array]:
+    def predict(self, features: Array, threshold: float) -> tuple[Array, Array]:
         """Return each row's attack score, and its class: 0 unless the score meets the threshold."""
 
-    def blame(self, features: Array) -> Array:
+    def attributions(self, features: Array) -> Array:
         """How much each feature added to each row's score, of shape (features, rows)."""
 
 
@@ -44,7 +44,7 @@ class Trees(Struct, frozen=True, tag="trees", tag_field="runtime"):
     """Has an output for each feature: its part in the log-odds."""
 
     def scorer(self, features: int, classes: int) -> Scorer:
-        from idsctl.models.runtimes.forest import TreesScorer
+        from idsctl.models.inference.trees import TreesScorer
 
         return TreesScorer(self, features, classes)
 
@@ -56,7 +56,7 @@ class Scale(Struct, frozen=True):
     places: list[float]
 
 
-class Network(Struct, frozen=True, tag="onnx", tag_field="runtime"):
+class NeuralNetwork(Struct, frozen=True, tag="onnx", tag_field="runtime"):
     scales: list[Scale]
     tokens: int
     graph: bytes
@@ -65,7 +65,7 @@ class Network(Struct, frozen=True, tag="onnx", tag_field="runtime"):
     """As that of `Trees`. It is learned from the finished network."""
 
     def scorer(self, features: int, classes: int) -> Scorer:
-        from idsctl.models.runtimes.network import NetworkScorer
+        from idsctl.models.inference.onnx import NetworkScorer
 
         return NetworkScorer(self, features, classes)
 
@@ -89,7 +89,7 @@ class Nominal(Struct, frozen=True):
     weight: float
 
 
-class Habits(Struct, frozen=True, tag="habits", tag_field="runtime"):
+class KMeansModel(Struct, frozen=True, tag="habits", tag_field="runtime"):
     quantities: list[Quantity]
     nominals: list[Nominal]
     centres: bytes
@@ -102,10 +102,10 @@ class Habits(Struct, frozen=True, tag="habits", tag_field="runtime"):
     familiar: float = 0
 
     def scorer(self, features: int, classes: int) -> Scorer:
-        from idsctl.models.runtimes.habits import HabitsScorer
+        from idsctl.models.inference.kmeans import HabitsScorer
 
         return HabitsScorer(self, features, classes)
 
 
-Predictor = Trees | Network | Habits
+Predictor = Trees | NeuralNetwork | KMeansModel
 """`scorer` raises ValueError if the data does not fit that many features and classes."""

@@ -14,7 +14,7 @@ Subject = Literal["actions", "packets"]
 
 
 @dataclass(frozen=True)
-class Settings:
+class ModelSettings:
     model: str = "trees"
     binary: bool = False
     training: Training = "all"
@@ -39,17 +39,17 @@ class ModelKind:
     """Imported only to train, since that brings in a large library."""
     options: tuple[str, ...] = ()
     """The settings that apply to this kind, beyond those that apply to all."""
-    reads_unselected: Callable[[Settings], bool] = lambda settings: False
+    reads_unselected: Callable[[ModelSettings], bool] = lambda settings: False
     """Whether the model also takes the features that selection left out."""
     needs_attacks: bool = True
     """If not, it learns from benign and unlabelled flows alone."""
     reads: Subject | None = None
     """The sequence that it takes beside the features, where flows have it."""
     search: Search | None = "fish swarm"
-    """What tunes the `Knobs` of its module."""
+    """What tunes the `Hyperparameters` of its module."""
     slice_rows: int = 1 << 15
     """Flows to score at once: worth a thread's while, but few enough for each to get some."""
-    fetch: Callable[[Settings], object] = lambda settings: None
+    fetch: Callable[[ModelSettings], object] = lambda settings: None
     """Gets what it does not learn, once for all fits, wherever those run."""
 
     @property
@@ -60,24 +60,29 @@ class ModelKind:
 _NETWORK_OPTIONS = ("scaling", "epochs", "device")
 
 MODELS = {
-    "trees": ModelKind("idsctl.models.trees"),
+    "trees": ModelKind("idsctl.models.trees.classifier"),
     "baseline": ModelKind(
-        "idsctl.models.baseline", needs_attacks=False, search=None, slice_rows=1 << 14
+        "idsctl.models.kmeans_anomaly", needs_attacks=False, search=None, slice_rows=1 << 14
     ),
     "pcnn": ModelKind(
-        "idsctl.models.pcnn",
+        "idsctl.models.neural.pcnn",
         options=("branch", *_NETWORK_OPTIONS),
         reads_unselected=lambda settings: settings.branch != "vector",
     ),
-    "ocae": ModelKind("idsctl.models.ocae", _NETWORK_OPTIONS),
+    "ocae": ModelKind("idsctl.models.neural.ocae", _NETWORK_OPTIONS),
     "escnn": ModelKind(
-        "idsctl.models.escnn", ("dense", *_NETWORK_OPTIONS), reads="actions", search="NSGA-II"
+        "idsctl.models.neural.escnn",
+        ("dense", *_NETWORK_OPTIONS),
+        reads="actions",
+        search="NSGA-II",
     ),
     "vgg-lstm": ModelKind(
-        "idsctl.models.vgg_lstm",
+        "idsctl.models.neural.vgg_lstm",
         options=("backbone", "image_size", "block", *_NETWORK_OPTIONS),
         reads="packets",
         slice_rows=1 << 11,
-        fetch=lambda it: import_module("idsctl.models.backbone").Vgg(it.backbone, it.block),
+        fetch=lambda it: import_module("idsctl.models.neural.vgg_backbone").Vgg(
+            it.backbone, it.block
+        ),
     ),
 }

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from idsctl.artifacts.csv import csv_of, csv_of_batches
-from idsctl.artifacts.warnings import abridged
+from idsctl.diagnostics.warnings import abridged
+from idsctl.files.csv import csv_of, csv_of_batches
 from idsctl.incidents.incident import Incident
-from idsctl.reports.audit import Audit
+from idsctl.reports.builder import Audit
 from idsctl.reports.summaries import VerdictsSummary
 
 _MOST_WARNINGS = 20

@@ -9,14 +9,14 @@ import polars as pl
 import pyarrow as pa
 from polars import col
 
-from idsctl.artifacts.harmless import harmless
-from idsctl.artifacts.warnings import ResultWarning, abridged
-from idsctl.detection.roles import HAS_PORTS, IS_ICMP, identities
+from idsctl.diagnostics.warnings import ResultWarning, abridged
+from idsctl.files.sanitize import sanitize
+from idsctl.flows.direction import HAS_PORTS, IS_ICMP, identities
 from idsctl.flows.labels import ANOMALY
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import ICMP, ICMPV6, NAMES
-from idsctl.parallel import ordered_map
-from idsctl.reports.audit import Audit
+from idsctl.parallel.threads import ordered_map
+from idsctl.reports.builder import Audit
 from idsctl.reports.community_id import COUNTERPARTS, community_id
 
 _SLICE_ROWS = 8192
@@ -58,7 +58,7 @@ def _engine_events(warnings: list[ResultWarning]) -> str:
         timestamp=_written(pl.lit(time.time_ns() // 1000)),
         log_level=pl.lit("Warning"),
         event_type=pl.lit("engine"),
-        engine=pl.struct(harmless(col("message")), module=pl.lit("idsctl"), warning="name"),
+        engine=pl.struct(sanitize(col("message")), module=pl.lit("idsctl"), warning="name"),
     ).write_ndjson()
 
 
@@ -75,9 +75,9 @@ def _lines(alerts: pa.RecordBatch, profile: Profile | None) -> str:
         timestamp=_written(col("start").fill_null(time.time_ns() // 1000)),
         flow_id=col("flow_id") % _FLOW_IDS,
         event_type=pl.lit("alert"),
-        src_ip=harmless(col("src_ip")),
+        src_ip=sanitize(col("src_ip")),
         src_port=pl.when(HAS_PORTS).then("src_port"),
-        dest_ip=harmless(col("dst_ip")),
+        dest_ip=sanitize(col("dst_ip")),
         dest_port=pl.when(HAS_PORTS).then("dst_port"),
         proto=col("protocol").replace_strict(_PROTOCOLS, return_dtype=pl.String),
         icmp_type=pl.when(IS_ICMP).then("src_port"),
@@ -107,7 +107,7 @@ def _alert(classes: pl.Series) -> pl.Expr:
         "score": col("score").round(4),
         "attack_votes": col("attack_votes"),
         "votes": col("votes"),
-        "reasons": harmless(col("reasons")),
+        "reasons": sanitize(col("reasons")),
         "flow_id": col("flow_id"),
     }
     return pl.struct(
@@ -115,8 +115,8 @@ def _alert(classes: pl.Series) -> pl.Expr:
         gid=1,
         signature_id=col("predicted").replace_strict(signatures),
         rev=1,
-        signature="idsctl: " + harmless(col("predicted")),
-        category=harmless(col("predicted")),
+        signature="idsctl: " + sanitize(col("predicted")),
+        category=sanitize(col("predicted")),
         severity=pl.when(col("predicted") == ANOMALY)
         .then(3)
         .when(col("score") < _SURE)

@@ -18,11 +18,11 @@ class Format:
 _OF_RULES = ("evidence", "expire", "max_rules", "never_block", "ignore_drift")
 
 FORMATS = {
-    "text": Format("idsctl.reports.text", top=5),
+    "text": Format("idsctl.reports.text.report", top=5),
     "json": Format("idsctl.reports.json", top=10_000),
     "html": Format("idsctl.reports.html.page", top=1000),
     "csv": Format("idsctl.reports.csv", top=MOST_INCIDENTS),
     "eve": Format("idsctl.reports.eve"),
-    "nft": Format("idsctl.reports.nft", options=(*_OF_RULES, "rate_limit")),
-    "ovs": Format("idsctl.reports.ovs", options=(*_OF_RULES, "meter")),
+    "nft": Format("idsctl.firewall.nftables", options=(*_OF_RULES, "rate_limit")),
+    "ovs": Format("idsctl.firewall.ovs", options=(*_OF_RULES, "meter")),
 }

@@ -1,22 +1,56 @@
-"""One summary for each kind of artifact. Every format is rendered from these."""
+"""Counting a stream of flows: their classes, and the time that they span.
 
+One summary for each kind of artifact. Every format is rendered from these.
+"""
+
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl.evaluation.scorecard import Evaluation
-from idsctl.flows.origin import Origin
-from idsctl.flows.sequences import Sequence
+from idsctl.evaluation.evaluator import Evaluation
+from idsctl.feature_selection.result import Selection
+from idsctl.features.sequences import Sequence
+from idsctl.flows.origin import FlowOrigin
+from idsctl.flows.time import start_times
 from idsctl.incidents.incident import Host, Incident
-from idsctl.models.history import History, Tuning
 from idsctl.models.model import Model, SelectionLeakage, Update
 from idsctl.models.registry import Training
-from idsctl.network.subnets import Motion, Subnets
-from idsctl.reports.dissent import Overruled, VoterRecord
-from idsctl.reports.findings import ClassCounts, Period
-from idsctl.selection.selection import Selection
+from idsctl.models.training_log import TrainingLog, Tuning
+from idsctl.reports.vote_stats import Overruled, VoterRecord
+from idsctl.topology.subnets import Motion, Subnets
+
+
+class ClassCounts:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def add(self, names: pa.Array) -> None:
+        found = pc.value_counts(names.drop_null()).to_pylist()
+        self._counts.update({each["values"]: each["counts"] for each in found})
+
+    def largest_first(self) -> dict[str, int]:
+        return dict(sorted(self._counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+class Period:
+    """From the first flow's start to the last one's, if the flows have times."""
+
+    def __init__(self) -> None:
+        self.first: datetime | None = None
+        self.last: datetime | None = None
+
+    def add(self, flows: pa.RecordBatch) -> None:
+        if (starts := start_times(flows)) is None:
+            return
+        try:
+            found = pc.min_max(starts).as_py().values()
+        except OverflowError:  # A wild time, beyond the year 9999, has no place in a period.
+            return
+        if times := [time for time in (self.first, self.last, *found) if time]:
+            self.first, self.last = min(times), max(times)
 
 
 @dataclass(frozen=True)
@@ -61,7 +95,7 @@ class MemberSummary:
     threshold: float
     detection_rate: float | None
     """Of the attacks that it was calibrated on."""
-    history: History
+    history: TrainingLog
 
 
 @dataclass(frozen=True)
@@ -128,7 +162,7 @@ Summary = FlowsSummary | Selection | SubnetsSummary | ModelSummary | VerdictsSum
 
 
 class FlowsTally:
-    def __init__(self, schema: pa.Schema, origin: Origin) -> None:
+    def __init__(self, schema: pa.Schema, origin: FlowOrigin) -> None:
         self._schema, self._origin = schema, origin
         self._flows = 0
         self._classes, self._period = ClassCounts(), Period()

@@ -7,15 +7,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from idsctl.arrays import Array
-from idsctl.detection.scoring import scores_of
+from idsctl._internal.arrays import Array
+from idsctl.detection.model_detector import scores_of
 from idsctl.errors import TrainingError
-from idsctl.models.calibration import Calibration, histogram
+from idsctl.models.base import FitContext, FitResult
 from idsctl.models.model import Member
 from idsctl.models.predictors import Predictor
 from idsctl.models.registry import MODELS, ModelKind
-from idsctl.models.task import Fitted, Task
-from idsctl.training.crew import Crew
+from idsctl.models.thresholds import Calibration, histogram
+from idsctl.training.executor import FitExecutor
 
 FEWEST_FLOWS = 10
 ANOMALY_BUDGET = 0.001
@@ -46,11 +46,11 @@ class _Order(NamedTuple):
 
 
 def fit_members(
-    task: Task,
+    task: FitContext,
     selected: dict[str, list[str]],
     held_sets: list[Array],
     ends: Array | None,
-    crew: Crew,
+    executor: FitExecutor,
 ) -> tuple[list[Trained], Trained]:
     """Return the members, and one that learned from all the flows in one place.
 
@@ -59,7 +59,9 @@ def fit_members(
 
     def fitted(*orders: _Order) -> list[Trained]:
         fit = partial(_fit, task, held_sets)
-        return [*crew.map(fit, [*orders], "members")] if orders[1:] else [fit(orders[0], crew)]
+        return (
+            [*executor.map(fit, [*orders], "members")] if orders[1:] else [fit(orders[0], executor)]
+        )
 
     orders = [_Order(*member, number) for number, member in enumerate(selected.items())]
     if ends is None:
@@ -90,7 +92,7 @@ def shortfall(classes: Array, kind: ModelKind) -> str | None:
     return f"it takes {FEWEST_FLOWS}, {both if kind.needs_attacks else 'benign or unlabelled'}"
 
 
-def _check_own(name: str, task: Task, own: Array) -> None:
+def _check_own(name: str, task: FitContext, own: Array) -> None:
     classes = task.training.classes[own]
     if needed := shortfall(classes, MODELS[task.settings.model]):
         raise TrainingError(
@@ -99,19 +101,21 @@ def _check_own(name: str, task: Task, own: Array) -> None:
         )
 
 
-def _fit(task: Task, held_sets: list[Array], order: _Order, crew: Crew) -> Trained:
+def _fit(task: FitContext, held_sets: list[Array], order: _Order, executor: FitExecutor) -> Trained:
     """Fit without some rows, calibrate on those, and fit again on all if it pays."""
     rows = replace(task.training, ends=order.ends)
     if order.own is not None:
-        rows, held_sets = rows.only(order.own), [held[order.own] for held in held_sets]
+        rows, held_sets = rows.filter(order.own), [held[order.own] for held in held_sets]
     task = replace(
         task,
         training=rows,
         selected=[task.features.index(feature) for feature in order.selected],
         settings=replace(task.settings, seed=task.settings.seed + order.number),
     )
-    last, predictor, calibration = _try_out(crew.given(task, f"Training {order.name}"), held_sets)
-    threshold, flows = default_threshold(calibration, crew.kind), int((~held_sets[-1]).sum())
+    last, predictor, calibration = _try_out(
+        executor.given(task, f"Training {order.name}"), held_sets
+    )
+    threshold, flows = default_threshold(calibration, executor.kind), int((~held_sets[-1]).sum())
     tried = Member(
         order.name, order.selected, predictor, threshold, calibration, last.history, flows
     )
@@ -120,7 +124,7 @@ def _fit(task: Task, held_sets: list[Array], order: _Order, crew: Crew) -> Train
     return Trained(replace(tried, predictor=last.again(rows), flows=len(rows)), tried)
 
 
-def _try_out(task: Task, held_sets: list[Array]) -> tuple[Fitted, Predictor, Calibration]:
+def _try_out(task: FitContext, held_sets: list[Array]) -> tuple[FitResult, Predictor, Calibration]:
     """Return the last fit, and how each fit scored the rows that it was not given."""
     kind, rows = MODELS[task.settings.model], task.training
     benign, attacks = histogram(np.zeros(0)), histogram(np.zeros(0))
@@ -128,9 +132,9 @@ def _try_out(task: Task, held_sets: list[Array]) -> tuple[Fitted, Predictor, Cal
         if held.all():  # A controller's own flows may all lie in one period.
             held = ~held
         # Where no benign flow can be spared, the training rows have to stand in.
-        held_out = rows.only(held) if (rows.classes[held] == 0).any() else rows
-        own = replace(task, training=rows.only(~held), held_out=held_out)
-        fitted: Fitted = import_module(kind.module).fit(own)
+        held_out = rows.filter(held) if (rows.classes[held] == 0).any() else rows
+        own = replace(task, training=rows.filter(~held), held_out=held_out)
+        fitted: FitResult = import_module(kind.module).fit(own)
         predictor = fitted.predictor()
         scorer = predictor.scorer(len(task.features), task.class_count)
         scores = scores_of(scorer, held_out, kind, task.settings.jobs)

@@ -9,17 +9,18 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from idsctl.reports import incidents, text, typesetting
-from idsctl.reports.audit import Audit, Report
-from idsctl.reports.descriptions import describe
-from idsctl.reports.evaluation import describe_evaluation
-from idsctl.reports.html import learning, results
-from idsctl.reports.html.drawing import Chart
+from idsctl.feature_selection.result import Selection
+from idsctl.reports.builder import Audit, Report
+from idsctl.reports.html import charts
+from idsctl.reports.html.charts import Chart
 from idsctl.reports.html.site_map import site_map
 from idsctl.reports.summaries import FlowsSummary, ModelSummary, VerdictsSummary
-from idsctl.reports.typesetting import Block
-from idsctl.reports.voters import describe_voters
-from idsctl.selection.selection import Selection
+from idsctl.reports.text import formatting, incidents
+from idsctl.reports.text import report as text
+from idsctl.reports.text.artifacts import describe
+from idsctl.reports.text.evaluation import describe_evaluation
+from idsctl.reports.text.formatting import Block
+from idsctl.reports.text.votes import describe_voters
 
 _MOST_REMARKS = 20
 _LONGEST_TEXT = 2000
@@ -54,14 +55,14 @@ def render(audit: Audit) -> Iterator[str]:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         words=incidents,
-        size=typesetting.size,
+        size=formatting.size,
         made_from=text.made_from,
     )
 
 
 def _shown(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return typesetting.printable(typesetting.clipped(value, _LONGEST_TEXT))
+        return formatting.printable(formatting.clipped(value, _LONGEST_TEXT))
     return f"{value:,}" if isinstance(value, int) else "" if value is None else value
 
 
@@ -76,8 +77,8 @@ def _section(report: Report) -> Section:
     parts: dict[str, list[Block | Chart]] = {"The vote": [*describe_voters(summary, _MOST_REMARKS)]}
     if evaluation := summary.evaluation:
         measures = describe_evaluation("In all", evaluation)
-        parts["Against the labels"] = [*measures, *results.against_labels(evaluation)]
-    timeline = results.timeline(summary.timeline) if summary.timeline else None
+        parts["Against the labels"] = [*measures, *charts.against_labels(evaluation)]
+    timeline = charts.timeline(summary.timeline) if summary.timeline else None
     return Section(
         report, text.verdict(report, summary), circumstances, parts | notes, summary, timeline
     )
@@ -86,12 +87,12 @@ def _section(report: Report) -> Section:
 def _charts(report: Report) -> Iterator[Chart]:
     match summary := report.summary:
         case FlowsSummary() if summary.classes:
-            yield results.class_balance(summary.classes)
+            yield charts.class_balance(summary.classes)
         case Selection():
-            yield learning.convergence(summary)
+            yield charts.convergence(summary)
         case ModelSummary():
             if evaluation := summary.cross_validation or summary.validation:
-                yield from results.against_labels(evaluation)
-            yield from learning.training(summary)
+                yield from charts.against_labels(evaluation)
+            yield from charts.training(summary)
         case _ if report.subnets:
             yield site_map(report.subnets)

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
-from idsctl.arrays import Array
-from idsctl.network.field import GOLDEN_ANGLE
-from idsctl.network.subnets import Controllers, Subnets
-from idsctl.reports.html.drawing import COLOURS, GREY, WIDE, Chart, chart, labels
+from idsctl._internal.arrays import Array
+from idsctl.reports.html.charts import COLOURS, GREY, WIDE, Chart, chart, labels
+from idsctl.topology.simulation import GOLDEN_ANGLE
+from idsctl.topology.subnets import Controllers, Subnets
 
 _MOST_AS_SHAPES, _MOST_DRAWN, _MOST_NAMED = 1500, 50_000, 20
 

@@ -1,0 +1,108 @@
+"""The files that one sensor's runs from cron have written, which never hold a flow twice."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import pyarrow as pa
+
+from idsctl.artifacts.tables import TableArtifact
+from idsctl.flows.columns import IDENTITY, by_name
+from idsctl.flows.handshake import handshake_columns
+from idsctl.flows.origin import Profile
+
+SERIES, RUN, TOKEN = "series", "run", "token"
+"""Settings in the provenance of such a file: the state's name, a count, and the file's own name."""
+
+
+def voters_in(artifact: TableArtifact) -> Voters:
+    """Those of detections or verdicts. Only the provenance says that detections are of a series."""
+    voters = artifact.details(Voters)
+    is_run = SERIES in artifact.header.provenance.settings
+    return replace(voters, is_incremental=voters.is_incremental or is_run)
+
+
+def in_series(artifacts: Iterable[TableArtifact]) -> list[list[TableArtifact]]:
+    """Group the runs of each series, in their order. Any other artifact stands alone, and so do
+    runs that share a number, as they do once a state has been put back from a copy."""
+    groups: dict[object, dict[tuple[str, str], TableArtifact]] = {}
+    for artifact in artifacts:
+        settings = artifact.header.provenance.settings
+        series = str(settings[SERIES]) if SERIES in settings else artifact
+        run = str(settings.get(RUN)).zfill(20), str(settings.get(TOKEN))
+        groups.setdefault(series, {}).setdefault(run, artifact)
+
+    found: list[list[TableArtifact]] = []
+    for runs in groups.values():
+        ordered, has_forked = [runs[run] for run in sorted(runs)], len(dict([*runs])) < len(runs)
+        found += ([each] for each in ordered) if has_forked else [ordered]
+    return found
+
+
+@dataclass(frozen=True)
+class Voters:
+    """The details of detections and of verdicts."""
+
+    skills: dict[str, float] = field(default_factory=dict)
+    """The balanced accuracy on validation of each voter that took part."""
+    expected: list[str] = field(default_factory=list)
+    """Those that are absent wherever they cast no ballot, rather than off the flow's route."""
+    addresses: list[str] = field(default_factory=list)
+    """The controllers' own, and their names, which may be addresses too."""
+    profile: Profile | None = None
+    is_incremental: bool = False
+    """Whether any ran with `--state`, and so watches traffic as it happens."""
+
+    def __post_init__(self) -> None:
+        if not all(0 < skill < 1 for skill in self.skills.values()):
+            raise ValueError("a voter's skill is not between 0 and 1")
+
+    @classmethod
+    def together(cls, parties: Iterable[Self]) -> Self:
+        """A voter that is in several has its least skill, and the flows the least sure profile."""
+        every = list(parties)
+        skills = sorted((pair for each in every for pair in each.skills.items()), reverse=True)
+        profiles = {each.profile for each in every}
+        return cls(
+            dict(sorted(dict(skills).items())),
+            sorted({name for each in every for name in each.expected}),
+            sorted({address for each in every for address in each.addresses}),
+            next(each for each in (Profile.CIC_LEGACY, None, Profile.STANDARD) if each in profiles),
+            any(each.is_incremental for each in every),
+        )
+
+    def weight(self, name: str) -> float:
+        """The log-odds of being right, which is the best weight if voters err independently."""
+        skill = self.skills.get(name, 0.5)
+        return max(math.log(skill / (1 - skill)), 0.01)
+
+
+DETECTION_COLUMNS = pa.schema(
+    {
+        "controller": pa.string(),
+        "score": pa.float64(),
+        "threshold": pa.float64(),
+        "attack": pa.bool_(),
+        "predicted": pa.string(),
+        "reasons": pa.string(),
+        "label": pa.string(),
+    }
+)
+"""The columns that follow a flow's identity."""
+
+
+def identity_of(flows: pa.RecordBatch) -> pa.RecordBatch:
+    """Take the identity columns, which an unknown layout may spell in its own way."""
+    identity = by_name(flows, IDENTITY)
+    for field, column in handshake_columns(flows):
+        identity = identity.append_column(field, column)
+    return identity
+
+
+def identity_fields(schema: pa.Schema) -> list[pa.Field]:
+    return list(identity_of(pa.RecordBatch.from_pylist([], schema)).schema)
+
+
+def detection_schema(flows: pa.Schema) -> pa.Schema:
+    return pa.schema([*identity_fields(flows), *DETECTION_COLUMNS])

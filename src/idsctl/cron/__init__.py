@@ -1,1 +1,0 @@
-"""Running again and again over a directory, and handling everything in it exactly once."""

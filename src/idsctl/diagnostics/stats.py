@@ -1,0 +1,84 @@
+"""The account of a run's input, in which every packet and row is used or skipped for a reason."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from idsctl.diagnostics.warnings import ResultWarning, WarningType, by_severity
+
+
+@dataclass
+class RunStats:
+    """Filled in while input is read, and passed from artifact to artifact up to the report."""
+
+    flows: int = 0
+    flows_by_input: list[tuple[int, int]] = field(default_factory=list)
+    """Each run of flows: the number of its input, and its length. Rotated files are one input."""
+    rows: int = 0
+    packets: int = 0
+    packets_metered: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """Ordinary facts about the input that its owner should know."""
+    damage: list[str] = field(default_factory=list)
+    """Input that was lost because it is damaged or unsupported."""
+    earlier_damage: list[str] = field(default_factory=list)
+    """The same, as an earlier command met it."""
+    pending: int = 0
+    """Flows that are left to the next run with the same state."""
+    warnings: list[ResultWarning] = field(default_factory=list)
+    """The reasons for doubt other than damage."""
+
+    def all_warnings(self) -> list[ResultWarning]:
+        """Every reason for doubt, damage included, with the gravest first."""
+        damage = (ResultWarning(WarningType.DAMAGE, it) for it in self.damage + self.earlier_damage)
+        return by_severity([*damage, *self.warnings])
+
+    def warn(self, kind: WarningType, message: str) -> None:
+        self.warnings.append(ResultWarning(kind, message))
+
+    def warn_early(self, warnings: Iterable[ResultWarning]) -> None:
+        """Keep the first warning of each type, since a live run may never reach its end."""
+        known = {warning.type for warning in self.warnings}
+        self.warnings += [warning for warning in warnings if warning.type not in known]
+
+    def skip(self, reason: str, count: int) -> None:
+        if count:
+            self.skipped[reason] = self.skipped.get(reason, 0) + int(count)
+
+    def skip_file(self, refusal: Exception, is_damage: bool) -> None:
+        (self.damage if is_damage else self.notes).append(f"{refusal}; it was passed over")
+
+    def skip_rest_of_file(self, damage: Exception) -> None:
+        self.damage.append(f"{damage}; the rest of it was passed over")
+
+    def list_input(self, flows: int, number: int | None = None) -> int:
+        """Record a run of flows, as a new input unless a number is given, and return its number."""
+        number = len(self.flows_by_input) if number is None else number
+        self.flows_by_input.append((number, flows))
+        return number
+
+    def add(self, other: "RunStats") -> None:
+        self.flows += other.flows
+        first = len(self.flows_by_input)
+        self.flows_by_input += ((first + number, flows) for number, flows in other.flows_by_input)
+        self.rows += other.rows
+        self.packets += other.packets
+        self.packets_metered += other.packets_metered
+        for reason, count in other.skipped.items():
+            self.skip(reason, count)
+        self.notes += other.notes
+        self.damage += other.damage
+        self.earlier_damage += other.earlier_damage
+        self.pending += other.pending
+        self.warnings += other.warnings
+
+    def inherit(self, earlier: "RunStats") -> None:
+        """Take over an earlier run's account. Its damage is history: no fault of this run."""
+        self.add(
+            replace(earlier, earlier_damage=earlier.earlier_damage + earlier.damage, damage=[])
+        )
+
+    def inherit_warnings(self, earlier: "RunStats") -> None:
+        """Take over only the warnings of an earlier run, whose input has been counted already."""
+        self.earlier_damage += earlier.earlier_damage + earlier.damage
+        self.warnings += earlier.warnings

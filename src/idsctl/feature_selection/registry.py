@@ -1,0 +1,16 @@
+"""The search methods and their settings. A new method is a file with `search` and an entry here."""
+
+from dataclasses import dataclass
+
+METHODS = {"bho": "idsctl.feature_selection.black_hole", "hs": "idsctl.feature_selection.harmony"}
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    method: str = "bho"
+    population: int = 100
+    iterations: int = 50
+    error_weight: float | None = None
+    """Asks for the paper's fitness, in which the error rate has this weight."""
+    seed: int = 0
+    jobs: int = 1

@@ -1,0 +1,133 @@
+"""Which columns a model may learn from.
+
+Addresses, times, row numbers and copies of the label give perfect scores on a data set and
+nothing on a network. A known layout declares them. In any other they are found by name and value.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idsctl._internal.arrays import Array, factorize, is_number, is_text
+from idsctl.features.compressed_table import CompressedTable
+from idsctl.flows.columns import COLUMNS, Role, name_key
+from idsctl.flows.labels import BENIGN
+from idsctl.flows.origin import UNKNOWN_LAYOUT, FlowOrigin
+
+_ADDRESS, _PORT, _TIME = "an address", "the source port", "a time"
+_IDENTIFIER, _LABEL = "a row number or identifier", "a look-alike of the label"
+
+_END = "(src|dst|dest|source|destination|orig|resp|client|server|local|remote|s|d)"
+_BY_NAME = {
+    _ADDRESS: rf"(ipv[46]_|id_)?{_END}?_?(ip|ipv[46]|mac|addr|address)(_?addr(ess)?)?"
+    r"|src|dst|id_(orig|resp)_h",
+    _PORT: r"(l4_|id_|tcp_|udp_)?(src|source|orig|client|s)_?(port|p)",
+    _TIME: r"(start|end|first|last|s|l)?_?(time|timestamp|ts|date|datetime)|(first|last)_seen"
+    r"|start|end",
+    _IDENTIFIER: r"(flow|row|record|session)?_?(id|uid|uuid|index|idx)(_\d+)?|row|no"
+    r"|unnamed:?_\d+|index_level_\d+",
+    _LABEL: r"(.*_)?labels?(_.*)?|class|target|difficulty(_level)?|inbound|dataset|malicious"
+    r"|(is_)?attack(_?(cat|category|type|name|class))?|(attempted_|sub)category",
+}
+_DESTINATION_PORT = r"(dst|dest|destination|resp|server|^d|^ds)_?(port|p)$"
+_BY_TEXT = {
+    _ADDRESS: r"^(\d{1,3}(\.\d{1,3}){3}\b|[0-9a-fA-F]{0,4}(:[0-9a-fA-F]{0,4}){3,7}$|\w*::\w*$"
+    r"|[0-9a-fA-F]{2}(-[0-9a-fA-F]{2}){5}$)",
+    _TIME: r"^\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}|\b\d{1,2}:\d\d(:\d\d|\.\d|$| )",
+}
+_SAMPLE_ROWS = 20_000
+_ENOUGH_ROWS = 30
+"""With fewer, any column may look like anything."""
+_PORTS, _EPHEMERAL_PORTS = 65_536, 16_384
+_YEAR = 365 * 86_400
+
+
+@dataclass(frozen=True)
+class Candidates:
+    features: list[str]
+    set_aside: dict[str, str]
+    """The table's own columns that are not features, with the reason."""
+
+
+def find_features(flows: CompressedTable, origin: FlowOrigin) -> Candidates:
+    """Sort the columns of flows into features and the rest."""
+    features, set_aside = [], {}
+    classes, labels = factorize(flows["label"].fill_null(BENIGN))
+    benign = np.array([name == BENIGN for name in classes], bool)[labels]
+    for name in flows.schema.names:
+        is_own = origin.layout == UNKNOWN_LAYOUT and name not in ("flow_id", "label")
+        reason = is_own and (
+            _suspect_name(name) or _suspect_values(flows[name], benign, len(classes))
+        )
+        if reason == _PORT and re.search(_DESTINATION_PORT, name_key(name)):
+            reason = None
+        if reason:
+            set_aside[name] = reason
+        elif name not in COLUMNS or COLUMNS[name].role is not Role.METADATA:
+            features.append(name)
+    return Candidates(features, set_aside)
+
+
+def _suspect_name(name: str) -> str | None:
+    key = name_key(name)
+    return next((reason for reason, rule in _BY_NAME.items() if re.fullmatch(rule, key)), None)
+
+
+def _suspect_values(column: pa.ChunkedArray, benign: Array, classes: int) -> str | None:
+    if pa.types.is_temporal(column.type):
+        return _TIME
+    if not is_text(column.type) and not is_number(column.type):
+        return "neither numbers nor text"
+    present = column.drop_null()
+    if len(present) < _ENOUGH_ROWS:
+        return None if len(present) else "empty"
+    if _mirrors_label(column, benign, classes):
+        return _LABEL
+    sample = present.take(np.arange(0, len(present), -(-len(present) // _SAMPLE_ROWS)))
+    return _suspect_text(sample) if is_text(column.type) else _suspect_numbers(present.to_numpy())
+
+
+def _mirrors_label(column: pa.ChunkedArray, benign: Array, classes: int) -> bool:
+    """Whether benign rows all have one value that no attack has, and the others name classes."""
+    of_benign = pc.unique(column.filter(benign))
+    if len(of_benign) > 1 or classes < 2:
+        return False
+    of_attacks = pc.unique(column.filter(~benign))
+    if pc.any(pc.is_in(of_attacks, of_benign)).as_py():
+        return False
+    is_no_chance = min(benign.sum(), (~benign).sum()) >= _ENOUGH_ROWS / 3
+    return is_text(column.type) or (is_no_chance and len(of_attacks) < classes)
+
+
+def _suspect_text(sample: pa.ChunkedArray) -> str | None:
+    for reason, rule in _BY_TEXT.items():
+        if pc.mean(pc.match_substring_regex(sample, rule)).as_py() > 0.5:
+            return reason
+    return _IDENTIFIER if len(pc.unique(sample)) > 0.9 * len(sample) else None
+
+
+def _suspect_numbers(values: Array) -> str | None:
+    values = values[np.isfinite(values)].astype(np.float64)
+    if len(values) < _ENOUGH_ROWS:
+        return None
+    low, high = np.quantile(values, [0.01, 0.99])
+    for per_second in (1, 1e3, 1e6, 1e9):
+        # Since 1970, within the years that packets have been captured in, and few of those.
+        year = _YEAR * per_second
+        if 25 * year < low < high < min(80 * year, low + 5 * year):
+            return _TIME
+
+    kinds = len(np.unique(values))
+    is_whole = bool((values == np.floor(values)).all())
+    if (np.diff(values) >= 0).all() and 2 * kinds > len(values):
+        return _IDENTIFIER if is_whole else _TIME
+    if not is_whole:
+        return None
+    # This many measurements in this range would repeat a dozen times by chance.
+    if kinds == len(values) and len(values) ** 2 > 2 * 12 * (np.ptp(values) + 1):
+        return _IDENTIFIER
+    is_port = values.min() >= 0 and np.median(values) > _PORTS / 2 and values.max() < _PORTS
+    return _PORT if is_port and 4 * kinds > min(len(values), _EPHEMERAL_PORTS) else None

@@ -1,0 +1,79 @@
+"""An array that is held compressed, and is written and read a few rows at a time."""
+
+import math
+from collections.abc import Iterator
+from tokenize import TokenError
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib import format as npy
+
+from idsctl._internal.arrays import Array
+
+_CODEC = "zstd"
+_CHUNK_ROWS = 16_384
+_MOST_BYTES = 1 << 30
+
+
+class CompressedArray:
+    """A .npy file in a Zstandard frame, or a bare one. Damage raises ValueError or OSError."""
+
+    def __init__(self, packed: bytes) -> None:
+        self.packed = packed
+        _, self.shape, self.dtype = self._open()
+
+    @classmethod
+    def of(cls, array: Array, rows: Array | None = None) -> Self:
+        """Of the given rows, or else of all."""
+        rows = np.arange(len(array)) if rows is None else rows
+        shape = (len(rows), *array.shape[1:])
+        header = {"descr": npy.dtype_to_descr(array.dtype), "fortran_order": False, "shape": shape}
+        sink = pa.BufferOutputStream()
+        with pa.CompressedOutputStream(sink, _CODEC) as stream:
+            npy.write_array_header_1_0(stream, header)
+            for first in range(0, len(rows), _CHUNK_ROWS):
+                stream.write(array.take(rows[first : first + _CHUNK_ROWS], axis=0).tobytes())
+        return cls(sink.getvalue().to_pybytes())
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def chunks(self, dtype: np.dtype[Any]) -> Iterator[Array]:
+        stream = self._open()[0]
+        for first in range(0, len(self), _CHUNK_ROWS):
+            chunk = self._read(stream, min(_CHUNK_ROWS, len(self) - first))
+            yield chunk.view(dtype) if self.dtype == dtype else chunk.astype(dtype)
+
+    def whole(self) -> Array:
+        return self._read(self._open()[0], len(self))
+
+    def _read(self, stream: pa.NativeFile, rows: int) -> Array:
+        shape = (rows, *self.shape[1:])
+        space = np.empty(math.prod(shape) * self.dtype.itemsize, np.uint8)
+        if space.size and stream.readinto(space) != space.size:
+            raise ValueError("an array is cut short")
+        return space.view(self.dtype).reshape(shape)
+
+    def _open(self) -> tuple[pa.NativeFile, tuple[int, ...], np.dtype[Any]]:
+        stream = pa.BufferReader(self.packed)
+        if not self.packed.startswith(npy.MAGIC_PREFIX):
+            stream = pa.CompressedInputStream(stream, _CODEC)
+        try:
+            version = npy.read_magic(stream)
+            shape, is_by_column, dtype = npy.read_array_header_1_0(stream)
+        except (SyntaxError, TokenError, LookupError, OverflowError) as error:
+            raise ValueError("an array's header is damaged") from error  # It is a Python literal.
+        is_plain = version == (1, 0) and not (is_by_column or dtype.hasobject or dtype.shape)
+        size = math.prod(max(1, length) for length in shape) * dtype.itemsize
+        if not (is_plain and shape and min(shape) >= 0 and 0 < size <= _MOST_BYTES):
+            raise ValueError("an array has an impossible shape or type")
+        return stream, shape, dtype
+
+
+def has_layout(
+    array: Array | CompressedArray, dtype: np.dtype[Any], shape: tuple[int, ...] | None = None
+) -> bool:
+    """Whether it has those fields, however they are padded, and that shape or else a flat one."""
+    is_shaped = array.shape == shape if shape else len(array.shape) == 1
+    return is_shaped and bool(np.can_cast(array.dtype, dtype, "equiv"))

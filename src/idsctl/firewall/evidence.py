@@ -1,0 +1,212 @@
+"""Which verdicts rest on scores that a model itself has warned of.
+
+Gathering from verdicts who did what to whom, and how often the same was acquitted.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from polars import col
+
+from idsctl._internal.arrays import Array, factorize, to_mask
+from idsctl.diagnostics.warnings import ResultWarning
+from idsctl.files.spill import Buckets, Spool, concat_pieces, hash_partition
+from idsctl.flows.direction import HAS_PORTS, IS_ICMP, tier, with_roles
+from idsctl.flows.handshake import ESTABLISHED, OPENING
+from idsctl.flows.labels import ANOMALY
+from idsctl.flows.origin import Profile
+from idsctl.flows.protocols import FIRST_UNPRIVILEGED_PORT, TCP
+from idsctl.flows.time import MICROSECONDS
+from idsctl.voting.verdicts import VERDICT
+
+_BITS = 63
+"""Voters beyond these share bits, which can only withhold more."""
+_MARGIN = 5
+"""Seconds, since a verdict may have the times of another sensor than the one that warned."""
+
+
+class Accusers:
+    """Who convicted each flow is kept as a bit mask, since a stream's warnings come last."""
+
+    def __init__(self) -> None:
+        self._bits: dict[str, int] = {}
+
+    def columns(self, verdicts: pa.RecordBatch) -> list[pl.Series]:
+        """`accusers`, and the `margin`: how many of them could go and still leave a majority."""
+        ballots = verdicts["ballots"].flatten()
+        names, cast_by = factorize(ballots.field("controller"))
+        bits = np.array([*map(self._bit, names)], np.int64)[cast_by] * to_mask(
+            ballots.field("attack")
+        )
+        votes, accusers = (verdicts[name].to_numpy() for name in ("votes", "attack_votes"))
+        masks = np.bitwise_or.reduceat(bits, np.cumsum(votes) - votes)
+        margins = np.maximum(accusers - votes // 2 - 1, 0)
+        return [pl.Series("accusers", masks), pl.Series("margin", margins)]
+
+    def rest_on(self, warnings: Iterable[ResultWarning], flows: pl.DataFrame) -> pl.Series:
+        """Whether each row would lack its majority without the voters that warned at its time."""
+        periods: dict[int, list[tuple[float, float]]] = {}
+        for scope in (warning.scope for warning in warnings if warning.scope):
+            first = -np.inf if scope.first is None else scope.first / MICROSECONDS - _MARGIN
+            last = np.inf if scope.last is None else scope.last / MICROSECONDS + _MARGIN
+            for voter in scope.voters:
+                periods.setdefault(self._bit(voter), []).append((first, last))
+        starts, ends, accusers = (flows[name].to_numpy() for name in ("start", "end", "accusers"))
+        doubtful = np.zeros(len(flows), int)
+        for bit, own in periods.items():
+            doubtful += (accusers & bit != 0) & _overlaps(starts, ends, own)
+        return pl.Series(doubtful > flows["margin"].to_numpy())
+
+    def _bit(self, voter: str) -> int:
+        return self._bits.setdefault(voter, 1 << len(self._bits) % _BITS)
+
+
+def _overlaps(starts: Array, ends: Array, periods: list[tuple[float, float]]) -> Array:
+    firsts, lasts = np.array(sorted(periods)).T
+    begun = np.searchsorted(firsts, ends, "right")
+    overlaps: Array = (begun > 0) & (np.maximum.accumulate(lasts)[begun - 1] >= starts)
+    return overlaps
+
+
+PAIR = ["attacker", "victim"]
+SERVICE = [*PAIR, "protocol", "port"]
+_FLOOD_NAMES = r"(?i)flood|dos([^a-z]|$)|denial|^syn$"
+_SYN_FLOOD_NAMES = r"(?i)(^|[^a-z])syn($|[^a-z]*flood)"
+_BARE_SEGMENT = {"IPv4": 64, "IPv6": 84}
+"""The most bytes that a SYN or its answer takes."""
+_MOST_SYNS = 7
+"""That Linux sends before it gives up."""
+_BUCKETS, _ROWS_AT_ONCE = 64, 200_000
+_MEASURES = {
+    "flows": pl.len().cast(int),
+    "votes": pl.sum("votes"),
+    "packets": pl.sum("packets"),
+    "start": pl.min("start"),
+    "end": pl.max("end"),
+    "source_port": pl.when(pl.min("source_port") == pl.max("source_port")).then(
+        pl.min("source_port")
+    ),
+}
+
+
+class Evidence:
+    """It waits in buckets by victim, since a rule rests on what happened to one victim."""
+
+    def __init__(self) -> None:
+        spool = Spool("verdicts wait there, so set TMPDIR to a roomier place")
+        self._convicted, self._acquitted = _ByVictim(spool), _ByVictim(spool)
+        self._accusers = Accusers()
+        self._pairs: list[pl.DataFrame] = []
+        # With no verdicts at all, there must still be columns.
+        self.add(pa.RecordBatch.from_pylist([], VERDICT), None)
+
+    def add(self, verdicts: pa.RecordBatch, profile: Profile | None) -> None:
+        flows = _as_attacks(verdicts, profile)
+        convicted = flows.with_columns(self._accusers.columns(verdicts)).filter("attack")
+        convicted = convicted.drop("attack", "decided", "is_failed")
+        self._convicted.add(convicted.group_by(pl.exclude([*_MEASURES])).agg(**_MEASURES))
+        self._pairs.append(convicted.group_by("origin", "target").agg(flows=pl.len()))
+        others = flows.filter(~col("attack") & col("decided"))
+        keys = "origin", "target", "protocol", "port", "minute"
+        benign = (~col("is_failed")).sum()
+        forth = others.group_by(keys).agg(acquitting=pl.sum("votes"), benign=benign)
+        back = forth.group_by("protocol", origin="target", target="origin")
+        self._acquitted.add(pl.concat([forth, back.agg(back=pl.sum("benign"))], how="diagonal"))
+
+    def by_victims(
+        self, warnings: list[ResultWarning]
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """For some victims at a time: the convicted flows, and the acquitted ones.
+
+        A row has one minute's flows that are alike in their hosts, service and marks. Its
+        `returned` counts all the convicted flows from the victim to the attacker. Of the acquitted,
+        `benign` counts those that a rule would harm, and `back` such flows the other way.
+        """
+        pairs, is_victim = pl.concat(self._pairs), col("origin").is_in(col("target").implode())
+        returned = pairs.filter(is_victim).group_by(origin="target", target="origin")
+        counts = returned.agg(returned=col("flows").cast(int).sum())
+        lots = (self._convicted.rows + self._acquitted.rows) // _ROWS_AT_ONCE + 1
+        for buckets in np.array_split(range(_BUCKETS), min(lots, _BUCKETS)):
+            convicted = self._convicted.take(buckets).join(counts, ["origin", "target"], "left")
+            is_drifted = self._accusers.rest_on(warnings, convicted)
+            yield (
+                convicted.with_columns(col("returned").fill_null(0), is_drifted=is_drifted),
+                self._acquitted.take(buckets),
+            )
+
+
+class _ByVictim:
+    def __init__(self, spool: Spool) -> None:
+        self._buckets, self.rows = Buckets(spool), 0
+
+    def add(self, frame: pl.DataFrame) -> None:
+        table = frame.rechunk().to_arrow()
+        self._schema, self.rows = table.schema, self.rows + len(table)
+        for rows in table.to_batches():
+            self._buckets.add(hash_partition(rows, rows["target"].to_numpy() % _BUCKETS))
+
+    def take(self, buckets: Array) -> pl.DataFrame:
+        pieces = [piece for bucket in buckets for piece in self._buckets.take(bucket)]
+        return pl.DataFrame(
+            concat_pieces(pieces, self._schema) if pieces else self._schema.empty_table()
+        )
+
+
+def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
+    is_directed = profile == Profile.STANDARD
+    is_from_server = tier("src_port") < tier("dst_port")
+    is_to_server = tier("dst_port") < tier("src_port").clip(1)
+    seconds = col("start", "end").fill_null(0) / MICROSECONDS
+    predicted = pl.Series(verdicts["predicted"])
+    opening, established = (
+        pl.Series(
+            verdicts[it.name] if it in list(verdicts.schema) else pa.nulls(len(verdicts), it.type)
+        )
+        for it in (OPENING, ESTABLISHED)
+    )
+    is_as_recorded = col("attacker").eq_missing(col("src_ip"))
+    most_tries = pl.when(col("bwd_packets") == 0).then(_MOST_SYNS).otherwise(2)
+    is_proven = col("protocol").eq_missing(TCP) & _shows_handshake(established).fill_null(False)
+    return (
+        with_roles(verdicts, profile)
+        .with_columns(seconds, is_opening=pl.when(is_as_recorded).then(opening))
+        .select(
+            *(pl.Series(name, verdicts[name]) for name in ("votes", "attack", "decided")),
+            *SERVICE,
+            "start",
+            "end",
+            "is_opening",
+            # Numbers for the two, which are lighter to keep for every acquitted flow.
+            origin=col("attacker").hash(),
+            target=col("victim").hash(),
+            minute=col("start") // 60,
+            needs_port=(HAS_PORTS | IS_ICMP).fill_null(True),
+            source_port=pl.when(HAS_PORTS).then("src_port"),
+            # Zeek counts none with a bad checksum.
+            packets=col("fwd_packets").fill_null(1).clip(1),
+            may_be_answer=is_from_server | (not is_directed),
+            is_probe=~is_from_server if is_directed else is_to_server | ~HAS_PORTS,
+            sent_nothing=(
+                is_as_recorded & (col("fwd_packets") == 0) & (col("bwd_packets") > 0)
+            ).fill_null(False),
+            is_proven=is_proven,
+            is_to_listener=is_proven
+            & col("is_opening").fill_null(col("port") < FIRST_UNPRIVILEGED_PORT),
+            # Nothing is lost with a connection that never came about, as with a missed probe.
+            is_failed=(col("is_opening") & (col("fwd_packets") <= most_tries)).fill_null(False),
+            is_anomaly=predicted == ANOMALY,
+            is_called_flood=predicted.str.contains(_FLOOD_NAMES),
+            is_called_syn_flood=predicted.str.contains(_SYN_FLOOD_NAMES),
+        )
+    )
+
+
+def _shows_handshake(established: pl.Series) -> pl.Expr:
+    """Whether the victim sent data, as it does only after one. Where payload is not counted its
+    bytes must show that, and without bytes, packets must do."""
+    is_ipv6 = col("src_ip").str.contains(":", literal=True)
+    bare = pl.when(is_ipv6).then(_BARE_SEGMENT["IPv6"]).otherwise(_BARE_SEGMENT["IPv4"])
+    has_data = pl.coalesce(established, col("bwd_bytes") > bare * col("bwd_packets"), True)
+    return (col("fwd_packets") >= 3) & (col("bwd_packets") >= 2) & has_data

@@ -1,0 +1,109 @@
+"""What the operator allows, and the rules that come of it. A rule holds no text at all."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+
+from idsctl.flows.protocols import ICMP, ICMPV6, TCP, UDP
+
+Address = IPv4Address | IPv6Address
+
+
+@dataclass(frozen=True)
+class Policy:
+    evidence: int = 3
+    """The convicted flows that a rule needs."""
+    expire: int = 3600
+    """Seconds."""
+    max_rules: int = 100
+    never_block: list[IPv4Network | IPv6Network] = field(default_factory=list)
+    rate_limit: int = 500
+    """Packets a second, of which for TCP only those that open a connection count."""
+    meter: int | None = None
+    """The OpenFlow meter that limits floods."""
+    ignore_drift: bool = False
+
+
+@dataclass(frozen=True)
+class FirewallRule:
+    """Without an attacker it limits the rate to the victim. Any other None matches everything.
+
+    It holds only for what the attacker opens, so replies to the victim's own connections pass.
+    """
+
+    attacker: Address | None
+    victim: Address
+    protocol: int | None
+    port: int | None
+    """The victim's; for ICMP, the type."""
+    flows: int
+    expire: int
+    """Seconds."""
+    source_port: int | None = None
+    """That of a reflected flood."""
+    cuts_open: bool = False
+    """Whether TCP connections that are already open are cut too. That is safe only on a port at
+    which the victim is known to listen, since none of its own connections can come from there."""
+
+    @property
+    def needs_tracking(self) -> bool:
+        """Whether only the victim's earlier packets can show which of those it matches are replies.
+
+        TCP's flags and ICMP's types show it by themselves. A limit on one of the victim's ports
+        spares no reply, since the victim answers a flood there too.
+        """
+        if self.attacker is None:
+            return self.protocol == UDP and self.port is None
+        return self.protocol not in (TCP, ICMP, ICMPV6)
+
+
+class Reason(StrEnum):
+    """Why convicted flows make no rule."""
+
+    NO_HOSTS = "the addresses are missing, or are not those of two hosts"
+    CONTROLLER = "the source is a controller"
+    NEVER_BLOCK = "the source is in --never-block"
+    ANOMALY = "the verdict is only an anomaly"
+    DRIFT = "the traffic is unlike the model's training data; --ignore-drift overrules this"
+    EXPIRED = "the attack ended longer ago than --expire"
+    NO_SERVICE = "the protocol or the port is not known"
+    UPKEEP = "the network needs these ICMP messages"
+    VICTIM = "the source seems to be the victim, answering"
+    NOT_OPENING = "these packets open no connection, so a rule could not tell them from replies"
+    FORGED = "a flood is not blocked by source, since that may be forged"
+    EVIDENCE = "fewer flows than --evidence"
+    ACQUITTED = "most such flows were acquitted"
+    UNPROVEN = "no handshake proves the source, and the rule could touch its benign flows"
+    NO_FLAGS = "the input has no TCP flags, to show that a limit would hold this flood"
+    NO_METER = "OpenFlow needs --meter to limit a rate"
+    CAP = "over --max-rules"
+
+
+@dataclass(frozen=True)
+class Withheld:
+    flows: int
+    cases: int
+    """How many rules these would have made."""
+    largest: list[FirewallRule]
+    """Those with the most flows, as far as their addresses can be read."""
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    rules: list[FirewallRule]
+    withheld: dict[Reason, Withheld]
+    spared: list[IPv4Network | IPv6Network]
+    """The sources that no rule may hold up, without overlaps."""
+
+    @property
+    def limits(self) -> list[FirewallRule]:
+        return [rule for rule in self.rules if rule.attacker is None]
+
+    @property
+    def fragment_limits(self) -> dict[Address, int]:
+        """The victims whose IP fragments are to be limited too, and for how many seconds.
+
+        A firewall finds no ports in a fragment. TCP is seldom fragmented, and then has port 0.
+        """
+        limits = sorted(self.limits, key=lambda rule: rule.expire)
+        return {it.victim: it.expire for it in limits if it.protocol != TCP or it.port == 0}

@@ -1,0 +1,133 @@
+"""The state file: gzip, for its checksum, around one MessagePack object."""
+
+import gzip
+import io
+import secrets
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from idsctl.artifacts.header import Header, Kind, Provenance, read_header
+from idsctl.errors import InputError
+from idsctl.files.compressed_array import CompressedArray
+from idsctl.files.output import Output
+from idsctl.readers.checkpoint import ReaderCheckpoint
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+_Series = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{8}\Z")]
+"""It becomes part of a file's name."""
+_DAMAGE = (OSError, EOFError, zlib.error, msgspec.DecodeError, RecursionError, ValueError)
+"""What gzip, MessagePack, Zstandard and .npy raise for bytes that are not theirs."""
+
+
+@dataclass(frozen=True)
+class ProcessedFile:
+    """A file that has been read. It is known by its first bytes, whatever its name becomes."""
+
+    path: str
+    """As a URL, which can spell any name."""
+    size: int
+    modified: int
+    known_by: _Count
+    """So many bytes."""
+    digest: int
+    records: _Count
+    model: int
+    """When the model that it met had been written."""
+    seen: float
+    """When it was last in its place."""
+
+
+@dataclass(frozen=True)
+class PendingCommit:
+    """An output that is complete, but may still be under its hidden name."""
+
+    path: str
+    attacks: _Count
+
+
+@dataclass
+class State:
+    header: Header = field(default_factory=lambda: Header(Kind.STATE, Provenance([])))
+    series: _Series = field(default_factory=lambda: secrets.token_hex(4))
+    runs: _Count = 0
+    handled: list[ProcessedFile] = field(default_factory=list)
+    waiting: dict[str, float] = field(default_factory=dict)
+    """The files that are still being written, and since when each has not been read."""
+    carry: ReaderCheckpoint = field(default_factory=ReaderCheckpoint)
+    delivery: PendingCommit | None = None
+
+
+@dataclass(frozen=True)
+class _Headed:
+    header: dict[str, Any]
+
+
+def read_state(path: Path) -> State:
+    zipped = path.read_bytes()
+    with _refusing_damage(path):
+        packed = gzip.decompress(zipped)
+        read_header(msgspec.msgpack.decode(packed, type=_Headed).header, str(path))
+        state = msgspec.msgpack.decode(packed, type=State, dec_hook=_unpack)
+        if state.header.kind != Kind.STATE or state.carry.seed < 0:
+            raise ValueError("no run leaves such a state")
+    return replace(state, header=State().header)  # It will be written in today's format.
+
+
+def write_state(path: Path, state: State) -> None:
+    with Output(str(path)).open() as sink:
+        sink.write(gzip.compress(msgspec.msgpack.encode(state, enc_hook=_pack), compresslevel=1))
+
+
+def check_checkpoint(path: Path, carry: ReaderCheckpoint) -> None:
+    """Call this before the carry is used. A run with nothing new is spared it, and numba."""
+    from idsctl.incremental.validation import is_sound_capture, is_sound_log
+
+    with _refusing_damage(path):
+        if not all([*map(is_sound_capture, carry.captures), *map(is_sound_log, carry.logs)]):
+            raise ValueError("no run leaves such a state")
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path}: not a state of `idsctl detect`, or damaged; "
+            "name another file, or remove it to read all the input anew"
+        ) from error
+
+
+def _pack(value: Any) -> bytes:
+    """Arrays as compressed .npy and batches as Arrow streams, both of which name their fields."""
+    if isinstance(value, np.ndarray):
+        value = CompressedArray.of(value)
+    if isinstance(value, CompressedArray):
+        return value.packed
+    packed = io.BytesIO()
+    with pa.ipc.new_stream(packed, value.schema) as stream:
+        stream.write_batch(value)
+    return packed.getvalue()
+
+
+def _unpack(kind: type, packed: object) -> Any:
+    if not isinstance(packed, bytes):
+        raise TypeError("expected bytes")
+    if kind is CompressedArray:
+        return CompressedArray(packed)
+    if kind is np.ndarray:
+        return CompressedArray(packed).whole()
+    try:
+        batch = pa.ipc.open_stream(packed).read_next_batch()
+        batch.validate(full=True)
+    except (pa.ArrowException, StopIteration) as error:
+        raise ValueError("not a batch of flows") from error
+    return batch

@@ -1,0 +1,65 @@
+"""Whether what a state holds of a sensor could have been left by a run.
+
+Kernels check no bounds, so this is asked before any of it is used. An array that is cut short or
+does not decompress raises ValueError or OSError.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idsctl._internal.arrays import Array
+from idsctl.features.host_context.events import EVENT
+from idsctl.features.host_context.history import ESTIMATE
+from idsctl.files.compressed_array import CompressedArray, has_layout
+from idsctl.flows.columns import EARLY_PACKETS, LABEL
+from idsctl.flows.origin import CAPTURE, FlowOrigin, Profile
+from idsctl.flows.time import LAST_DATE
+from idsctl.readers.capture import fragments
+from idsctl.readers.capture.meter import flow_features, meter
+from idsctl.readers.checkpoint import CaptureState, LogState
+
+
+def is_sound_capture(rest: CaptureState) -> bool:
+    profile, packets = rest.origin.profile, rest.origin.packets
+    still_open = rest.pending - len(rest.in_doubt)
+    return (
+        rest.origin == FlowOrigin(CAPTURE, profile or Profile.STANDARD, packets=packets)
+        and fragments.is_sound(rest.fragments)
+        and meter.is_sound(rest.meter, profile == Profile.CIC_LEGACY, packets, still_open)
+        and _is_sorted(rest.history, EVENT, "end")
+        and (rest.estimates is None or _is_sorted(rest.estimates, ESTIMATE, "flow_id"))
+        and _are_metered(rest.in_doubt, packets > 0)
+    )
+
+
+def is_sound_log(rest: LogState) -> bool:
+    return has_layout(rest.history, EVENT) and _rise([rest.history["end"]])
+
+
+def _is_sorted(array: CompressedArray, dtype: np.dtype[np.void], by: str) -> bool:
+    return has_layout(array, dtype) and _rise(chunk[by] for chunk in array.chunks(dtype))
+
+
+def _rise(chunks: Iterable[Array]) -> bool:
+    last = np.zeros(0, int)
+    for chunk in chunks:
+        values = np.concatenate([last, chunk])
+        if (values[1:] < values[:-1]).any():
+            return False
+        last = values[-1:]
+    return True
+
+
+def _are_metered(flows: pa.RecordBatch, with_early_packets: bool) -> bool:
+    if flows.schema != flow_features.schema(with_early_packets):
+        return False
+    if any(flows[name].null_count for name in flows.column_names if name != LABEL.name):
+        return False
+    starts = flows["start"].cast(pa.int64()).to_numpy()
+    lists = (flows[column.name] for column in EARLY_PACKETS if with_early_packets)
+    lengths = [pc.list_value_length(each) for each in lists]
+    is_dated = (starts > -LAST_DATE) & (starts < LAST_DATE)
+    return bool(is_dated.all()) and all(each == lengths[0] for each in lengths)

@@ -1,1 +1,0 @@
-"""From paths and standard input to batches of flows."""

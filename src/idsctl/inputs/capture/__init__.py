@@ -1,1 +1,0 @@
-"""Packet captures: containers give frames, frames give packets, packets give flows."""

@@ -1,1 +1,0 @@
-"""pcap and pcapng: finding the frames in a stream of bytes."""

@@ -1,1 +1,0 @@
-"""From packet records to flows."""

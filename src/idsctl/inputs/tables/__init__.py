@@ -1,1 +1,0 @@
-"""Flow tables: CSV and Parquet, in a known layout or their own."""

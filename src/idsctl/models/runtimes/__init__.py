@@ -1,1 +1,0 @@
-"""Scoring stored models without the libraries that trained them."""

@@ -1,1 +1,0 @@
-"""The two kinds of `Pool`: this machine's processes, and a Dask cluster."""

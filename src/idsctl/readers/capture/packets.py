@@ -1,0 +1,91 @@
+"""A capture's frames as batches of packet records, with an account of those that give none."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from idsctl._internal.arrays import Array
+from idsctl.diagnostics.stats import RunStats
+from idsctl.files.input import InputFile
+from idsctl.readers.capture.decode.decoder import decode
+from idsctl.readers.capture.decode.layers import FIRST_LAYER, Layer
+from idsctl.readers.capture.frames import CHUNK_BYTES, MOST_FRAMES, TICK, FrameReader
+from idsctl.readers.capture.records import PACKET
+
+_BATCH_PACKETS = 1 << 15
+
+_ORDINARY = {
+    Layer.NOT_IP: "not IP",
+    Layer.CUT_SHORT: "IP header not captured",
+    Layer.MALFORMED: "malformed IP header",
+}
+_UNSUPPORTED = {
+    Layer.ENCRYPTED_WIFI: "encrypted 802.11",
+    Layer.ENCRYPTED_MACSEC: "encrypted MACsec",
+}
+_LINKS = {
+    "Token Ring": (6,),
+    "ARCNET": (7, 129),
+    "SLIP": (8,),
+    "FDDI": (10,),
+    "ATM": (100, 106, 123),
+    "Frame Relay": (107,),
+    "802.11 with a Prism or AVS header": (119, 163),
+    "DOCSIS": (143,),
+    "BACnet MS/TP": (165,),
+    "Bluetooth": (187, 201, 251, 254, 255, 256, 272),
+    "USB": (186, 189, 220, 249, 266, 288),
+    "802.15.4": (191, 195, 215, 230, 283),
+    "ERF": (197,),
+    "CAN": (227,),
+    "D-Bus": (231,),
+    "InfiniBand": (242, 247),
+    "Wireshark's exported PDUs": (252,),
+    "netlink": (253,),
+    "Z-Wave": (261, 262, 287),
+    "LoRa": (270,),
+}
+_LINK_NAMES = {number: name for name, numbers in _LINKS.items() for number in numbers}
+
+
+class PacketReader:
+    def __init__(self, file: InputFile, stats: RunStats, chunk_bytes: int = CHUNK_BYTES) -> None:
+        self._file = file
+        self._stats = stats
+        self.chunks = FrameReader(file, stats, chunk_bytes)
+        self._unsupported: Counter[str] = Counter()
+
+    def __iter__(self) -> Iterator[Array]:
+        """Yield full batches. From a pipe, also yield what there is at every tick, even nothing."""
+        packets, count = np.empty(_BATCH_PACKETS + MOST_FRAMES, PACKET), 0
+        outcomes, due = np.empty(MOST_FRAMES, np.uint8), time.monotonic() + TICK
+        for data, frames in self.chunks:
+            decoded = decode(data, frames, packets[count:], outcomes)
+            self._account(frames, outcomes[: len(frames)], decoded)
+            count += decoded
+            if count >= _BATCH_PACKETS or time.monotonic() >= due:
+                yield packets[:count]
+                packets, count, due = np.empty_like(packets), 0, time.monotonic() + TICK
+        yield packets[:count]
+
+        for link, lost in self._unsupported.items():
+            self._stats.skip(f"unsupported link: {link}", lost)
+            self._stats.damage.append(
+                f"{self._file.name}: {link} is not decoded, and holds {lost:,} of the packets"
+            )
+
+    def _account(self, frames: Array, outcomes: Array, decoded: int) -> None:
+        self._stats.packets += len(frames)
+        self._stats.packets_metered += decoded
+        if decoded == len(frames):
+            return
+        counts = np.bincount(outcomes, minlength=FIRST_LAYER).tolist()
+        for outcome, reason in _ORDINARY.items():
+            self._stats.skip(reason, counts[outcome])
+        self._unsupported += {name: counts[outcome] for outcome, name in _UNSUPPORTED.items()}
+        if counts[Layer.UNSUPPORTED_LINK]:
+            links = frames["link"][outcomes == Layer.UNSUPPORTED_LINK]
+            for link, count in zip(*np.unique(links, return_counts=True), strict=True):
+                self._unsupported[_LINK_NAMES.get(link, f"link type {link}")] += int(count)

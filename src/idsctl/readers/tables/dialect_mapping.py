@@ -1,0 +1,209 @@
+"""A known layout: applying a dialect to one file."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from idsctl._internal.arrays import Array, is_number, is_text
+from idsctl.flows import addresses, derived
+from idsctl.flows.columns import COLUMNS, name_key
+from idsctl.readers.tables.dialect import Dialect
+from idsctl.readers.tables.dialects import recognising
+from idsctl.readers.tables.parsers.base import ParsedRows, TableParser
+from idsctl.readers.tables.parsers.lines import to_arrow
+from idsctl.readers.tables.timestamps import TimestampParser
+from idsctl.readers.tables.type_inference import (
+    first_marked,
+    narrowed,
+    read_numbers,
+    to_numbers,
+    to_text,
+    without_placeholders,
+)
+
+_COUNTS = ("fwd_packets", "bwd_packets", "total_packets")
+
+
+class DialectMapping:
+    """The columns that a dialect gives, of those that the file has the means for."""
+
+    def __init__(
+        self, dialect: Dialect, cells: TableParser, head: ParsedRows, zone: str | None, file: str
+    ):
+        self.dialect = dialect
+        self._cells = cells
+        self._positions = _positions(dialect, cells, head)
+        self.notes = [dialect.note] if dialect.note else []
+        self.time_warnings: list[str] = []
+
+        rules = (
+            _Plan(dialect, self._positions, {why: rule}) for why, rule in dialect.not_flows.items()
+        )
+        self._skipping = [plan for plan in rules if plan.results]
+        head = ParsedRows(head.columns, head.places)
+        self._omit_other_rows(head)
+        self._clocks: dict[str, TimestampParser] = {}
+        for name in (name for name in dialect.times if name in self._positions):
+            written = _series(head.columns[self._positions[name]])
+            if clock := TimestampParser.of(written, dialect, zone, file):
+                self._clocks[name] = clock
+                self.notes += clock.notes
+                self.time_warnings += clock.warnings
+            else:
+                example, at = written.drop_nulls()[0], self._positions.pop(name)
+                self.notes.append(
+                    f"{cells.names[at]} was left out, as '{example}' is no date and time"
+                )
+
+        self._plan = _Plan(dialect, self._positions, dialect.columns)
+        plans = [self._plan, *self._skipping]
+        self.wanted = {self._positions[name] for plan in plans for name in plan.needs}
+        others = {*dialect.text, *dialect.times}
+        self.numeric = {self._positions[name] for name in self._plan.needs - others}
+        self.fields = flow_fields(dialect, self._plan.results)
+
+    @classmethod
+    def find(cls, cells: TableParser, head: ParsedRows, zone: str | None, file: str) -> Self | None:
+        for dialect in recognising(cells.names):
+            signs = {str(number): sign for number, sign in enumerate(dialect.signs)}
+            if not signs or any(_probe(dialect, cells, head, signs).row(0)):
+                counts = {
+                    name: dialect.columns[name] for name in _COUNTS if name in dialect.columns
+                }
+                values = _probe(dialect, cells, head, counts).to_numpy()
+                # A copy that was scaled for learning has the names, but no longer their meaning.
+                is_scaled = np.count_nonzero(values % 1 > 0) > values.size / 4
+                return None if is_scaled else cls(dialect, cells, head, zone, file)
+        return None
+
+    def convert(self, rows: ParsedRows) -> dict[str, pa.Array]:
+        self._omit_other_rows(rows)
+        read_numbers(rows, self.numeric, self._cells.names, self._cells.decimal_comma)
+        for name, clock in self._clocks.items():
+            if name in self._plan.needs:
+                self._read_times(rows, self._positions[name], clock)
+        flows = self._run(self._plan, rows)
+        is_void = _is_void(flows)
+        rows.omit(
+            is_void, "not a flow", "its count of packets is negative, or missing with its address"
+        )
+        flows = flows.filter(~is_void) if is_void.any() else flows
+        return {column.name: to_arrow(column) for column in flows}
+
+    def complete(self, columns: dict[str, pa.Array]) -> list[pa.Array]:
+        """Add the columns that follow from those given, and return the fields' arrays."""
+        numbers = {
+            field.name: columns[field.name].to_numpy(zero_copy_only=False)
+            for field in self.fields
+            if is_number(field.type) and field.name in columns
+        }
+        for name in {"src_port", "dst_port"} & numbers.keys():
+            port = numbers[name]
+            numbers[name] = np.where((port >= 0) & (port < 1 << 16), port, np.nan)
+        columns = columns | derived.complete(numbers, self.dialect.profile)
+        for name in {"src_ip", "dst_ip"} & columns.keys():
+            columns[name] = addresses.in_usual_form(columns[name])
+        return [narrowed(columns[field.name], field.type) for field in self.fields]
+
+    def _omit_other_rows(self, rows: ParsedRows) -> None:
+        for plan in self._skipping:
+            marks = self._run(plan, rows).to_series()
+            rows.omit(marks.fill_null(False).to_numpy(), marks.name)
+
+    def _run(self, plan: "_Plan", rows: ParsedRows) -> pl.DataFrame:
+        return plan.run({name: rows.columns[self._positions[name]] for name in plan.needs})
+
+    def _read_times(self, rows: ParsedRows, at: int, clock: TimestampParser) -> None:
+        cells = rows.columns[at]
+        written = _series(cells)
+        times = clock.read(written)
+        rows.columns[at] = to_arrow(times)
+        if (bad := (times.is_null() & written.is_not_null()).to_numpy()).any():
+            fault = f"{self._cells.names[at]} is '{first_marked(cells, bad)}', which is not a time"
+            rows.omit(bad, "not a time", fault)
+
+
+class _Plan:
+    """Those of some expressions that a file has the columns for."""
+
+    def __init__(self, dialect: Dialect, present: Iterable[str], wanted: Mapping[str, pl.Expr]):
+        self._text = dialect.text
+        self._times = dialect.times
+        needs = {name: {name} for name in present}
+        self._steps = {}
+        for name, step in dialect.inferred.items():
+            if name not in needs and (inputs := _inputs(step, needs)) is not None:
+                needs[name], self._steps[name] = inputs, step
+        self.results = {n: each for n, each in wanted.items() if _inputs(each, needs) is not None}
+        self.needs: set[str] = set().union(
+            *(_inputs(each, needs) or () for each in self.results.values())
+        )
+        self._steps = {
+            name: step for name, step in self._steps.items() if needs[name] <= self.needs
+        }
+
+    def run(self, columns: Mapping[str, pa.Array]) -> pl.DataFrame:
+        frame = pl.LazyFrame({name: self._typed(name, column) for name, column in columns.items()})
+        for name, step in self._steps.items():
+            frame = frame.with_columns(step.alias(name))
+        return frame.select(**self.results).collect()
+
+    def _typed(self, name: str, column: pa.Array) -> pl.Series:
+        if name in self._text:
+            return pl.Series(to_text(column))
+        return pl.Series(column) if name in self._times else pl.Series(column).cast(pl.Float64)
+
+
+def _inputs(expression: pl.Expr, needs: Mapping[str, set[str]]) -> set[str] | None:
+    """The file's columns that an expression comes down to, if it has them all."""
+    roots = expression.meta.root_names()
+    return set().union(*(needs[root] for root in roots)) if needs.keys() >= {*roots} else None
+
+
+def _positions(dialect: Dialect, cells: TableParser, head: ParsedRows) -> dict[str, int]:
+    """Of a repeated column, the first."""
+    return {dialect.published(name_key(cells.names[at])): at for at in reversed(head.columns)}
+
+
+def _probe(
+    dialect: Dialect, cells: TableParser, head: ParsedRows, wanted: Mapping[str, pl.Expr]
+) -> pl.DataFrame:
+    """Evaluate what can be evaluated of some expressions over numbers, on the first rows."""
+    positions = _positions(dialect, cells, head)
+    plan = _Plan(dialect, positions, wanted)
+    if not plan.results:
+        return pl.DataFrame({"nothing": [0]})
+    numbers = {
+        n: to_numbers(head.columns[positions[n]], cells.decimal_comma)[0] for n in plan.needs
+    }
+    return plan.run(numbers)
+
+
+def _is_void(flows: pl.DataFrame) -> Array:
+    """Mark rows such as a spreadsheet's row of units, and those that no meter could write."""
+    vital = [flows[name] for name in ("src_ip", "fwd_packets", "total_packets") if name in flows]
+    void = np.full(len(flows), bool(vital))
+    for column in vital:
+        void &= column.is_null().to_numpy()
+    for name in (name for name in _COUNTS if name in flows):
+        void |= (flows[name] < 0).fill_null(False).to_numpy()
+    return void
+
+
+def _series(times: pa.Array) -> pl.Series:
+    return pl.Series(without_placeholders(times)) if is_text(times.type) else pl.Series(times)
+
+
+def flow_fields(dialect: Dialect, mapped: Collection[str]) -> list[pa.Field]:
+    """Our columns, in the column table's order and types, and after them the dialect's own."""
+    given = {*mapped}
+    if dialect.is_one_way:
+        given = (given | {name.replace("fwd_", "bwd_") for name in given}) - {"vantage"}
+    if dialect.profile:
+        given |= {*derived.derivable(given)}
+    ours = [pa.field(name, COLUMNS[name].type) for name in COLUMNS if name in given]
+    own = (name for name in mapped if name in given and name not in COLUMNS)
+    return ours + [pa.field(n, pa.string() if n in dialect.text else pa.float64()) for n in own]

@@ -1,0 +1,213 @@
+"""CICFlowMeter and the CIC data sets. Its builds share names, so values have to tell them apart."""
+
+from dataclasses import replace
+from datetime import date
+
+import polars as pl
+from polars import col
+
+from idsctl.flows.columns import TCP_FLAGS
+from idsctl.flows.origin import Profile
+from idsctl.flows.protocols import TCP, UDP
+from idsctl.readers.tables.dialect import Dialect, Testbed
+from idsctl.readers.tables.dialects.cic_names import ALIASES, MARKS, SIDES, STATISTICS
+from idsctl.readers.tables.dialects.conversions import as_they_are, ports, renamed
+
+_LONGEST_FLOW = 121e6
+"""In microseconds, as all its times are."""
+
+_is_tcp, _is_udp = col("protocol") == TCP, col("protocol") == UDP
+_packets = col("tot_fwd_pkts") + col("tot_bwd_pkts")
+_payload = col("totlen_fwd_pkts") + col("totlen_bwd_pkts")
+_window = col("init_fwd_win_byts")
+_has_window = (_window > 0) | ((_window == 0) & (col("fwd_pkt_len_min") <= 6))
+"""A missing one is -1, or 0 in a copy that was cleaned of negative numbers."""
+_first_payload = (col("pkt_size_avg") * _packets - _payload).round()
+"""Uncorrected builds count the first packet twice in this average."""
+
+
+def _seconds(name: str) -> pl.Expr:
+    """Packets out of order make a time negative, and ones dated 1970 make it absurd."""
+    return pl.when(col(name) <= _LONGEST_FLOW).then(col(name).clip(0) / 1e6)
+
+
+def _times(ours: str, theirs: str) -> dict[str, pl.Expr]:
+    return {f"{ours}_{each}": _seconds(f"{theirs}_{each}") for each in STATISTICS}
+
+
+def _headers(size: pl.Expr, packets: pl.Expr | int) -> pl.Expr:
+    """Those of UDP are junk in 2017 and 2019, and a long flow's sum may have overflowed."""
+    of_tcp = pl.when(size >= 20 * packets).then(size)
+    return pl.when(_is_tcp).then(of_tcp).when(_is_udp).then(8 * packets).otherwise(0)
+
+
+def _side(side: str) -> dict[str, pl.Expr]:
+    return {
+        f"{side}_packets": col(f"tot_{side}_pkts"),
+        f"{side}_payload_bytes": col(f"totlen_{side}_pkts"),
+        f"{side}_header_bytes": _headers(col(f"{side}_header_len"), col(f"tot_{side}_pkts")),
+        f"{side}_duration": _seconds(f"{side}_iat_tot"),
+        **{
+            f"{side}_payload_{each}": col(f"{side}_pkt_len_{each}")
+            for each in ("min", "max", "std")
+        },
+        **_times(f"{side}_gap", f"{side}_iat"),
+    }
+
+
+def _first_flags(held: str) -> pl.Expr:
+    """The eight "counts" are the first packet's bits. `held` says which flag each really is."""
+    published = "fin syn rst psh ack urg cwr ece".split()
+    bits = zip(published, map(TCP_FLAGS.index, held.split()), strict=True)
+    return pl.sum_horizontal(col(f"{name}_flag_cnt") * (1 << bit) for name, bit in bits)
+
+
+def _without_padding(side: str) -> dict[str, pl.Expr]:
+    """2017 counts the fill to a 60-byte frame as payload: 6 bytes, or 2 after a longer header."""
+
+    def is_fill(size: pl.Expr) -> pl.Expr:
+        header = col(f"{side}_header_len") / col(f"tot_{side}_pkts")
+        return _is_tcp & ((size == 6) | ((size == 2) & (header <= 24)))
+
+    least, most = (col(f"{side}_pkt_len_{each}") for each in ("min", "max"))
+    sizes = {name: size for name, size in _side(side).items() if "payload" in name}
+    sizes[f"{side}_payload_min"] = pl.when(is_fill(least)).then(0).otherwise(least)
+    return {name: pl.when(is_fill(most)).then(0).otherwise(size) for name, size in sizes.items()}
+
+
+_IDENTITY = {
+    "start": col("timestamp"),
+    **as_they_are("src_ip", "src_port", "dst_ip", "dst_port", "protocol"),
+}
+_UNDIRECTED = {**_IDENTITY, "duration": _seconds("flow_duration"), **_times("gap", "flow_iat")}
+_MEASURES = {
+    **_UNDIRECTED,
+    **_side("fwd"),
+    **_side("bwd"),
+    "fwd_header_min": _headers(col("fwd_seg_size_min"), 1),
+    "fwd_first_window": col("init_fwd_win_byts").clip(0),
+    "bwd_last_window": col("init_bwd_win_byts").clip(0),
+}
+_LEGACY = {**_MEASURES, **_times("idle", "idle"), **_times("active", "active")}
+_FLAG_TOTALS = renamed(total_fin="fin_flag_cnt", total_syn="syn_flag_cnt", total_ack="ack_flag_cnt")
+
+_OTHER_BUILD = Dialect(
+    "cicflowmeter",
+    None,
+    MARKS,
+    {**_MEASURES, **_FLAG_TOTALS},
+    text={"src_ip", "dst_ip"},
+    times={"timestamp"},
+    aliases=ALIASES,
+    inferred={  # The files for machine learning have no protocol, but only TCP has a window.
+        "protocol": pl.when(_has_window).then(TCP).when(_payload > 0).then(UDP).otherwise(0)
+    },
+    note="this build of CICFlowMeter cuts flows by neither profile, so its models score no capture",
+    is_day_first=True,
+    testbeds=[
+        Testbed(date(2017, 7, 3), date(2017, 7, 7), "-03:00"),
+        Testbed(date(2018, 2, 14), date(2018, 3, 2), "-04:00"),
+    ],
+)
+
+_PYTHON_PORT = replace(
+    _OTHER_BUILD,
+    name="cicflowmeter-python",
+    # Its sizes are of whole frames and its units vary by version, so most columns stay its own.
+    columns={
+        **_IDENTITY,
+        "duration": pl.when(col("flow_pkts_s") > 0)
+        .then(_packets / col("flow_pkts_s"))
+        .otherwise(0),
+        **as_they_are(*MARKS[1:]),
+    },
+    signs=[
+        (col("fwd_header_len") == 20 * col("tot_fwd_pkts")).filter(_is_tcp).all()
+        & (col("fwd_pkt_len_min").min() >= 28)
+        & (_first_payload.max() < 1)
+    ],
+)
+
+_CORRECTED = replace(
+    _OTHER_BUILD,
+    name="cic-corrected",
+    profile=Profile.STANDARD,
+    columns={
+        **_MEASURES,
+        **_FLAG_TOTALS,
+        **_times("idle", "idle"),
+        **{
+            f"{s}_{flag}": col(f"{s}_{flag}_flags") for s in SIDES for flag in ("psh", "urg", "rst")
+        },
+        **ports(*map(col, ["protocol", "src_port", "dst_port", "icmp_type", "icmp_code"])),
+        # It leaves out the first packet, which surely had a payload if they all had.
+        "fwd_data_packets": col("fwd_act_data_pkts") + (col("fwd_pkt_len_min") > 0),
+    },
+    inferred={"icmp_type": pl.lit(0), "icmp_code": pl.lit(0)},
+    signs=[col(name).is_not_null().any() for name in ("fwd_rst_flags", "total_tcp_flow_time")],
+    note=None,
+    zone="UTC",
+    testbeds=(),
+)
+
+_FIRST_BOOKED_BACKWARD = replace(
+    _OTHER_BUILD,
+    profile=Profile.CIC_LEGACY,
+    columns={
+        **_UNDIRECTED,
+        "fwd_packets": col("tot_fwd_pkts") + 1,
+        "bwd_packets": col("tot_bwd_pkts") - 1,
+        "fwd_payload_bytes": col("totlen_fwd_pkts") + _first_payload,
+        "bwd_payload_bytes": col("totlen_bwd_pkts") - _first_payload,
+    },
+    signs=[
+        (col("tot_bwd_pkts").min() > 0)
+        & (col("tot_fwd_pkts").eq(0) | (_is_tcp & (col("init_fwd_win_byts") < 0))).any()
+    ],
+    note="this build of CICFlowMeter books each flow's first packet as backward; "
+    "the counts were repaired, and each side's statistics left out",
+)
+
+_DDOS_2019 = replace(
+    _OTHER_BUILD,
+    name="cic-ddos2019",
+    profile=Profile.CIC_LEGACY,
+    columns={
+        **_LEGACY,
+        "first_flags": _first_flags("cwr rst psh ece syn ack fin urg"),
+        "fwd_data_packets": col("fwd_act_data_pkts") + (_first_payload > 0),
+    },
+    signs=[
+        *(col(name).len() > 0 for name in ("inbound", "simillarhttp")),
+        # By 2017's order, hundreds of connections without one that began with a SYN.
+        (col("psh_flag_cnt").max() == 0) & (col("ack_flag_cnt").sum() > 200),
+        (col("fwd_seg_size_min") < 0).mean() > 0.01,
+        (col("fwd_psh_flags").max() == 1) & (col("rst_flag_cnt") == col("fwd_psh_flags")).all(),
+    ],
+    note=None,
+)
+
+_IDS_2017_AND_2018 = replace(
+    _DDOS_2019,
+    name="cic-ids",
+    columns={
+        **_LEGACY,
+        **_without_padding("fwd"),
+        **_without_padding("bwd"),
+        "first_flags": _first_flags("rst psh ece syn ack fin urg cwr"),
+    },
+    signs=[  # Later builds write 0 for a missing window, and no longer copy totals to subflows.
+        ((col("subflow_fwd_pkts") == col("tot_fwd_pkts")) & (col("ack_flag_cnt") <= 1)).mean()
+        > 0.9,
+        col("init_bwd_win_byts").min() < 0,
+    ],
+)
+
+CICFLOWMETERS = (
+    _CORRECTED,
+    _PYTHON_PORT,
+    _FIRST_BOOKED_BACKWARD,
+    _DDOS_2019,
+    _IDS_2017_AND_2018,
+    _OTHER_BUILD,
+)

@@ -1,0 +1,164 @@
+"""Finding how delimited text is laid out, and what its columns are called."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from idsctl.errors import InputError
+from idsctl.readers.tables.dialect import is_value
+from idsctl.readers.tables.dialects import DIALECTS, recognising
+from idsctl.readers.tables.parsers.base import NoFlowsError
+
+_SAMPLE_ROWS = 60
+_SAMPLE_LETTERS = (1 << 17) - 1
+"""The csv module refuses a longer field."""
+_SEPARATORS = ",;\t|"
+_SPACES = "   "
+"""IoT-23 has added its labels with these between them, and conversions to CSV may keep them."""
+_ARFF_ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))""", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    separator: str
+    lines: int
+    """How many lines come before the first row."""
+    titles: int = 0
+    """Those of them that are neither blank nor the header."""
+    quote: str = '"'
+    remarks: str | None = None
+    """A pattern for further lines that belong to the format and are no rows."""
+    rewrites: tuple[tuple[str, str], ...] = ()
+    """Text to replace before parsing, and its replacement."""
+
+
+def find_header(head: str, file: str) -> Header:
+    header = _find_header(head, file)
+    separator, quote = header.separator, header.quote
+    if f"label{_SPACES}detailed" in header.names[-1]:
+        names = [*header.names[:-1], *header.names[-1].split(_SPACES)]
+        return replace(header, names=names, rewrites=((_SPACES, separator),))
+    if quote and re.search(
+        f"(?m){re.escape(separator)} {quote}[^{quote}\n]*{quote} ?({re.escape(separator)}|\r?$)",
+        head,
+    ):
+        return replace(header, rewrites=((f"{separator} {quote}", separator + quote),))
+    return header
+
+
+def _find_header(head: str, file: str) -> Header:
+    lines = head.split("\n")
+    if re.search(r'^"?#fields\W', head, re.MULTILINE):
+        return _zeek(lines, file)
+    if re.search(r"^\s*@relation\s", head[:_SAMPLE_LETTERS], re.MULTILINE | re.IGNORECASE):
+        return _arff(lines, file)
+    header = _with_spaces(head) or _plain(head, file)
+    remarks = (dialect.remarks for dialect in recognising(header.names))
+    return replace(header, remarks=next(remarks, None))
+
+
+def sample(head: str, separator: str) -> list[list[str]]:
+    text = io.StringIO(head[:_SAMPLE_LETTERS], newline="")
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in islice(reader, _SAMPLE_ROWS)]
+
+
+def _zeek(lines: list[str], file: str) -> Header:
+    at = next(n for n, line in enumerate(lines) if line.lstrip('"').startswith("#fields"))
+    fields = lines[at].replace('"', "").strip().removeprefix("#fields")
+    separator = fields[:1]
+    names = fields[1:].replace(_SPACES, separator).rstrip(separator).split(separator)
+    if not any(recognising(names)):
+        raise NoFlowsError(f"{file}: a Zeek log, but not conn.log with its usual fields")
+    own_fields = re.escape(lines[at].replace(_SPACES, separator).strip())
+    return Header(
+        names,
+        separator,
+        at + 1,
+        quote='"' if lines[at].startswith('"') else "",
+        remarks=f'{own_fields}|"?#(?!fields).*',
+        rewrites=((_SPACES, separator),) if _SPACES in fields else (),
+    )
+
+
+def _arff(lines: list[str], file: str) -> Header:
+    at = next((n for n, line in enumerate(lines) if line.strip().lower() == "@data"), None)
+    found = filter(None, map(_ARFF_ATTRIBUTE.match, lines[:at]))
+    names = ["".join(match.groups("")) for match in found]
+    if at is None or len(names) < 2:
+        raise InputError(f"{file}: ARFF, but without two attributes and a line @data")
+    if any(line.lstrip().startswith("{") for line in lines[at : at + _SAMPLE_ROWS]):
+        raise InputError(f"{file}: sparse ARFF is not read; save it as plain ARFF or CSV")
+    quote = "'" if "'" in "".join(lines[at:]) else '"'
+    separator = max(",\t", key="".join(lines[at : at + _SAMPLE_ROWS]).count)
+    return Header(names, separator, at + 1, quote=quote, remarks=r"\s*%.*")
+
+
+def _with_spaces(head: str) -> Header | None:
+    """Prose has spaces too, so they separate the columns of known layouts only."""
+    for above, row in enumerate(sample(head, " ")):
+        if any(recognising(row)):
+            return Header(row, " ", above + 1)
+        if names := _name_headerless(row):
+            return Header(names, " ", above)
+    return None
+
+
+def _plain(head: str, file: str) -> Header:
+    separator = max(_SEPARATORS, key=lambda each: _shape(sample(head, each)))
+    rows = sample(head, separator)
+    _, width = _shape(rows)
+    if not width:
+        raise InputError(
+            f"{file}: neither a capture, Parquet, nor a table with two or more columns "
+            "separated by commas, semicolons or tabs"
+        )
+    known = (n for n, row in enumerate(rows) if any(recognising(row)))
+    if (above := next(known, None)) is not None and abs(len(rows[above]) - width) > 1:
+        width = len(rows[above])  # Its few rows are outnumbered by other lines.
+    if above is None:
+        above = next((n for n, row in enumerate(rows) if _begins_table(row, width)), 0)
+    first, titles = rows[above], sum(any(row) for row in rows[:above])
+
+    if names := _name_headerless(first):
+        return Header(names, separator, above, titles)
+    if 2 * sum(map(is_value, first)) >= len(first):
+        raise InputError(
+            f"{file}, line {above + 1}: {len(first)} columns of values and no "
+            "header. NSL-KDD has 41 features and UNSW-NB15 has 47, so a column may be missing; "
+            "any other table needs a first line of column names"
+        )
+    if len(first) == width - 1:  # Either rows end in a separator, or R has put names before them.
+        is_trailing = not any(row[-1] for row in rows if len(row) == width)
+        first = [*first, ""] if is_trailing else ["", *first]
+    elif len(first) == width + 1 and not first[-1]:
+        first = first[:-1]
+    return Header(first, separator, above + 1, titles)
+
+
+def _begins_table(row: list[str], width: int) -> bool:
+    """A title is shorter than the table, or padded to its width with empty cells."""
+    filled = [cell for cell in row if cell]
+    if filled == list(map(str, range(len(filled)))):  # What pandas writes for want of names.
+        return False
+    return abs(len(row) - width) <= (width > 3) and 2 * len(filled) >= width
+
+
+def _name_headerless(row: list[str]) -> list[str] | None:
+    """The row may have gained an index before it, or a separator after."""
+    for before, after in [(0, 0), (0, 1), (1, 0)]:
+        if len(row) > 1 and not (after and row[-1]) and not (before and not row[0].isdigit()):
+            for dialect in DIALECTS:
+                if names := dialect.name_headerless(row[before : len(row) - after]):
+                    return [""] * before + names + [""] * after
+    return None
+
+
+def _shape(rows: list[list[str]]) -> tuple[int, int]:
+    """Return how many rows have the commonest width, and that width."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))

@@ -1,0 +1,132 @@
+"""A table or a sensor's log as a source of flows."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from xxhash import xxh3_64
+
+from idsctl._internal.arrays import hash_columns
+from idsctl.diagnostics.stats import RunStats
+from idsctl.diagnostics.warnings import WarningType
+from idsctl.errors import InputError
+from idsctl.files.input import InputFile
+from idsctl.files.parquet import PARQUET_MAGIC, check_width
+from idsctl.flows.columns import COLUMNS, allows_context
+from idsctl.flows.origin import UNKNOWN_LAYOUT, FlowOrigin
+from idsctl.parallel.threads import ordered_map
+from idsctl.readers.options import ReadOptions
+from idsctl.readers.tables.dialect_mapping import DialectMapping
+from idsctl.readers.tables.generic_mapping import GenericMapping
+from idsctl.readers.tables.label_column import find_label
+from idsctl.readers.tables.parsers import lines
+from idsctl.readers.tables.parsers.base import NoFlowsError, ParsedRows, TableParser
+from idsctl.readers.tables.parsers.delimited import DelimitedCells
+from idsctl.readers.tables.parsers.json_lines import JsonCells, is_json
+from idsctl.readers.tables.parsers.parquet import ParquetCells
+from idsctl.readers.tables.row_stats import RowStats
+from idsctl.readers.tables.timestamps import check_zone
+
+Columns = dict[str, pa.Array]
+
+
+class TableSource:
+    def __init__(self, file: InputFile, reading: ReadOptions) -> None:
+        if reading.timezone:
+            check_zone(reading.timezone)
+        self.name = file.name
+        self._file = file
+        self._jobs = reading.jobs
+        self._cells = open_cells(file)
+        head = self._first_rows()
+
+        self._labelling = find_label(self._cells.names, head.columns, reading, self.name)
+        self._label_columns = self._labelling.columns if self._labelling else set()
+        for at in self._label_columns:
+            del head.columns[at]
+        known = DialectMapping.find(self._cells, head, reading.timezone, self.name)
+        self._layout = known or GenericMapping(self._cells, head, reading.expected)
+        self._is_one_way = known is not None and known.dialect.is_one_way
+        self._time_warnings = known.time_warnings if known else []
+
+        name, profile = (
+            (known.dialect.name, known.dialect.profile) if known else (UNKNOWN_LAYOUT, None)
+        )
+        self.origin = FlowOrigin(name, profile, reading.label_column, reading.benign)
+        first, last = ((name, COLUMNS[name].type) for name in ("flow_id", "label"))
+        self.schema = pa.schema([first, *self._layout.fields, last])
+        is_log = known is not None and known.dialect.is_sensor_log
+        wanted = is_log if reading.context is None else reading.context
+        self.awaits_context = wanted and known is not None and allows_context(self.schema)
+
+    def batches(self, stats: RunStats) -> Iterator[pa.RecordBatch]:
+        with self._file.on_disk().open("rb") as stream:
+            identity = int.from_bytes(hashlib.file_digest(stream, xxh3_64).digest()[:7])
+        records = self._records(identity, stats)
+        yield from map(self._to_batch, _paired(records)) if self._is_one_way else records
+
+    def _records(self, identity: int, stats: RunStats) -> Iterator[Any]:
+        """One-way records as columns, to be paired first; any other rows as finished flows."""
+
+        def read(piece: Any) -> tuple[Any, ParsedRows]:
+            rows = self._cells.read(
+                piece, self._layout.wanted | self._label_columns, self._layout.numeric
+            )
+            rows.forget_up_to(self._file.records_before)
+            columns = self._layout.convert(rows)
+            columns["flow_id"] = pa.array(hash_columns(identity, rows.places))
+            columns["label"] = self._labels(rows)
+            return columns if self._is_one_way else self._to_batch(columns), rows
+
+        account, notes = RowStats(self.name, self._cells.place_name), list(self._layout.notes)
+        workers = self._jobs if self._jobs > 1 else 0
+        for records, rows in ordered_map(read, self._cells.pieces(stats), workers):
+            account.add(rows)
+            self._file.records = max(self._file.records, self._file.records_before, rows.last)
+            notes += (note for note in rows.notes if note not in notes)
+            yield records
+        stats.add(account.stats())
+        stats.notes += (f"{self.name}: {note}" for note in notes)
+        for warning in self._time_warnings:
+            stats.warn(WarningType.TIMESTAMPS, f"{self.name}: {warning}")
+
+    def _labels(self, rows: ParsedRows) -> pa.Array:
+        if self._labelling:
+            return self._labelling.read(rows.columns, self.name)
+        return pa.nulls(len(rows.places), pa.string())
+
+    def _to_batch(self, columns: Columns) -> pa.RecordBatch:
+        arrays = [columns["flow_id"], *self._layout.complete(columns), columns["label"]]
+        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+
+    def _first_rows(self) -> ParsedRows:
+        trial, account = RunStats(), RowStats(self.name, self._cells.place_name)
+        for piece in self._cells.pieces(trial):
+            rows = self._cells.read(piece, range(len(self._cells.names)))
+            if len(rows.places):
+                return rows
+            account.add(rows)
+        if damage := account.stats().damage + trial.damage:
+            raise InputError(f"{damage[0]}; no flow could be read")
+        raise NoFlowsError(f"{self.name}: the table has no rows")
+
+
+def open_cells(file: InputFile, remarks: str | None = None) -> TableParser:
+    """`remarks` is a pattern for lines of text that are no rows."""
+    cells: TableParser
+    if file.head.startswith(PARQUET_MAGIC):
+        cells = ParquetCells(file)
+    else:
+        head = lines.head(file)
+        cells = JsonCells(file, head) if is_json(head) else DelimitedCells(file, head, remarks)
+    check_width(len(cells.names), file.name)
+    return cells
+
+
+def _paired(records: Iterator[Columns]) -> Iterator[Columns]:
+    from idsctl.readers.tables.biflow import paired  # numba is slow to import.
+
+    for flows in paired(map(pl.DataFrame, records)):
+        yield {column.name: lines.to_arrow(column) for column in flows}

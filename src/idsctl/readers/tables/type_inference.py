@@ -1,0 +1,156 @@
+"""Turning a column of text into numbers, and telling whether it is one."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idsctl._internal.arrays import Array, is_number, to_mask
+from idsctl.readers.tables.parsers.base import ParsedRows
+
+_MISSING = ["", "-", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "(empty)"]
+_DECIMAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
+_HEXADECIMAL = r"^0x[0-9a-f]{1,15}$"
+_LONGEST_NUMERAL = 40
+_MOST_DAMAGED = 0.05
+_TRUTH = {"false": "0", "true": "1"}
+
+
+def to_numbers(column: pa.Array, decimal_comma: bool) -> tuple[pa.Array, Array | None]:
+    """Return the column as numbers, and a mask of the cells that are none, if there are any."""
+    if is_number(column.type):
+        return column, None
+    try:
+        if not decimal_comma:
+            return column.cast(pa.float64()), None
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        pass  # Some cell needs tidying; the slow way below works on the distinct ones.
+
+    encoded = column.cast(pa.string()).dictionary_encode()
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(encoded.dictionary))
+    text = _plain_numerals(text, decimal_comma and not _has_decimal_points(text))
+    for word, digit in _TRUTH.items():
+        text = pc.if_else(pc.equal(text, word), digit, text)
+    numbers = pc.coalesce(
+        _matching(text, _DECIMAL).cast(pa.float64()),
+        _matching(text, _HEXADECIMAL).cast(pa.int64()).cast(pa.float64(), safe=False),
+    )
+    unreadable = pc.and_not(pc.is_null(numbers), pc.is_in(text, pa.array(_MISSING)))
+    bad = to_mask(unreadable.take(encoded.indices))
+    return numbers.take(encoded.indices), bad if bad.any() else None
+
+
+@dataclass(frozen=True)
+class TypeInference:
+    """How many of a text column's cells are numbers. Missing values are not counted."""
+
+    numbers: int
+    others: int
+    odd: str | None
+    """The first of the others."""
+    varies: bool = True
+    """Whether the numbers differ. A lone 0 among words is a placeholder, not a measurement."""
+
+    @classmethod
+    def of(cls, column: pa.Array, decimal_comma: bool) -> Self:
+        numbers, bad = to_numbers(column, decimal_comma)
+        readable = len(numbers) - numbers.null_count
+        if bad is None:
+            return cls(readable, 0, None)
+        varies = pc.count_distinct(numbers).as_py() > 1
+        return cls(readable, int(bad.sum()), first_marked(column, bad), varies)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.numbers + self.others
+
+    @property
+    def is_numeric(self) -> bool:
+        """A few damaged cells do not turn a column of numbers into text."""
+        few = self.others < self.numbers and self.others <= max(1, _MOST_DAMAGED * self.numbers)
+        return (few and self.varies) or not self.others
+
+
+def read_numbers(rows: ParsedRows, positions: Iterable[int], names: list[str], comma: bool) -> None:
+    """Turn columns into numbers, and omit the rows in which one is something else."""
+    faulty, faults = np.zeros(len(rows.places), bool), []
+    for at in positions:
+        cells = rows.columns[at]
+        rows.columns[at], bad = to_numbers(cells, comma)
+        if bad is not None:
+            faulty |= bad
+            fault = f"{names[at].strip()} is '{first_marked(cells, bad)}', which is not a number"
+            faults.append((bad.argmax(), at, fault))
+    if faults:
+        rows.omit(faulty, "not a number", min(faults)[-1])
+
+
+def narrowed(column: pa.Array | Array, kind: pa.DataType) -> pa.Array:
+    """Cast to a declared type. A number that the type cannot hold becomes null, as does NaN."""
+    if isinstance(column, pa.Array):
+        return column.cast(kind)
+    if pa.types.is_floating(kind):
+        fits = np.abs(column) <= np.finfo(kind.to_pandas_dtype()).max
+    else:
+        fits = np.abs(column) < 2.0 ** (kind.bit_width - 1)
+    with np.errstate(all="ignore"):
+        values = column.astype(kind.to_pandas_dtype())
+    return pa.array(values, mask=None if fits.all() else ~fits)
+
+
+def first_marked(column: pa.Array, marks: Array) -> str:
+    """The first marked cell, short enough for a message."""
+    return str(column[int(marks.argmax())])[:40]
+
+
+def to_text(column: pa.Array) -> pa.Array:
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def without_placeholders(column: pa.Array) -> pa.Array:
+    text = to_text(column)
+    if pc.min(pc.binary_length(text)).as_py() in range(max(map(len, _MISSING)) + 1):
+        return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(_MISSING)), None, text)
+    return text
+
+
+def uses_decimal_commas(cells: list[str]) -> bool | None:
+    """Go by the cells that can be read in only one way, which 1,234 cannot. None if undecided."""
+
+    def witnesses(mark: str) -> int:
+        decimal = re.compile(rf"-?[\d., \xa0]*\d[{mark}]\d+([eE][-+]?\d+)?")
+        grouped = re.compile(rf"-?[1-9]\d{{0,2}}([{mark}]\d{{3}})+")
+        found = (cell for cell in cells if cell.count(mark) == 1 and len(cell) < _LONGEST_NUMERAL)
+        return sum(bool(decimal.fullmatch(cell)) and not grouped.fullmatch(cell) for cell in found)
+
+    commas, points = witnesses(","), witnesses(".")
+    return None if commas == points else commas > points
+
+
+def _has_decimal_points(text: pa.Array) -> bool:
+    """A column that was text when the file was saved with decimal commas has kept its points."""
+    dotted = text.filter(pc.match_substring(text, "."))
+    grouped = pc.match_substring_regex(dotted, r"^-?[1-9]\d{0,2}(\.\d{3})+$").true_count
+    return bool(2 * grouped < len(dotted) and not pc.match_substring(text, ",").true_count)
+
+
+def _plain_numerals(text: pa.Array, decimal_comma: bool) -> pa.Array:
+    """Take out the marks between thousands, and make the decimal mark a point."""
+    decimal, thousands = (",", ".") if decimal_comma else (".", ",")
+    gap = f"[{thousands} \xa0\u202f]"
+    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    is_grouped = pc.match_substring_regex(
+        text, rf"^-?[1-9]\d{{0,2}}({gap}\d{{3}})+([{decimal}]\d+)?$"
+    )
+    text = pc.if_else(is_grouped, pc.replace_substring_regex(text, gap, ""), text)
+    # Anywhere else the thousands mark is a sign that the cell follows the other convention.
+    return pc.replace_substring(pc.replace_substring(text, thousands, "#"), decimal, ".")
+
+
+def _matching(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.if_else(pc.match_substring_regex(text, pattern), text, None)

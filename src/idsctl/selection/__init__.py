@@ -1,1 +1,0 @@
-"""Feature selection: one fitness function and the searches over it."""

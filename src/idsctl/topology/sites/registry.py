@@ -1,0 +1,35 @@
+"""Telling which form a description of a site has."""
+
+from contextlib import suppress
+
+from idsctl.artifacts.tables import STREAM_MAGIC, find_artifact
+from idsctl.errors import InputError
+from idsctl.files.input import InputFile
+from idsctl.readers.capture.magic import is_capture
+from idsctl.readers.tables.strict_table import StrictTable
+from idsctl.topology.sites import address_plan, inventory
+from idsctl.topology.subnets import MOST_NODES, Subnets
+
+
+def find_sheet(files: list[InputFile]) -> StrictTable | None:
+    """Open the input if it is an inventory or an address plan, rather than traffic."""
+    file, *others = files
+    if (
+        others
+        or file.fault
+        or is_capture(file.head)
+        or file.head.startswith(STREAM_MAGIC)
+        or find_artifact(file)
+    ):
+        return None
+    with suppress(InputError):  # Reading it as flows will say what is wrong with it.
+        sheet = StrictTable(file)
+        return sheet if sheet.has(address_plan.BLOCK) and not sheet.has(["src_ip"]) else None
+    return None
+
+
+def from_sheet(sheet: StrictTable, gateway: str | None, seed: int) -> Subnets:
+    sheet.load(MOST_NODES)
+    if inventory.is_inventory(sheet):
+        return inventory.partition(sheet, gateway, seed)
+    return address_plan.partition(sheet, gateway)

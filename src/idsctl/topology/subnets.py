@@ -1,0 +1,147 @@
+"""The subnets artifact: a row for each node, and what holds of the site as a whole.
+
+A partitioned network, as far as a model keeps it: each node's controller, and the routes.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from idsctl.artifacts.header import Kind
+from idsctl.artifacts.tables import TableArtifact, open_artifact
+from idsctl.errors import DamageError, InputError
+from idsctl.files.input import InputFile
+
+MOST_NODES, MOST_CONTROLLERS = 2_000_000, 100
+_LEADING = ("node", "address", "subnet", "head", "controller")
+
+
+@dataclass(frozen=True)
+class Controllers:
+    names: list[str]
+    routes: list[list[list[int]]]
+    """`routes[a][b]` lists the controllers that judge a flow from a node of `a` to one of `b`."""
+    gateway: int | None = None
+    """The one by which outside addresses enter. A simulated field has no outside."""
+    positions: list[list[float]] = field(default_factory=list)
+    addresses: list[str] = field(default_factory=list)
+    """Those that are known to be controllers' own."""
+
+    def __post_init__(self) -> None:
+        known = range(len(self.names))
+        is_square = len(self.routes) == len(known) and all(
+            len(each) == len(known) for each in self.routes
+        )
+        every = [[self.gateway or 0], *(route for row in self.routes for route in row)]
+        if not (is_square and all(route and {*route} <= {*known} for route in every)):
+            raise ValueError("the routes do not fit the controllers")
+
+
+@dataclass(frozen=True)
+class SimulationClock:
+    """A simulation's seconds. It begins at `start`, and again whenever it has run its course."""
+
+    start: float
+    duration: int
+
+
+@dataclass(frozen=True)
+class Motion:
+    clock: SimulationClock
+    period: int
+    periodic: int
+    """The times that all subnets formed again."""
+    lost_links: int
+    repairs: int
+    """The subnets that formed again because a member lost its link to the head."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """The artifact's details."""
+
+    source: str
+    controllers: Controllers
+    messages: dict[str, int] = field(default_factory=dict)
+    """The control messages that formation took, by kind."""
+    motion: Motion | None = None
+
+
+@dataclass(frozen=True)
+class Subnets:
+    rows: pa.Table
+    """One for each node. If nodes move, another follows each time that one's subnet forms again."""
+    site: Site
+
+    @classmethod
+    def of(cls, columns: dict[str, Any], addresses: pa.Array, site: Site) -> Self:
+        """`columns` gives controllers by number, and `addresses` has one for each node."""
+        named = {
+            "address": addresses.take(columns["node"]),
+            "controller": pa.array(site.controllers.names).take(columns["controller"]),
+        }
+        return cls(pa.table(dict.fromkeys(_LEADING) | columns | named), site)
+
+    @classmethod
+    def read(cls, artifact: TableArtifact) -> Self:
+        site = artifact.details(Site)
+        names = [*_LEADING, *["time"] * bool(site.motion)]
+        kinds = {it: pa.string() if it in ("address", "controller") else pa.int64() for it in names}
+        artifact.require(pa.schema(kinds), filled=names)
+        subnets = cls(artifact.read(), site)
+        if not len(subnets.at_start):
+            raise DamageError(
+                f"{artifact.name}: has no nodes; write it again with `idsctl partition`"
+            )
+        return subnets
+
+    @property
+    def at_start(self) -> pa.Table:
+        return self.rows.filter(pc.equal(self.rows["time"], 0)) if self.site.motion else self.rows
+
+
+def numbered_controllers(count: int) -> list[str]:
+    return [f"c{number + 1}" for number in range(count)]
+
+
+@dataclass(frozen=True)
+class Partition:
+    controllers: Controllers
+    addresses: list[str]
+    """Each node's. In an address plan, a node is a CIDR block."""
+    terms: list[int]
+    """Ascending: whenever a node comes under a controller, `node * seconds + second`."""
+    node_controllers: list[int]
+    """For each term."""
+    clock: SimulationClock | None = None
+
+    def __post_init__(self) -> None:
+        known = {*self.node_controllers} <= {*range(len(self.controllers.names))}
+        is_whole = len(self.terms) == len(self.node_controllers) >= len(self.addresses) > 0
+        if not (known and is_whole and self.seconds > 0):
+            raise ValueError("some node has no known controller")
+
+    @property
+    def seconds(self) -> int:
+        return self.clock.duration if self.clock else 1
+
+    @classmethod
+    def read(cls, file: InputFile) -> Self:
+        subnets = Subnets.read(open_artifact(file, Kind.SUBNETS))
+        controllers, rows, first = subnets.site.controllers, subnets.rows, subnets.at_start
+        clock = subnets.site.motion.clock if subnets.site.motion else None
+        numbers = pc.index_in(rows["controller"], pa.array(controllers.names)).fill_null(-1)
+        nodes = pc.index_in(rows["node"], first["node"]).fill_null(0).to_numpy().astype(int)
+        terms = nodes * clock.duration + rows["time"].to_numpy() if clock else nodes
+        order = np.argsort(terms)
+        changes = np.diff([nodes[order], numbers.to_numpy()[order]], prepend=-1).any(axis=0)
+        addresses, kept = first["address"].to_pylist(), order[changes]
+        try:
+            return cls(
+                controllers, addresses, terms[kept].tolist(), numbers.take(kept).to_pylist(), clock
+            )
+        except ValueError as error:
+            raise InputError(f"{file.name}: {error}") from error

@@ -1,0 +1,55 @@
+"""Running fits that do not depend on each other: members, folds and trials."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+
+from idsctl.diagnostics.progress import Progress, silent, within
+from idsctl.models.base import FitContext
+from idsctl.models.registry import ModelKind
+from idsctl.parallel.pool import Item, Pool, Result
+
+_TORCH = threading.Lock()
+"""Its random state is the process's, and a worker may have several threads."""
+
+
+@dataclass(frozen=True)
+class FitExecutor:
+    """A network's weights depend on how many threads train it. So each of several networks gets
+    one, and the result is the same wherever they run."""
+
+    kind: ModelKind
+    jobs: int
+    progress: Progress
+    pool: Pool | None = None
+
+    @property
+    def width(self) -> int:
+        return self.pool.width if self.pool else 1
+
+    def map(
+        self, fit: Callable[[Item, "FitExecutor"], Result], items: list[Item], unit: str
+    ) -> Iterator[Result]:
+        """Each fit is given the crew that it may use itself."""
+        if not self.pool:
+            own = replace(self, jobs=1) if self.kind.is_network else self
+            yield from (fit(item, own) for item in items)
+            return
+        self.progress("Training", 0, len(items), unit)
+        results = self.pool.map(partial(_in_pool, fit, FitExecutor(self.kind, 1, silent)), items)
+        for done, result in enumerate(results, start=1):
+            self.progress("Training", done, len(items), unit)
+            yield result
+
+    def given(self, task: FitContext, title: str) -> FitContext:
+        settings = replace(task.settings, jobs=self.jobs)
+        return replace(task, settings=settings, progress=within(title, self.progress))
+
+
+def _in_pool(
+    fit: Callable[[Item, FitExecutor], Result], executor: FitExecutor, item: Item
+) -> Result:
+    with _TORCH if executor.kind.is_network else nullcontext():
+        return fit(item, executor)
