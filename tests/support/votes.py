@@ -1,0 +1,76 @@
+"""Detections written row by row, for the tests of voting and of rules."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from idsctl.artifacts.header import Header, Kind, Provenance
+from idsctl.artifacts.output import Output
+from idsctl.artifacts.tables import write_table
+from idsctl.artifacts.totals import Totals
+from idsctl.detection.procedure import Voters
+from idsctl.detection.scoring import JUDGEMENT
+from idsctl.flows.columns import COLUMNS, IDENTITY
+from idsctl.flows.handshake import ESTABLISHED, OPENING
+from idsctl.flows.origin import Profile
+from support.cli import idsctl
+from support.traffic import NOON
+
+SCHEMA = pa.schema(
+    [*((name, COLUMNS[name].type) for name in IDENTITY), OPENING, ESTABLISHED, *JUDGEMENT]
+)
+ATTACKER, VICTIM = "203.0.113.9", "10.0.0.2"
+USUAL = {
+    "start": 0.0,
+    "duration": 1.0,
+    "src_ip": ATTACKER,
+    "src_port": 40000,
+    "dst_ip": VICTIM,
+    "dst_port": 22,
+    "protocol": 6,
+    "fwd_packets": 9,
+    "bwd_packets": 8,
+    "fwd_bytes": 2000,
+    "bwd_bytes": 2000,
+    "score": 0.9,
+    "threshold": 0.5,
+    "predicted": "guessing",
+    "reasons": None,
+    "label": None,
+}
+LONE_SYN = {"fwd_packets": 1, "bwd_packets": 0, "fwd_bytes": 40, "bwd_bytes": 0, "duration": 0}
+
+
+def cast(voter, rows, file=None, skill=0.99, profile=Profile.STANDARD, warnings=(), settings=None):
+    """Write one voter's rows, which say how they differ from USUAL. Times are seconds from noon."""
+    file = file or f"{voter}.parquet"
+    first_id = int.from_bytes(Path(file).stem.encode()[:4]) << 24
+    filled = [USUAL | {"flow_id": first_id + number} | row for number, row in enumerate(rows)]
+    for row in filled:
+        row["start"] = None if row["start"] is None else round((NOON + row["start"]) * 1e6)
+        row["attack"] = row["score"] >= row["threshold"]
+        row["predicted"] = row["predicted"] if row["attack"] else "benign"
+        row["controller"] = voter
+        row.setdefault(OPENING.name, row["protocol"] == 6 or None)
+    write_table(
+        Output(file),
+        Header(Kind.DETECTIONS, Provenance([], settings or {})),
+        SCHEMA,
+        [pa.RecordBatch.from_pylist(filled, SCHEMA)],
+        details=Voters({voter: skill}, [voter], [voter], profile),
+        totals=Totals(flows=len(rows), warnings=[*warnings]),
+    )
+    return file
+
+
+def reversed_row(row):
+    """The same flow, as a sensor has it that took the server for the source."""
+    whole = USUAL | row
+    others = {"src": "dst", "dst": "src", "fwd": "bwd", "bwd": "fwd"}
+    return {others.get(name[:3], name[:3]) + name[3:]: value for name, value in whole.items()}
+
+
+def verdicts_of(*arguments, status=0):
+    idsctl("vote", *arguments, "-o", "verdicts.parquet", status=status)
+    return pd.read_parquet("verdicts.parquet")
