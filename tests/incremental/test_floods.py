@@ -1,4 +1,4 @@
-"""`detect --state` through a flood. Memory is shown by benchmarks/cron.py."""
+"""`detect --state` through a flood. Memory is shown by benchmarks/incremental_memory.py."""
 
 from pathlib import Path
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from harness import DATA
 
 from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.totals import Totals
 from idsctl.inputs.capture.frames import FrameReader
+from support.harness import DATA
 
 ETHERNET = 1
 EPOCH = 1_700_000_000

@@ -1,6 +1,6 @@
 """The networks as someone without idsctl would run them: eager torch, and a DataLoader loop.
 
-python eager.py keep NETWORK train ...    runs `idsctl train`, and also saves the torch module
+python eager_torch.py keep NETWORK train ...    runs `idsctl train`, and also saves the torch module
 """
 
 import json

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from enlarging import UNSW, split
-from harness import best, header, row, run
-from sensing import TRAIN
-from traffic import write_real
+from pipeline_speed import TRAIN
+from support.harness import best, header, row, run, run_parts
+from support.large_captures import write_real
+from support.prepared_flows import UNSW, split
 
 ROWS, PACKETS = 1_000_000, 2_000_000
 JOBS = {
@@ -35,3 +35,9 @@ def tenfold() -> None:
         costs = (f"{each.seconds:.1f} s, {each.megabytes:,.0f} MB" for each in (once, tenfold))
         growths = tenfold.seconds / once.seconds, tenfold.megabytes / once.megabytes
         row(name, *costs, *(f"{each:.1f}x" for each in growths))
+
+
+PARTS = {"growth": tenfold}
+
+if __name__ == "__main__":
+    run_parts(PARTS)

@@ -5,9 +5,9 @@ import timeit
 import lightgbm
 import numpy as np
 import xgboost
-from enlarging import CIC, TRAINING_ROWS, UNSW, accuracy, repeat, split
-from harness import PEERS, against, best, header, row, run
-from samples import Sample
+from support.harness import PEERS, against, best, header, row, run, run_parts
+from support.prepared_flows import CIC, TRAINING_ROWS, UNSW, accuracy, repeat, split
+from support.public_tables import Sample
 
 from idsctl.models.forests import to_forest, trees_of
 from idsctl.models.runtimes.forest import Margins
@@ -50,3 +50,9 @@ def kernel() -> None:
     header(f"{TREES} trees of {LEAVES} leaves, one thread", "Rows a second", "Its time over ours")
     for name, own in seconds.items():
         row(name, f"{len(scored) / own:,.0f}", f"{own / seconds['idsctl']:.1f}x")
+
+
+PARTS = {"trees": trees, "kernel": kernel}
+
+if __name__ == "__main__":
+    run_parts(PARTS)

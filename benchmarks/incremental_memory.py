@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
-from harness import DATA, header, row, run
-from traffic import contain
+from support.harness import DATA, header, row, run
+from support.large_captures import contain
 
 TCP, UDP, SYN, ACK = 6, 17, 0x02, 0x10
 MILLION, BLOCK = 1_000_000, 100_000

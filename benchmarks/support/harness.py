@@ -1,15 +1,18 @@
 """What the benchmarks share: where the data is, timing a whole process, and printing a table."""
 
+import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-HERE = Path(__file__).absolute().parent
-DATA = Path(os.environ.get("IDSCTL_DATA", HERE.parents[1] / "shared" / "data")).absolute()
-PEERS = f"python {HERE}/peers.py"
+BENCHMARKS = Path(__file__).absolute().parents[1]
+DATA = Path(os.environ.get("IDSCTL_DATA", BENCHMARKS.parents[1] / "shared" / "data")).absolute()
+PEERS = f"python {BENCHMARKS}/support/peers.py"
 KDD = DATA / "flows" / "nsl-kdd"
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -51,3 +54,10 @@ def header(*cells: str) -> None:
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def run_parts(parts: dict[str, Callable[[], None]]) -> None:
+    """Run those that the command line names, or all, each in an empty directory."""
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
+            parts[name]()

@@ -10,8 +10,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from harness import DATA, PEERS, best, header, row, run
-from traffic import write_flood, write_real
+from support.harness import DATA, PEERS, best, header, row, run
+from support.large_captures import write_flood, write_real
 
 MILLION = 1_000_000
 WITH_NFSTREAM = "Real traffic, 5 M packets"

@@ -1,9 +1,9 @@
 """The four papers' protocols through the command, beside `trees` and six classical classifiers.
 
-    python benchmarks/papers.py [DIRECTORY [PROTOCOL...]]
+    python benchmarks/paper_accuracy.py [DIRECTORY [PROTOCOL...]]
 
 Given a directory, it keeps its work there, and a second run goes on where the first stopped.
-The protocols are named in `protocols.py`, and by default all are run.
+The protocols are named in `support/paper_protocols.py`, and by default all are run.
 """
 
 import contextlib
@@ -19,8 +19,6 @@ import joblib
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
-from harness import DATA, best, header, row, run
-from protocols import PROTOCOLS, Protocol, System
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_score, recall_score
@@ -29,6 +27,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from support.harness import DATA, best, header, row, run
+from support.paper_protocols import PROTOCOLS, Protocol, System
 from threadpoolctl import threadpool_limits
 
 from idsctl.flows.encoding import MISSING, Encoding

@@ -12,9 +12,20 @@ from pathlib import Path
 
 import distributed
 import pyarrow.parquet as pq
-from enlarging import UNSW, split
-from harness import DATA, ENVIRONMENT, HERE, PEERS, against, best, header, row, run
-from traffic import write_real
+from support.harness import (
+    BENCHMARKS,
+    DATA,
+    ENVIRONMENT,
+    PEERS,
+    against,
+    best,
+    header,
+    row,
+    run,
+    run_parts,
+)
+from support.large_captures import write_real
+from support.prepared_flows import UNSW, split
 
 SMALL = DATA / "captures/traffic/desktop_web_1.pcap"
 TRAIN = f"idsctl train {DATA}/flows/iot-23 -o model"
@@ -23,7 +34,7 @@ SENSORS, SENSOR_PACKETS = 4, 5_000_000
 
 def startup() -> None:
     run(TRAIN)
-    script = HERE.parent / "completions/idsctl.bash"
+    script = BENCHMARKS.parent / "completions/idsctl.bash"
     words = "COMP_WORDS=(idsctl train --m); COMP_CWORD=2; _idsctl idsctl --m train"
     detect = f"idsctl detect {SMALL} -m model"
     lines = {
@@ -94,3 +105,9 @@ def _dask() -> Iterator[str]:
             stack.callback(stack.enter_context(process).kill)
         time.sleep(6)
         yield json.loads(Path("address").read_text())["address"]
+
+
+PARTS = {"startup": startup, "pipeline": pipeline, "cluster": cluster}
+
+if __name__ == "__main__":
+    run_parts(PARTS)

@@ -1,6 +1,6 @@
 """`train` on an idle machine and beside a busy process for each core, by how OpenMP threads wait.
 
-    python benchmarks/contention.py [--models MODEL...] [--spin-counts N...] [--repeats N]
+    python benchmarks/training_contention.py [--models MODEL...] [--spin-counts N...] [--repeats N]
 
 A spin count of 300000 is OpenMP's default, and 0 is `OMP_WAIT_POLICY=PASSIVE`. Needs GNU time.
 """
@@ -13,8 +13,8 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from enlarging import UNSW, split
-from harness import best, header, row
+from support.harness import best, header, row
+from support.prepared_flows import UNSW, split
 
 MODELS = {
     "trees": "",

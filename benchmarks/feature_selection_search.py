@@ -1,6 +1,6 @@
 """The paper's feature search: ours, the same over a scikit-learn tree, and blind chance.
 
-All are scored on the same two samples. Prints JSON for `detection.py`.
+All are scored on the same two samples. Prints JSON for `detection_accuracy.py`.
 """
 
 import json
@@ -9,8 +9,8 @@ import time
 from itertools import islice
 
 import numpy as np
-from harness import run
 from sklearn.tree import DecisionTreeClassifier
+from support.harness import run
 
 from idsctl.artifacts.arguments import open_inputs
 from idsctl.artifacts.files import InputFile

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from enlarging import CIC, UNSW, accuracy, repeat, split
-from harness import HERE, PEERS, against, best, header, row, run
-from protocols import NETWORKS
+from support.harness import BENCHMARKS, PEERS, against, best, header, row, run, run_parts
+from support.paper_protocols import NETWORKS
+from support.prepared_flows import CIC, UNSW, accuracy, repeat, split
 
-EAGER = f"python {HERE}/eager.py"
+EAGER = f"python {BENCHMARKS}/support/eager_torch.py"
 SCORED_ROWS = {"pcnn": 2_000_000, "ocae": 2_000_000, "escnn": 1_000_000, "vgg-lstm": 10_000}
 PATIENCE = 2
 """The plain loop is stopped once it has had this many times our time."""
@@ -70,3 +70,9 @@ def ten_million() -> None:
     for job, options in {"10 M": "", "10 M, `pcnn --epochs 1`": "--model pcnn --epochs 1"}.items():
         row(f"`train`, {job}", *against(run(f"idsctl train large --binary {options} -o model")))
     row("`select`, 20,000 rows", *against(run("idsctl select train -o features")))
+
+
+PARTS = {"networks": networks, "boosting": boosting, "ten-million": ten_million}
+
+if __name__ == "__main__":
+    run_parts(PARTS)

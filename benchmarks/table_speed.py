@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import DATA, PEERS, best, header, row
+from support.harness import DATA, PEERS, best, header, row
 
 CIC_2017 = "flows/cic-ids2017-mlcsv/stratified_12k.csv.gz"
 

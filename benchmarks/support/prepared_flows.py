@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import run
 from polars import selectors
-from samples import Sample
+
+from support.harness import run
+from support.public_tables import Sample
 
 UNSW, CIC = "unsw-nb15/*training-set*", "cic-ids2017-improved/*.gz"
 TRAINING_ROWS = 20_000

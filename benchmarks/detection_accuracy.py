@@ -1,6 +1,6 @@
 """`trees`, `baseline` and `select` through the command, beside off-the-shelf models.
 
-    python benchmarks/detection.py [folds] [rest] [kdd] [iot] [baseline] [audit] [select]
+    python benchmarks/detection_accuracy.py [folds] [rest] [kdd] [iot] [baseline] [audit] [select]
 
 Needs LightGBM and GNU time.
 """
@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DATA, HERE, KDD, header, row, run
 from lightgbm import LGBMClassifier
-from samples import Sample
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold
+from support.harness import BENCHMARKS, DATA, KDD, header, row, run
+from support.public_tables import Sample
 from xgboost import XGBClassifier
 
 TUNED = {"n_estimators": 400, "learning_rate": 0.06, "colsample_bytree": 0.5, "reg_lambda": 0.5}
@@ -201,7 +201,8 @@ def audit() -> None:
     )
     for first, name in enumerate(["Odd captures", "Even captures"]):
         host = next(each for each in captures[1 - first :: 2] if "desktop" in each)
-        run(f"PYTHONPATH={HERE}/../examples python {HERE}/mixing.py {host} mixed.pcap mixed.csv")
+        inject = f"python {BENCHMARKS}/support/inject_attacks.py"
+        run(f"PYTHONPATH={BENCHMARKS}/../examples {inject} {host} mixed.pcap mixed.csv")
         train(" ".join(captures[first::2]), "--model baseline")
         for budget, options in (("Default", ""), ("1%", "--false-alarm-rate 0.01")):
             rest = detected(" ".join(captures[1 - first :: 2]), options)
@@ -236,7 +237,9 @@ def select() -> None:
         sizes = sorted({min(kept[method]), max(kept[method])})
         row(method, " to ".join(map(str, sizes)), count, f"{count / wrong['all']:.2f}x")
 
-    run(f"python {HERE}/searches.py {sample.write('all.csv')} > searches.json")
+    run(
+        f"python {BENCHMARKS}/feature_selection_search.py {sample.write('all.csv')} > searches.json"
+    )
     header("The paper's fitness, 100 x 300", "Time", "Fitness by seed", "Sets scored")
     for name, (seconds, fitnesses, scored) in json.loads(Path("searches.json").read_text()).items():
         row(

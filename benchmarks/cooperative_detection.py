@@ -1,6 +1,6 @@
 """Partitioning, votes among sensors, and what each way of training a committee gives.
 
-    python benchmarks/cooperation.py [partition] [vote] [training]
+    python benchmarks/cooperative_detection.py [partition] [vote] [training]
 
 Needs GNU time, and room in TMPDIR for 100 M detections.
 """
@@ -17,8 +17,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import DATA, KDD, best, header, row, run
 from polars import col
+from support.harness import DATA, KDD, best, header, row, run
 
 CLOCK_ERRORS = {"a": 0, "b": 1200, "c": -700}
 """Milliseconds."""

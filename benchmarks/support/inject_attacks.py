@@ -1,6 +1,6 @@
 """Mix a generated scan, flood and password-guessing run into a real Ethernet capture.
 
-    PYTHONPATH=examples python benchmarks/mixing.py REAL.pcap MIXED.pcap MIXED.csv
+    PYTHONPATH=examples python benchmarks/support/inject_attacks.py REAL.pcap MIXED.pcap MIXED.csv
 
 They are written to a file, and never sent.
 """

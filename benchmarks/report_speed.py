@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import DATA, best, header, row, run
 from polars import col
+from support.harness import DATA, best, header, row, run, run_parts
 
 FORMATS = ("text", "html", "json", "csv", "eve", "nft", "ovs")
 
@@ -40,3 +40,9 @@ def formats() -> None:
         cells = [f"{each.seconds:.1f} s, {each.megabytes:,.0f} MB" for each in timings]
         page = f"{Path('out.html').stat().st_size / 1e6:.1f} MB"
         row(f"{flows:,}{', spoofed' * is_spoofed}", *cells, page)
+
+
+PARTS = {"reports": formats}
+
+if __name__ == "__main__":
+    run_parts(PARTS)

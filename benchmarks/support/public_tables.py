@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DATA
+
+from support.harness import DATA
 
 NOT_FEATURES = """
     id attack_cat difficulty label attempted_category inbound unnamed:_0 flow_id timestamp
