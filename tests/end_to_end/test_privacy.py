@@ -85,7 +85,6 @@ def test_every_command_and_model_sends_nothing_and_writes_only_what_is_listed(sa
     for each in (*site.glob("*day.pcap"), *site.glob("*day.csv"), toy / "train.csv"):
         shutil.copy(each, sandbox.work)
     options = {kind: " ".join(map(str, QUICKLY[kind])) for kind in MODELS}
-    options = {kind: own.replace("--epochs 4", "--epochs 1") for kind, own in options.items()}
     done = sandbox.run(
         "export IDSCTL_QUIET=1 IDSCTL_JOBS=2",
         "idsctl prepare monday.pcap --labels monday.csv -o flows",

@@ -35,6 +35,7 @@ def test_an_audit_needs_no_labels(site):
     )
     flagged = detections.groupby("label").attack.mean()
     assert flagged[["scan", "flood", "password guessing"]].min() > 0.8
+    assert flagged["beaconing"] > 0.75  # It misses 11 of the 60 calls.
     assert flagged["benign"] < 0.01  # Among them are the usual clients of the flooded broker.
     assert {*detections.predicted} == {"benign", "anomaly"}
     assert not any(
@@ -43,6 +44,15 @@ def test_an_audit_needs_no_labels(site):
         if "." not in each
     )
     assert "src_ports" in detections[detections.label == "scan"].reasons.iloc[-1]
+
+
+def test_the_default_budget_keeps_false_alarms_rare_and_finds_most_attacks():
+    idsctl("train", "--model", "baseline", saved(toy_table(6000)), "-o", "m")
+    detections, _ = detected(saved(toy_table(6000, seed=5)), "m")
+    flagged = detections.groupby("label").attack.mean()
+    assert flagged["benign"] < 0.003
+    assert flagged["flood"] > 0.99
+    assert flagged["probe"] > 0.7
 
 
 def test_the_baseline_learns_nothing_from_labelled_attacks():

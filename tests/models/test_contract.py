@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 from support.cli import idsctl, reported
 from support.models import detected, train
 from support.paths import ROOT
@@ -42,6 +43,7 @@ def test_it_names_the_classes_of_unseen_flows(model):
         detections = detected(toy_table(seed=5), model)
         names = detections.label
     else:
+        # The odd benign rows alone use up the default budget, which test_baseline.py checks.
         detections = detected(toy_table(seed=5), model, "--false-alarm-rate", 0.01)
         names = detections.label.where(detections.label == "benign", "anomaly")
     assert (detections.predicted == names).mean() > 0.9
@@ -71,8 +73,26 @@ def test_the_same_seed_gives_the_same_model(model):
     assert joblib.load(trained_through_odd_values(kind, "again")) == joblib.load(model)
 
 
-@pytest.mark.parametrize("kind", MODELS)
-def test_each_member_of_a_committee_has_its_own_seed_and_stores_what_it_learned(
+def committee_of_two(kind, toy):
+    """It learns from few rows, since a network's step costs by the row."""
+    toy_table(60).to_csv("few.csv", index=False)
+    idsctl("partition", "--simulate", "--controllers", 2)
+    options = ["--partition", "subnets.parquet", "--features", toy / "features.parquet"]
+    return read_model(InputFile(str(train(kind, "few.csv", "m", *options))))[1]
+
+
+@pytest.mark.parametrize("kind", [kind for kind in MODELS if not MODELS[kind].is_network])
+def test_each_member_of_a_committee_has_its_own_seed_and_ranks_attacks_first(toy, kind):
+    first, second = committee_of_two(kind, toy).members
+    assert first.predictor != second.predictor
+    members = detected(toy_table(seed=5), "m").groupby("controller", observed=True)
+    areas = [roc_auc_score(own.label != "benign", own.score) for _, own in members]
+    assert len(areas) == 2
+    assert min(areas) > 0.9
+
+
+@pytest.mark.parametrize("kind", [kind for kind in MODELS if MODELS[kind].is_network])
+def test_each_network_of_a_committee_has_its_own_seed_and_stores_what_it_learned(
     toy, kind, monkeypatch
 ):
     learned, finish = [], learning.Trainer.finish
@@ -86,14 +106,10 @@ def test_each_member_of_a_committee_has_its_own_seed_and_stores_what_it_learned(
         return finish(trainer, network, history, logits)
 
     monkeypatch.setattr(learning.Trainer, "finish", watched)
-    idsctl("partition", "--simulate", "--controllers", 2)
-    options = ["--partition", "subnets.parquet", "--features", toy / "features.parquet"]
-    options += ["--epochs", 1] * MODELS[kind].is_network
-    _, model = read_model(InputFile(str(train(kind, toy / "flows.parquet", "m", *options))))
+    model = committee_of_two(kind, toy)
 
     assert model.members[0].predictor != model.members[1].predictor
-    assert len(learned) == (2 if "epochs" in MODELS[kind].options else 0)
-    for member, (task, scores) in zip(model.members, learned, strict=False):
+    for member, (task, scores) in zip(model.members, learned, strict=True):
         rows = np.vstack([task.training.features(), task.held_out.features()])
         stored, _ = member.predictor.scorer(len(model.features), 3).judge(rows, 0.5)
         np.testing.assert_allclose(stored, scores, atol=1e-3)

@@ -2,23 +2,21 @@
 
 from itertools import pairwise
 from pathlib import Path
-from unittest.mock import patch
 
 import pandas as pd
 import torch
 from safetensors.torch import save_file
 
-from idsctl.models import practice
 from support.cli import idsctl
 
 VGG_16, VGG_19 = (2, 2, 3, 3, 3), (2, 2, 4, 4, 4)
 QUICKLY = {
     "trees": [],
     "baseline": [],
-    "pcnn": ["--epochs", 4],
-    "ocae": ["--epochs", 4],
-    "escnn": ["--epochs", 4],
-    "vgg-lstm": ["--epochs", 4, "--backbone", "vgg.safetensors", "--image-size", 8],
+    "pcnn": ["--epochs", 1],
+    "ocae": ["--epochs", 1],
+    "escnn": ["--epochs", 1],
+    "vgg-lstm": ["--epochs", 1, "--backbone", "vgg.safetensors", "--image-size", 8],
 }
 
 
@@ -39,11 +37,10 @@ def small_vgg(path="vgg.safetensors", blocks=VGG_19):
 
 
 def train(kind, flows, output, *options):
-    """A network takes its 40 steps an epoch on small batches, which suit a toy table."""
+    """An epoch has at least 40 steps, so one is enough for a network to learn a toy table."""
     if kind == "vgg-lstm":
         small_vgg()
-    with patch.object(practice, "BATCH_ROWS", 64):
-        idsctl("train", flows, "--model", kind, *QUICKLY[kind], "-o", output, *options)
+    idsctl("train", flows, "--model", kind, *QUICKLY[kind], "-o", output, *options)
     return Path(output).absolute()
 
 

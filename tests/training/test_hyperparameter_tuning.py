@@ -93,8 +93,9 @@ def test_a_time_budget_ends_the_search(toy):
     assert len(reported(model)["tuning"]["trials"]) == 1
 
 
-def test_escnn_keeps_its_pareto_set(toy):
-    model = train("escnn", toy / "flows.parquet", "m", "--tune", "--trials", 2, "--epochs", 1)
+def test_escnn_keeps_its_pareto_set():
+    toy_table(60).to_csv("few.csv", index=False)
+    model = train("escnn", "few.csv", "m", "--tune", "--trials", 2)
     tuning = reported(model)["tuning"]
     assert tuning["chosen"] in tuning["pareto"]
     assert all(trial["multiplications"] > 0 for trial in tuning["trials"])

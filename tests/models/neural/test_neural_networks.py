@@ -141,7 +141,7 @@ def ordered_log(seed):
 def model(tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("actions")):
         idsctl("prepare", saved(ordered_log(0)), "--no-context", "-o", "plain.parquet")
-        return train("escnn", "plain.parquet", "m", "--epochs", 6, "--dense")
+        return train("escnn", "plain.parquet", "m", "--epochs", 2, "--dense")
 
 
 def test_escnn_learns_from_a_hosts_actions_in_any_order_and_batching(model):
@@ -179,7 +179,7 @@ def test_actions_are_the_same_from_overlapping_logs_raw_or_prepared(model):
 
 
 def test_escnn_without_context_reads_no_actions():
-    model = train("escnn", saved(ordered_log(0)), "m", "--no-context", "--dense", "--epochs", 1)
+    model = train("escnn", saved(ordered_log(0)[:60]), "m", "--no-context", "--dense")
     assert joblib.load(model)["sequence"] is None
 
 

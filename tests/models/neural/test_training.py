@@ -9,6 +9,8 @@ from support.cli import idsctl
 from support.models import train
 
 from idsctl.flows.encoding import MISSING
+from idsctl.models import learning
+from idsctl.models.practice import Solo
 from idsctl.models.predictors import Scale
 from idsctl.models.runtimes.scaling import Scaler
 
@@ -30,12 +32,36 @@ def test_only_the_matrix_branch_reads_unselected_features(toy, kind, options, re
     assert model["validation"]["metrics"]["accuracy"] > 0.8
 
 
-def test_the_device_is_used_or_clearly_refused(toy):
-    line = ["train", toy / "flows.parquet", "--model", "pcnn", "--device", "cuda", "--json"]
-    if torch.cuda.is_available():
-        assert idsctl(*line).json["validation"]["metrics"]["accuracy"] > 0.95
-    else:
-        assert "no GPU" in idsctl(*line, status=1).stderr
+def test_cuda_is_refused_without_a_gpu(toy, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    line = ["train", toy / "flows.parquet", "--model", "pcnn", "--device", "cuda"]
+    assert "no GPU" in idsctl(*line, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("wanted", "has_gpu", "chosen"),
+    [("auto", False, "cpu"), ("auto", True, "cuda"), ("cpu", True, "cpu"), ("cuda", True, "cuda")],
+)
+def test_a_gpu_is_chosen_unless_there_is_none_or_the_cpu_is_asked_for(
+    wanted, has_gpu, chosen, monkeypatch
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
+    assert learning._choose_device(wanted).type == chosen
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_a_network_learns_on_the_device_that_was_asked_for(toy, device, monkeypatch):
+    used, step = set(), Solo.step
+
+    def watched(solo, inputs, classes):
+        used.update(each.device.type for each in (inputs, *solo.network.parameters()))
+        return step(solo, inputs, classes)
+
+    monkeypatch.setattr(Solo, "step", watched)
+    line = ["train", toy / "flows.parquet", "--model", "pcnn", "--device", device, "--json"]
+    assert idsctl(*line).json["validation"]["metrics"]["accuracy"] > 0.95
+    assert used == {device}
 
 
 def test_a_network_scales_features_as_numpy_interpolates():
