@@ -5,7 +5,7 @@ import stat
 from pathlib import Path
 
 import pandas as pd
-from support.cli import idsctl, shell
+from support.cli import idsctl, on_a_full_disk, shell
 
 
 def test_no_command_writes_over_its_input(in_toy_copy):
@@ -39,7 +39,7 @@ def test_a_named_pipe_is_written_to_and_not_replaced(in_toy_copy):
 
 def test_a_write_that_runs_out_of_room_spares_the_old_output(in_toy_copy):
     before = Path("flows.parquet").read_bytes()
-    result = shell("ulimit -f 4; idsctl prepare test.csv -o flows.parquet", status=1)
+    result = on_a_full_disk("idsctl prepare test.csv -o flows.parquet", kilobytes=4)
     assert "flows.parquet: not written" in result.stderr
     assert Path("flows.parquet").read_bytes() == before
     assert not list(Path().glob(".*"))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import typer.main
-from support.cli import idsctl, shell
+from support.cli import idsctl, on_a_full_disk, shell
 from support.paths import COMMAND
 from support.toy_data import toy_table
 
@@ -122,7 +122,7 @@ def test_a_closed_pipe_never_passes_for_no_attack(toy):
 def test_a_full_disk_leaves_the_old_output_and_says_so(toy):
     Path("out").write_text("old")
     for line in (f"prepare {toy}/train.csv -o out", f"report {toy}/verdicts.parquet -o out"):
-        assert "out: not written" in shell(f"ulimit -f 1; idsctl {line}", status=1).stderr
+        assert "out: not written" in on_a_full_disk(f"idsctl {line}").stderr
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
     said = shell(f"idsctl report {toy}/flows.parquet >/dev/full", status=1).stderr
     assert said == "idsctl: error: stdout: not written: No space left on device\n"

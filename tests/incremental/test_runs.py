@@ -17,7 +17,7 @@ import pytest
 from packets import UDP, Packet, pcap
 from pandas.testing import assert_frame_equal
 from support import encapsulation
-from support.cli import idsctl, prepared, reported, shell, warned
+from support.cli import idsctl, on_a_full_disk, prepared, reported, warned
 from support.incremental import LINE, arrive, assert_as_one_run, found, in_runs, run
 from support.paths import COMMAND
 from support.traffic import CLIENT, NOON, SERVER, random_traffic, talk
@@ -370,7 +370,7 @@ def test_a_full_disk_records_nothing():
     run()
     arrive("1", hour(1))
     before = Path("state").read_bytes()
-    failed = shell(f"ulimit -f 1; idsctl {' '.join(LINE)}", status=1)
+    failed = on_a_full_disk(f"idsctl {' '.join(LINE)}")
     assert "not written" in failed.stderr
     assert Path("state").read_bytes() == before
     run("--flush")

@@ -70,3 +70,8 @@ def refused(line, *words):
     assert len(message.splitlines()) == 1
     for word in words:
         assert word in message
+
+
+def on_a_full_disk(line, kilobytes=1):
+    """Run a command that must fail. Python would keep bytecode that the limit had cut short."""
+    return shell(f"ulimit -f {kilobytes}; PYTHONDONTWRITEBYTECODE=1 {line}", status=1)
