@@ -1,5 +1,5 @@
 #!/bin/sh
-# An offline audit without labels: learn from captures of ordinary days, and judge the suspect ones.
+# An offline audit without labels: learn from captures of ordinary days, and score the suspect ones.
 # Usage: sh examples/audit.sh ORDINARY SUSPECT DIRECTORY
 set -eu
 

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Three sensors with skewed clocks each judge their own capture, and vote. Rules are only printed.
+# Three sensors with skewed clocks each score their own capture, and vote.
+# The firewall rules are written to a file and not applied.
 # Usage: sh examples/cooperate.sh DIRECTORY
 set -eu
 

@@ -1,6 +1,7 @@
-"""Write a synthetic capture of half an hour at a small IoT site, and the rules that label it.
+"""Write a synthetic capture of half an hour at a small IoT site, and its label rules.
 
     python examples/iot_site.py monday.pcap monday.labels.csv --seed 1
+    python examples/iot_site.py sunday.pcap --seed 0 --no-attacks
 
 The traffic is invented. It shows how the commands fit together, and says nothing about how
 accurate a model would be on a real network. It is written to a file and never sent.
@@ -137,19 +138,22 @@ class Site:
         self.attack("beaconing", device, master, 443, (self.dawn, self.dawn + DURATION))
 
 
-def build(seed: int) -> Site:
+def build(seed: int, attacks: bool = True) -> Site:
     site = Site(seed)
     for live, hosts in ((site.sensor, SENSORS), (site.camera, CAMERAS), (site.laptop, LAPTOPS)):
         for address in hosts:
             live(address)
-    for attack in (site.scan, site.flood, site.password_guessing, site.beaconing):
-        attack()
+    if attacks:
+        for attack in (site.scan, site.flood, site.password_guessing, site.beaconing):
+            attack()
     site.packets.sort(key=lambda packet: packet.time)
     return site
 
 
-def write(site: Site, capture: Path, labels: Path) -> None:
+def write(site: Site, capture: Path, labels: Path | None = None) -> None:
     capture.write_bytes(pcap(site.packets))
+    if labels is None:
+        return
     with labels.open("w", newline="") as file:
         header = ["start", "end", "attacker", "victim", "port", "protocol", "class"]
         csv.writer(file).writerows([header, *site.rules])
@@ -158,9 +162,10 @@ def write(site: Site, capture: Path, labels: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("capture", type=Path)
-    parser.add_argument("labels", type=Path)
+    parser.add_argument("labels", type=Path, nargs="?")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--no-attacks", action="store_true", help="write benign traffic only")
     arguments = parser.parse_args()
-    made = build(arguments.seed)
+    made = build(arguments.seed, attacks=not arguments.no_attacks)
     write(made, arguments.capture, arguments.labels)
     print(f"Wrote {len(made.packets):,} synthetic packets to {arguments.capture}")

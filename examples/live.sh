@@ -1,5 +1,5 @@
 #!/bin/bash
-# Judge an interface's traffic as it passes, and print alerts for a SIEM that reads Suricata's EVE.
+# Score an interface's traffic as it passes, and print alerts for a SIEM that reads Suricata's EVE.
 # Usage: bash examples/live.sh INTERFACE MODEL >> alerts.json
 set -euo pipefail
 
