@@ -9,8 +9,8 @@ from support.harness import PEERS, against, best, header, row, run, run_parts
 from support.prepared_flows import CIC, TRAINING_ROWS, UNSW, accuracy, repeat, split
 from support.public_tables import Sample
 
-from idsctl.models.forests import to_forest, trees_of
-from idsctl.models.runtimes.forest import Margins
+from idsctl.models.inference.trees import Margins
+from idsctl.models.trees.export import to_forest, trees_of
 
 TREES, LEAVES = 300, 32
 

@@ -12,19 +12,18 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 from support.harness import run
 
-from idsctl.artifacts.arguments import open_inputs
-from idsctl.artifacts.files import InputFile
 from idsctl.artifacts.header import Kind
 from idsctl.artifacts.tables import open_artifact
-from idsctl.evaluation.splits import splitting
-from idsctl.evaluation.validation import Reservation
-from idsctl.flows.encoding import Encoding
-from idsctl.inputs.flows import Flows
-from idsctl.inputs.reading import Reading
-from idsctl.selection import black_hole
-from idsctl.selection.fitness import Fitness
-from idsctl.selection.registry import SearchSettings
-from idsctl.selection.selection import Selection
+from idsctl.evaluation.splits import Reservation, make_splitter
+from idsctl.feature_selection import black_hole
+from idsctl.feature_selection.fitness import Fitness
+from idsctl.feature_selection.registry import SearchSettings
+from idsctl.feature_selection.result import Selection
+from idsctl.features.encoding import Encoding
+from idsctl.files.discovery import open_inputs
+from idsctl.files.input import InputFile
+from idsctl.readers.options import ReadOptions
+from idsctl.readers.reader import FlowReader
 
 WEIGHT, STARS, ITERATIONS, SEEDS = 0.8, 100, 300, range(3)
 
@@ -42,7 +41,7 @@ def ours(table, method, seed):
 
 def over_scikit_learn(examples, seed):
     random, is_attack = generator(seed), examples.classes()[1] > 0
-    grown, tested = splitting(examples, examples.classes()[1]).two_samples(0.1, random)
+    grown, tested = make_splitter(examples, examples.classes()[1]).two_samples(0.1, random)
     flows = examples.flows.select(examples.features)
     matrix = Encoding.fit(flows, examples.features).matrix(flows)
     samples = [(matrix[rows], is_attack[rows]) for rows in (grown, tested)]
@@ -68,8 +67,8 @@ def by_chance(examples, seed, tries, of_any_size):
 
 
 def main(table):
-    every = Flows(open_inputs([table]), Reading()).examples()
-    examples = {seed: every.only(~Reservation.of(every, seed)[1]) for seed in SEEDS}
+    every = FlowReader(open_inputs([table]), ReadOptions()).dataset()
+    examples = {seed: every.filter(~Reservation.of(every, seed)[1]) for seed in SEEDS}
     results = {
         f"`{method}`": [ours(table, method, seed) for seed in SEEDS] for method in ("bho", "hs")
     }

@@ -31,8 +31,8 @@ from support.harness import DATA, best, header, row, run
 from support.paper_protocols import PROTOCOLS, Protocol, System
 from threadpoolctl import threadpool_limits
 
-from idsctl.flows.encoding import MISSING, Encoding
-from idsctl.parallel import usable_cores
+from idsctl.features.encoding import MISSING, Encoding
+from idsctl.parallel.threads import usable_cores
 
 CLASSICAL = {
     "Naive Bayes": GaussianNB(),

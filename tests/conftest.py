@@ -12,7 +12,7 @@ from support.paths import DATA
 from support.requirements import lack
 from support.toy_data import toy_table
 
-from idsctl.process import tune_memory
+from idsctl._internal.process import tune_memory
 
 for variable in [*os.environ]:
     if variable.startswith("IDSCTL_") and variable != "IDSCTL_DATA":

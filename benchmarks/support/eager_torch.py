@@ -15,15 +15,15 @@ def keep(path, *arguments):
     import torch
 
     from idsctl.cli.main import main
-    from idsctl.models import learning
+    from idsctl.models.neural import trainer
 
-    def save(network, width, export=learning.to_onnx):
+    def save(network, width, export=trainer.to_onnx):
         if hasattr(network, "head"):
             network.head.maps = None  # Those of the training flows.
         torch.save(network, path)
         return export(network, width)
 
-    learning.to_onnx, sys.argv[1:] = save, arguments
+    trainer.to_onnx, sys.argv[1:] = save, arguments
     main()
 
 

@@ -11,15 +11,15 @@ from pathlib import Path
 import iot_site
 from packets import Raw
 
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.totals import Totals
-from idsctl.inputs.capture.frames import FrameReader
+from idsctl.diagnostics.stats import RunStats
+from idsctl.files.input import InputFile
+from idsctl.readers.capture.frames import FrameReader
 
 
 class Attacked(iot_site.Site):
     def __init__(self, capture: str) -> None:
         super().__init__(seed=11)
-        for data, frames in FrameReader(InputFile(capture), Totals()):
+        for data, frames in FrameReader(InputFile(capture), RunStats()):
             for time, start, end in frames[["time", "start", "end"]].tolist():
                 self.packets.append(Raw(time / 1e9, data[start:end].tobytes()))
         self.period = self.packets[0].time, self.packets[-1].time

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.totals import Totals
-from idsctl.inputs.capture.frames import FrameReader
+from idsctl.diagnostics.stats import RunStats
+from idsctl.files.input import InputFile
+from idsctl.readers.capture.frames import FrameReader
 from support.harness import DATA
 
 ETHERNET = 1
@@ -55,7 +55,7 @@ def real_frames() -> Iterator[bytes]:
     """Every Ethernet frame of the real traffic, less the one file that is a load test."""
     for path in sorted((DATA / "captures/traffic").iterdir()):
         if not path.name.startswith("many_echo"):
-            for data, frames in FrameReader(InputFile(path), Totals()):
+            for data, frames in FrameReader(InputFile(path), RunStats()):
                 places = frames[frames["link"] == ETHERNET][["start", "end"]].tolist()
                 yield from (data[start:end].tobytes() for start, end in places)
 

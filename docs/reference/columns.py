@@ -2,11 +2,11 @@
 
 import re
 
-from idsctl.flows.columns import COLUMNS, Use
-from idsctl.inputs.tables.dialects import DIALECTS
-from idsctl.inputs.tables.known_layout import flow_fields
+from idsctl.flows.columns import COLUMNS, Role
+from idsctl.readers.tables.dialect_mapping import flow_fields
+from idsctl.readers.tables.dialects import DIALECTS
 
-USES = {Use.QUANTITY: "numeric", Use.CATEGORY: "categorical", Use.NEVER: "no"}
+USES = {Role.NUMERIC: "numeric", Role.CATEGORICAL: "categorical", Role.METADATA: "no"}
 TO_FIRST_OF_FAMILY = {r"^bwd_": "fwd_", r"_(min|max|std)$": "_mean", r"_15m$": "_1m"}
 
 
@@ -43,7 +43,7 @@ for name in COLUMNS:
     families.setdefault(first, [first]).extend({name} - {first})
 for first, names in families.items():
     column = COLUMNS[first]
-    print(f"| {listed(names)} | {column.unit} | {column.meaning} | {USES[column.use]} |")
+    print(f"| {listed(names)} | {column.unit} | {column.meaning} | {USES[column.role]} |")
 
 print("""
 ## What each source provides

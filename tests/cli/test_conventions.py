@@ -14,7 +14,7 @@ from support.paths import COMMAND
 from support.toy_data import toy_table
 
 from idsctl import __version__
-from idsctl.artifacts.default_names import named_after
+from idsctl.artifacts.default_names import default_name
 from idsctl.cli.main import app
 
 COMMANDS = typer.main.get_command(app).commands
@@ -37,7 +37,7 @@ def test_there_are_seven_commands():
     ],
 )
 def test_default_outputs_are_named_after_the_input(argument, expected):
-    assert named_after(argument, "x") == expected
+    assert default_name(argument, "x") == expected
 
 
 @pytest.mark.slow

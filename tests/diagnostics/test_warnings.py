@@ -17,7 +17,7 @@ from support.toy_data import toy_table
 from support.traffic import CLIENT, NOON, SERVER
 from support.votes import cast
 
-from idsctl.artifacts.warnings import ResultWarning, WarningType
+from idsctl.diagnostics.warnings import ResultWarning, WarningType
 from idsctl.reports.registry import FORMATS
 
 

@@ -162,7 +162,7 @@ server = http.server.HTTPServer(("127.0.0.1", 8080), Hub)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 os.environ["HF_ENDPOINT"] = "http://127.0.0.1:8080"
 import huggingface_hub.constants  # As a program might, before idsctl.
-from idsctl.models.backbone import Vgg
+from idsctl.models.neural.vgg_backbone import Vgg
 Vgg("some/vgg", 1), Vgg("some/vgg", 1)
 """
 

@@ -14,13 +14,13 @@ from support.cli import idsctl, reported
 from support.paths import ROOT
 from support.toy_data import toy_table
 
-from idsctl.flows.examples import Examples
-from idsctl.flows.origin import Origin
-from idsctl.flows.shelf import Shelf
-from idsctl.selection import searching, trial_forest
-from idsctl.selection.fitness import Fitness
-from idsctl.selection.registry import METHODS, SearchSettings
-from idsctl.training.committee import Committee
+from idsctl.feature_selection import proxy_forest, search
+from idsctl.feature_selection.fitness import Fitness
+from idsctl.feature_selection.registry import METHODS, SearchSettings
+from idsctl.features.compressed_table import CompressedTable
+from idsctl.features.dataset import Dataset
+from idsctl.flows.origin import FlowOrigin
+from idsctl.training.ensemble import Ensemble
 
 QUICK = ["--iterations", 2, "--population", 4]
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
@@ -51,14 +51,17 @@ def test_the_trial_tree_predicts_as_scikit_learns_does():
     bins = random.integers(0, 6, (3, 6000)).astype(np.uint8)
     is_attack = (random.random(6000) < (bins[0] + bins[2]) / 10).astype(np.uint8)
     tree = DecisionTreeClassifier().fit(bins[[0, 2], :4000].T, is_attack[:4000])
-    chances = trial_forest.predict(bins, is_attack, 4000, np.array([0, 2]), 1, 2)
+    chances = proxy_forest.predict(bins, is_attack, 4000, np.array([0, 2]), 1, 2)
     np.testing.assert_allclose(chances, tree.predict_proba(bins[[0, 2], 4000:].T)[:, 1])
 
 
 def test_the_papers_fitness_is_equation_2():
     table = pa.Table.from_pandas(toy_table(3000).replace({"label": {"normal": "benign"}}))
-    examples = Examples.of(
-        "toy", Shelf.of(table.to_batches(), table.schema), Origin("table"), np.zeros(len(table))
+    examples = Dataset.of(
+        "toy",
+        CompressedTable.of(table.to_batches(), table.schema),
+        FlowOrigin("table"),
+        np.zeros(len(table)),
     )
     fitness = Fitness(examples, SearchSettings(error_weight=0.8), np.random.default_rng(0))
     masks = every_mask(5)
@@ -95,7 +98,7 @@ def test_each_controller_trains_on_its_own_selection(toy):
 @pytest.fixture
 def watched(monkeypatch):
     """The flows that any search was given, and those that a model's result was measured on."""
-    flows, examine = SimpleNamespace(searched=set(), validated=set()), Committee.examine
+    flows, examine = SimpleNamespace(searched=set(), validated=set()), Ensemble.examine
 
     def fitness(examples, *rest):
         flows.searched |= {*examples.flows["flow_id"].to_pylist()}
@@ -105,8 +108,8 @@ def watched(monkeypatch):
         flows.validated |= {*shelf["flow_id"].to_pylist()}
         return examine(committee, shelf, jobs)
 
-    monkeypatch.setattr(searching, "Fitness", fitness)
-    monkeypatch.setattr(Committee, "examine", examined)
+    monkeypatch.setattr(search, "Fitness", fitness)
+    monkeypatch.setattr(Ensemble, "validate", examined)
     return flows
 
 

@@ -5,7 +5,7 @@ from support.cli import idsctl
 from support.models import detected
 from support.toy_data import toy_table
 
-from idsctl.flows.encoding import Encoding
+from idsctl.features.encoding import Encoding
 
 
 def test_nominal_values_become_their_rank_by_ascending_frequency():

@@ -16,11 +16,11 @@ from support.models import train
 from support.traffic import NOON, metered, random_traffic, talk
 from support.zeek import saved, zeek_log
 
-from idsctl.artifacts import spool
+from idsctl.features.host_context import sorter, windows
+from idsctl.files import spill
 from idsctl.flows.columns import WINDOWS
-from idsctl.flows.context import batches, timeline, windows
-from idsctl.inputs.capture.metering import meter
-from idsctl.inputs.tables.formats import lines
+from idsctl.readers.capture.meter import meter
+from idsctl.readers.tables.parsers import lines
 
 
 def ends_of(flows):
@@ -92,10 +92,10 @@ def test_an_action_tells_service_size_and_outcome():
 @pytest.fixture
 def _cramped(monkeypatch):
     """Small inputs take the paths of large ones: many batches and pages, and all on disk."""
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(spool, "_FILE_BYTES", 20_000)
-    monkeypatch.setattr(batches, "_PAGE_EVENTS", 7)
-    monkeypatch.setattr(timeline, "_PAGES_AT_ONCE", 2)
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(spill, "_FILE_BYTES", 20_000)
+    monkeypatch.setattr(sorter, "_PAGE_EVENTS", 7)
+    monkeypatch.setattr(sorter, "_PAGES_AT_ONCE", 2)
     monkeypatch.setattr(meter, "BATCH_FLOWS", 16)
     monkeypatch.setattr(lines, "HEAD_BYTES", 4096)
     monkeypatch.setattr(lines, "BLOCK_BYTES", 4096)

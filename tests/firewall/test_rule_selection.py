@@ -12,8 +12,8 @@ from support.cli import idsctl
 from support.traffic import NOON
 from support.votes import ATTACKER, LONE_SYN, VICTIM, cast, reversed_row, verdicts_of
 
-from idsctl.artifacts.warnings import ResultWarning, Scope, WarningType
-from idsctl.blocking.policy import Reason
+from idsctl.diagnostics.warnings import ResultWarning, Scope, WarningType
+from idsctl.firewall.policy import Reason
 from idsctl.flows.origin import Profile
 
 

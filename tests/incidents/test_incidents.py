@@ -11,7 +11,7 @@ from support.cli import idsctl, reported
 from support.requirements import program
 from support.votes import ATTACKER, VICTIM, cast, reversed_row
 
-from idsctl.artifacts import parquet
+from idsctl.files import parquet
 from idsctl.flows.origin import Profile
 
 

@@ -11,9 +11,9 @@ from support.host_context import NAMES
 from support.incremental import arrive, assert_as_one_run, found, in_runs, run
 from support.traffic import NOON, talk
 
-from idsctl.cron.state import read_state
-from idsctl.flows.context import history, windows
-from idsctl.inputs.capture.metering import meter
+from idsctl.features.host_context import history, windows
+from idsctl.incremental.state import read_state
+from idsctl.readers.capture.meter import meter
 
 pytestmark = pytest.mark.usefixtures("captures")
 

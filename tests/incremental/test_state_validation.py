@@ -21,10 +21,10 @@ from support.traffic import NOON, random_traffic
 from support.zeek import saved, zeek_log
 from typer.testing import CliRunner
 
-from idsctl.artifacts.compressed_array import CompressedArray
 from idsctl.artifacts.header import FORMAT_VERSION
 from idsctl.cli.main import app
-from idsctl.flows.context import history, windows
+from idsctl.features.host_context import history, windows
+from idsctl.files.compressed_array import CompressedArray
 
 pytestmark = pytest.mark.usefixtures("captures")
 

@@ -28,7 +28,7 @@ from support.traffic import NOON, random_traffic
 from support.zeek import saved, zeek_log
 
 from idsctl.errors import IdsctlError
-from idsctl.pools import cluster as pool
+from idsctl.parallel import dask_cluster as pool
 
 
 class Dask:
@@ -192,7 +192,7 @@ def test_networks_are_the_same_in_one_process_in_several_and_on_the_cluster(dask
 def test_processes_say_nothing_and_ctrl_c_ends_them_at_once():
     program = """
 import polars, time
-from idsctl.pools.processes import Processes
+from idsctl.parallel.processes import Processes
 def nap(seconds):
     print(flush=True)
     time.sleep(seconds)

@@ -12,7 +12,7 @@ from support.paths import ROOT
 from support.unprivileged import NOBODY, unprivileged
 
 PROBE = """
-from idsctl.compiled import kernel
+from idsctl._internal.jit import kernel
 from idsctl.constant import VALUE
 
 @kernel

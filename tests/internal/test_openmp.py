@@ -9,7 +9,7 @@ import pytest
 from support.cli import idsctl, shell
 from support.toy_data import toy_table
 
-from idsctl.models.thread_tuner import ThreadTuner
+from idsctl.models.trees.thread_tuner import ThreadTuner
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the settings are GNU OpenMP's")
 FRESH = "env -u OMP_WAIT_POLICY -u GOMP_SPINCOUNT OMP_DISPLAY_ENV=VERBOSE"
@@ -22,7 +22,7 @@ def spin_counts(line):
 
 @pytest.mark.slow
 def test_torch_and_xgboost_spin_only_briefly():
-    counts = spin_counts("python -c 'import idsctl.models.learning'")
+    counts = spin_counts("python -c 'import idsctl.models.neural.trainer'")
     assert {*counts} == {"1000"}
 
 

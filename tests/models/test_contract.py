@@ -14,12 +14,13 @@ from support.models import detected, train
 from support.paths import ROOT
 from support.toy_data import toy_table
 
-from idsctl.artifacts.files import InputFile
-from idsctl.flows import shelf
-from idsctl.models import boosting, learning
+from idsctl.features import compressed_table
+from idsctl.files.input import InputFile
+from idsctl.models.inference.onnx import judged
 from idsctl.models.model import read_model
+from idsctl.models.neural import trainer
 from idsctl.models.registry import MODELS
-from idsctl.models.runtimes.network import judged
+from idsctl.models.trees import boosting
 
 
 def trained_through_odd_values(kind, output):
@@ -95,7 +96,7 @@ def test_each_member_of_a_committee_has_its_own_seed_and_ranks_attacks_first(toy
 def test_each_network_of_a_committee_has_its_own_seed_and_stores_what_it_learned(
     toy, kind, monkeypatch
 ):
-    learned, finish = [], learning.Trainer.finish
+    learned, finish = [], trainer.Trainer.finish
 
     def watched(trainer, network, history=None, logits=None):
         rows = torch.arange(len(trainer.inputs))
@@ -105,13 +106,13 @@ def test_each_network_of_a_committee_has_its_own_seed_and_stores_what_it_learned
         learned.append((trainer._task, judged(trained.cpu().numpy(), 1)[0]))
         return finish(trainer, network, history, logits)
 
-    monkeypatch.setattr(learning.Trainer, "finish", watched)
+    monkeypatch.setattr(trainer.Trainer, "finish", watched)
     model = committee_of_two(kind, toy)
 
     assert model.members[0].predictor != model.members[1].predictor
     for member, (task, scores) in zip(model.members, learned, strict=True):
         rows = np.vstack([task.training.features(), task.held_out.features()])
-        stored, _ = member.predictor.scorer(len(model.features), 3).judge(rows, 0.5)
+        stored, _ = member.predictor.scorer(len(model.features), 3).predict(rows, 0.5)
         np.testing.assert_allclose(stored, scores, atol=1e-3)
 
 
@@ -164,7 +165,7 @@ def test_flows_in_many_pieces_train_the_model_that_one_piece_does(kind, monkeypa
         table[first : first + 100].to_csv(f"part{first}.csv", index=False)
     line = ["train", *sorted(Path().glob("part*")), "--model", kind, "-o"]
     idsctl(*line, "whole")
-    for module in (shelf, boosting):
+    for module in (compressed_table, boosting):
         monkeypatch.setattr(module, "PIECE_ROWS", 70)
     idsctl(*line, "pieces")
     assert joblib.load("pieces") == joblib.load("whole")

@@ -5,7 +5,7 @@ import pytest
 from support.cli import idsctl, reported
 from support.overlapping_classes import blurred, detected, false_alarm_rate
 
-from idsctl.models.calibration import THRESHOLDS, Calibration, histogram
+from idsctl.models.thresholds import THRESHOLDS, Calibration, histogram
 
 
 @pytest.mark.parametrize("seed", range(5))

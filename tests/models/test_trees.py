@@ -8,8 +8,8 @@ from support.cli import idsctl
 from support.models import detected, train
 from support.toy_data import toy_table
 
-from idsctl.models.forests import to_explainer, to_forest, trees_of
 from idsctl.models.predictors import Trees
+from idsctl.models.trees.export import to_explainer, to_forest, trees_of
 
 
 def test_a_class_of_three_rows_is_learned_and_upsets_no_other():
@@ -45,7 +45,7 @@ def test_the_stored_trees_give_xgboosts_scores():
 
     trees, names = trees_of(detector, columns), trees_of(namer, columns)
     stored = Trees(to_forest(trees), to_forest(names, 3), [1, 2, 3], to_explainer(trees, rows[0]))
-    scores, named = stored.scorer(6, 4).judge(rows, 0.6)
+    scores, named = stored.scorer(6, 4).predict(rows, 0.6)
     np.testing.assert_allclose(scores, detector.predict(matrix), atol=1e-6)
     assert (named == np.where(scores >= 0.6, 1 + namer.predict(matrix).argmax(1), 0)).all()
 

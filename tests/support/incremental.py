@@ -8,11 +8,11 @@ import pandas as pd
 from packets import pcap
 from pandas.testing import assert_frame_equal
 
-from idsctl.artifacts.arguments import open_inputs
-from idsctl.cron.state import State, read_state, write_state
-from idsctl.inputs.carry import Resuming
-from idsctl.inputs.flows import Flows
-from idsctl.inputs.reading import Reading
+from idsctl.files.discovery import open_inputs
+from idsctl.incremental.state import State, read_state, write_state
+from idsctl.readers.checkpoint import Resume
+from idsctl.readers.options import ReadOptions
+from idsctl.readers.reader import FlowReader
 from support.cli import idsctl
 
 LINE = "detect caps -m model --state state -o found".split()
@@ -42,8 +42,8 @@ def in_runs(pieces, **how):
     """The flows of one file after another, with the state written and read in between."""
     state, frames = State(), []
     for number, piece in enumerate(pieces, start=1):
-        resuming = Resuming(state.carry, is_final=number == len(pieces), expects_more=False)
-        flows = Flows(open_inputs([str(piece)]), Reading(resuming=resuming, **how))
+        resuming = Resume(state.carry, is_final=number == len(pieces), expects_more=False)
+        flows = FlowReader(open_inputs([str(piece)]), ReadOptions(resuming=resuming, **how))
         frames += (batch.to_pandas() for batch in flows.batches())
         write_state(Path("state"), state)
         state = read_state(Path("state"))

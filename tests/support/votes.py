@@ -5,12 +5,11 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from idsctl.artifacts.detections import DETECTION_COLUMNS, Voters
 from idsctl.artifacts.header import Header, Kind, Provenance
-from idsctl.artifacts.output import Output
 from idsctl.artifacts.tables import write_table
-from idsctl.artifacts.totals import Totals
-from idsctl.detection.procedure import Voters
-from idsctl.detection.scoring import JUDGEMENT
+from idsctl.diagnostics.stats import RunStats
+from idsctl.files.output import Output
 from idsctl.flows.columns import COLUMNS, IDENTITY
 from idsctl.flows.handshake import ESTABLISHED, OPENING
 from idsctl.flows.origin import Profile
@@ -18,7 +17,7 @@ from support.cli import idsctl
 from support.traffic import NOON
 
 SCHEMA = pa.schema(
-    [*((name, COLUMNS[name].type) for name in IDENTITY), OPENING, ESTABLISHED, *JUDGEMENT]
+    [*((name, COLUMNS[name].type) for name in IDENTITY), OPENING, ESTABLISHED, *DETECTION_COLUMNS]
 )
 ATTACKER, VICTIM = "203.0.113.9", "10.0.0.2"
 USUAL = {
@@ -59,7 +58,7 @@ def cast(voter, rows, file=None, skill=0.99, profile=Profile.STANDARD, warnings=
         SCHEMA,
         [pa.RecordBatch.from_pylist(filled, SCHEMA)],
         details=Voters({voter: skill}, [voter], [voter], profile),
-        totals=Totals(flows=len(rows), warnings=[*warnings]),
+        stats=RunStats(flows=len(rows), warnings=[*warnings]),
     )
     return file
 

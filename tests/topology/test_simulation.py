@@ -8,11 +8,11 @@ from support.cli import idsctl
 from support.subnet_formation import assert_formed_by_the_protocol, in_radio_range, subnets_and_site
 from support.toy_data import toy_table
 
-from idsctl.artifacts.files import InputFile
-from idsctl.network.field import each_second, simulate_field
-from idsctl.network.partition import Partition
-from idsctl.network.router import Router
-from idsctl.network.routes import direct_routes, plan_routes
+from idsctl.files.input import InputFile
+from idsctl.topology.router import Router
+from idsctl.topology.routes import direct_routes, plan_routes
+from idsctl.topology.simulation import each_second, simulate_field
+from idsctl.topology.subnets import Partition
 
 
 def simulated(*options):

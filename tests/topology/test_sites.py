@@ -18,10 +18,10 @@ from support.subnet_formation import (
 )
 from support.traffic import NOON
 
-from idsctl.artifacts.files import InputFile
+from idsctl.files.input import InputFile
 from idsctl.flows import addresses
-from idsctl.network.partition import Partition
-from idsctl.network.router import Router
+from idsctl.topology.router import Router
+from idsctl.topology.subnets import Partition
 
 INVENTORY = """address,x,y,range,energy,controller
 10.0.0.1,0,0,,,yes
@@ -119,7 +119,7 @@ def test_blocks_agree_with_the_standard_library():
     draw = random.Random(0)
     hosts = [ip_address(draw.getrandbits(5) << draw.choice([0, 27, 123])) for _ in range(300)]
     blocks = [*{ip_network((it, draw.randint(0, it.max_prefixlen)), False) for it in hosts[:60]}]
-    found = addresses.Blocks(blocks).find(addresses.to_bytes(pa.array(map(str, hosts))))
+    found = addresses.CidrSet(blocks).find(addresses.to_bytes(pa.array(map(str, hosts))))
     for host, number in zip(hosts, found, strict=True):
         narrowest = max(
             (it for it in blocks if host in it), key=lambda it: it.prefixlen, default=None

@@ -8,7 +8,7 @@ from support.models import train
 from support.subnet_formation import partitioned
 from support.toy_data import toy_table
 
-from idsctl.models.practice import Solo
+from idsctl.models.neural.federated import Solo
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from support.cli import idsctl, reported
 from support.models import train
 from support.toy_data import toy_table
 
-from idsctl.models.knobs import Space
+from idsctl.models.hyperparameters import SearchSpace
 from idsctl.models.registry import MODELS
-from idsctl.training import evolution, fish_swarm
+from idsctl.training.tuning import fish_swarm, nsga2
 
 
 def searched(search, measure, seed, budget):
@@ -46,8 +46,8 @@ def test_evolution_nears_the_true_front():
     def aims(position):
         return np.array([position[0], 1 - position[0] + position[1:].sum()])
 
-    _, found = searched(evolution.search, aims, seed=0, budget=300)
-    front = found[evolution.pareto_set(found)]
+    _, found = searched(nsga2.search, aims, seed=0, budget=300)
+    front = found[nsga2.pareto_set(found)]
     assert np.median(front.sum(axis=1)) < 1.1
     assert np.ptp(front[:, 0]) > 0.6
 
@@ -57,7 +57,7 @@ def test_the_pareto_set_is_that_of_exhaustive_comparison(seed):
     aims = np.random.default_rng(seed).integers(0, 8, (15, 2))
     rows = {*map(tuple, aims)}
     unbeaten = [a for a in rows if not any(b != a and b[0] <= a[0] and b[1] <= a[1] for b in rows)]
-    assert [*map(tuple, aims[evolution.pareto_set(aims)])] == sorted(unbeaten)
+    assert [*map(tuple, aims[nsga2.pareto_set(aims)])] == sorted(unbeaten)
 
 
 @pytest.mark.parametrize(
@@ -65,13 +65,13 @@ def test_the_pareto_set_is_that_of_exhaustive_comparison(seed):
     [([(1, 9)], 0), ([(1, 9), (5, 2)], 1), ([(1, 90), (2, 20), (6, 12), (9, 10)], 1)],
 )
 def test_the_knee(front, knee):
-    assert evolution.knee(np.array(front, float)) == knee
+    assert nsga2.knee(np.array(front, float)) == knee
 
 
 @pytest.mark.parametrize("kind", [name for name, kind in MODELS.items() if kind.search])
 def test_a_search_starts_from_the_default_knobs(kind):
-    knobs = import_module(MODELS[kind].module).Knobs
-    space = Space(knobs)
+    knobs = import_module(MODELS[kind].module).Hyperparameters
+    space = SearchSpace(knobs)
     assert space.values(space.default) == asdict(knobs())
 
 

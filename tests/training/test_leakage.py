@@ -8,10 +8,10 @@ from support.cli import idsctl
 from support.overlapping_classes import saved
 from support.toy_data import toy_table
 
-from idsctl.artifacts.arguments import open_inputs
-from idsctl.evaluation.splits import splitting
-from idsctl.inputs.flows import Flows
-from idsctl.inputs.reading import Reading
+from idsctl.evaluation.splits import make_splitter
+from idsctl.files.discovery import open_inputs
+from idsctl.readers.options import ReadOptions
+from idsctl.readers.reader import FlowReader
 
 
 def test_training_names_a_giveaway_and_counts_conflicts():
@@ -30,9 +30,9 @@ def test_flows_with_context_are_split_by_time_within_each_input_and_class(site):
     ]
     Path("rules.csv").write_text(rules)
     idsctl("prepare", *site.glob("*.pcap"), "--labels", "rules.csv", "-o", "both.parquet")
-    examples = Flows(open_inputs(["both.parquet"]), Reading()).examples()
+    examples = FlowReader(open_inputs(["both.parquet"]), ReadOptions()).dataset()
     split, flows = (
-        splitting(examples, examples.classes()[1]),
+        make_splitter(examples, examples.classes()[1]),
         examples.flows.select(examples.flows.schema.names).to_pandas(),
     )
     flows["end"] = flows.start + pd.to_timedelta(flows.duration, "s")

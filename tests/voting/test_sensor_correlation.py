@@ -11,9 +11,9 @@ from support.cli import idsctl, reported, shell
 from support.paths import ROOT
 from support.votes import cast, reversed_row, verdicts_of
 
-from idsctl.artifacts import spool
-from idsctl.detection import joining
+from idsctl.files import spill
 from idsctl.flows.origin import Profile
+from idsctl.voting import join
 
 ENDPOINTS = ["src_ip", "src_port", "dst_ip", "dst_port", "protocol"]
 
@@ -150,8 +150,8 @@ def test_neither_order_nor_a_lying_or_dead_third_changes_what_two_agree_on(seed,
         return verdicts_of(*files).assign(ballots=lambda table: table.ballots.map(str))
 
     first = whole(a, b, liar)
-    monkeypatch.setattr(joining, "BUCKET_ROWS", 64)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(join, "BUCKET_ROWS", 64)
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 0)
     for files in draw.sample([*permutations([a, b, liar, a])], 2):
         assert_frame_equal(whole(*files, "--jobs", 2), first)
 

@@ -1,4 +1,4 @@
-"""The files that one sensor's runs from cron have written, which never hold a flow twice."""
+"""The detections artifact: its columns, its voters, and the series that runs from cron write."""
 
 import math
 from collections.abc import Iterable
@@ -14,30 +14,6 @@ from idsctl.flows.origin import Profile
 
 SERIES, RUN, TOKEN = "series", "run", "token"
 """Settings in the provenance of such a file: the state's name, a count, and the file's own name."""
-
-
-def voters_in(artifact: TableArtifact) -> Voters:
-    """Those of detections or verdicts. Only the provenance says that detections are of a series."""
-    voters = artifact.details(Voters)
-    is_run = SERIES in artifact.header.provenance.settings
-    return replace(voters, is_incremental=voters.is_incremental or is_run)
-
-
-def in_series(artifacts: Iterable[TableArtifact]) -> list[list[TableArtifact]]:
-    """Group the runs of each series, in their order. Any other artifact stands alone, and so do
-    runs that share a number, as they do once a state has been put back from a copy."""
-    groups: dict[object, dict[tuple[str, str], TableArtifact]] = {}
-    for artifact in artifacts:
-        settings = artifact.header.provenance.settings
-        series = str(settings[SERIES]) if SERIES in settings else artifact
-        run = str(settings.get(RUN)).zfill(20), str(settings.get(TOKEN))
-        groups.setdefault(series, {}).setdefault(run, artifact)
-
-    found: list[list[TableArtifact]] = []
-    for runs in groups.values():
-        ordered, has_forked = [runs[run] for run in sorted(runs)], len(dict([*runs])) < len(runs)
-        found += ([each] for each in ordered) if has_forked else [ordered]
-    return found
 
 
 @dataclass(frozen=True)
@@ -95,8 +71,8 @@ DETECTION_COLUMNS = pa.schema(
 def identity_of(flows: pa.RecordBatch) -> pa.RecordBatch:
     """Take the identity columns, which an unknown layout may spell in its own way."""
     identity = by_name(flows, IDENTITY)
-    for field, column in handshake_columns(flows):
-        identity = identity.append_column(field, column)
+    for declared, column in handshake_columns(flows):
+        identity = identity.append_column(declared, column)
     return identity
 
 
@@ -106,3 +82,27 @@ def identity_fields(schema: pa.Schema) -> list[pa.Field]:
 
 def detection_schema(flows: pa.Schema) -> pa.Schema:
     return pa.schema([*identity_fields(flows), *DETECTION_COLUMNS])
+
+
+def voters_in(artifact: TableArtifact) -> Voters:
+    """Those of detections or verdicts. Only the provenance says that detections are of a series."""
+    voters = artifact.details(Voters)
+    is_run = SERIES in artifact.header.provenance.settings
+    return replace(voters, is_incremental=voters.is_incremental or is_run)
+
+
+def in_series(artifacts: Iterable[TableArtifact]) -> list[list[TableArtifact]]:
+    """Group the runs of each series, in their order. Any other artifact stands alone, and so do
+    runs that share a number, as they do once a state has been put back from a copy."""
+    groups: dict[object, dict[tuple[str, str], TableArtifact]] = {}
+    for artifact in artifacts:
+        settings = artifact.header.provenance.settings
+        series = str(settings[SERIES]) if SERIES in settings else artifact
+        run = str(settings.get(RUN)).zfill(20), str(settings.get(TOKEN))
+        groups.setdefault(series, {}).setdefault(run, artifact)
+
+    found: list[list[TableArtifact]] = []
+    for runs in groups.values():
+        ordered, has_forked = [runs[run] for run in sorted(runs)], len(dict([*runs])) < len(runs)
+        found += ([each] for each in ordered) if has_forked else [ordered]
+    return found

@@ -13,6 +13,20 @@ import pyarrow as pa
 
 from idsctl.errors import IdsctlError
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Pool(Protocol):
+    """Other processes, on this machine or on a cluster."""
+
+    @property
+    def width(self) -> int:
+        """How many pieces of work it takes at once."""
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Like `map`. All is pickled, and `work` may be run again for an item if a worker dies."""
+
 
 @dataclass(frozen=True)
 class ClusterContext:
@@ -44,20 +58,3 @@ def take_part(path: Path | None) -> Iterator[pa.RecordBatch]:
         with pa.OSFile(os.fsencode(path)) as source:
             yield from pa.ipc.open_stream(source)
         path.unlink()
-
-
-Item = TypeVar("Item")
-
-
-Result = TypeVar("Result")
-
-
-class Pool(Protocol):
-    """Other processes, on this machine or on a cluster."""
-
-    @property
-    def width(self) -> int:
-        """How many pieces of work it takes at once."""
-
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Like `map`. All is pickled, and `work` may be run again for an item if a worker dies."""

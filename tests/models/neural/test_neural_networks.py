@@ -24,12 +24,12 @@ from support.zeek import saved, zeek_log
 from torch import nn
 from torch.nn.functional import conv2d, max_pool2d
 
-from idsctl.models import learning
-from idsctl.models.backbone import Vgg
-from idsctl.models.export import to_onnx
-from idsctl.models.images import Painter, packet_images
-from idsctl.models.pcnn import Matrix
-from idsctl.models.sparse import SparseConvolution
+from idsctl.models.neural import trainer
+from idsctl.models.neural.images import Painter, packet_images
+from idsctl.models.neural.onnx_export import to_onnx
+from idsctl.models.neural.pcnn import Matrix
+from idsctl.models.neural.sparse_convolution import SparseConvolution
+from idsctl.models.neural.vgg_backbone import Vgg
 
 
 @pytest.mark.parametrize(("features", "shape"), [(41, (13, 8)), (49, (14, 9)), (1, (3, 1))])
@@ -45,9 +45,9 @@ def test_the_matrix_is_the_papers_packing_of_one_hot_bins(features, shape):
 
 
 def test_the_autoencoder_learns_to_rebuild_its_input(toy, monkeypatch):
-    trained, finish = [], learning.Trainer.finish
+    trained, finish = [], trainer.Trainer.finish
     monkeypatch.setattr(
-        learning.Trainer, "finish", lambda *given: trained.append(given) or finish(*given)
+        trainer.Trainer, "finish", lambda *given: trained.append(given) or finish(*given)
     )
     train("ocae", toy / "flows.parquet", "m", "--epochs", 12, "--device", "cpu")
     ((trainer, network),) = trained
@@ -280,7 +280,7 @@ def test_each_distinct_image_passes_through_the_backbone_once(monkeypatch):
 
 
 def test_vgg_lstm_samples_flows_whose_maps_would_not_fit(toy, monkeypatch):
-    monkeypatch.setattr(learning, "_MOST_BYTES", 100 * 1024)
+    monkeypatch.setattr(trainer, "_MOST_BYTES", 100 * 1024)
     toy_table(3000).to_csv("many.csv", index=False)
     assert reported(train("vgg-lstm", "many.csv", "m"))["validation"]["metrics"]["accuracy"] > 0.9
     assert "room to learn from" in idsctl("report", "m").stdout

@@ -8,11 +8,11 @@ import torch
 from support.cli import idsctl
 from support.models import train
 
-from idsctl.flows.encoding import MISSING
-from idsctl.models import learning
-from idsctl.models.practice import Solo
+from idsctl.features.encoding import MISSING
+from idsctl.models.inference.scaling import Scaler
+from idsctl.models.neural import trainer
+from idsctl.models.neural.federated import Solo
 from idsctl.models.predictors import Scale
-from idsctl.models.runtimes.scaling import Scaler
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_a_gpu_is_chosen_unless_there_is_none_or_the_cpu_is_asked_for(
     wanted, has_gpu, chosen, monkeypatch
 ):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
-    assert learning._choose_device(wanted).type == chosen
+    assert trainer._choose_device(wanted).type == chosen
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

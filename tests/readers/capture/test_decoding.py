@@ -20,7 +20,7 @@ from support.encapsulation import (
 )
 from support.traffic import CLIENT, NOON, SERVER, metered, random_traffic
 
-from idsctl.inputs.capture.fragments import RING_SIZE
+from idsctl.readers.capture.fragments import RING_SIZE
 
 ENDS = {"IPv4": (CLIENT, SERVER), "IPv6": (("fd00::1", 40000), ("fd00::2", 443))}
 either_version = pytest.mark.parametrize("ends", ENDS.values(), ids=ENDS)

@@ -20,14 +20,14 @@ from support.cli import idsctl, prepared, shell, warned
 from support.paths import COMMAND
 from support.traffic import CLIENT, NOON, SERVER, metered, random_traffic, talk
 
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.totals import Totals
-from idsctl.inputs.capture.fragments import Fragments
-from idsctl.inputs.capture.live import arrivals
-from idsctl.inputs.capture.metering import meter
-from idsctl.inputs.capture.packets import PacketReader
-from idsctl.inputs.capture.source import CaptureSource
-from idsctl.inputs.reading import Reading
+from idsctl.diagnostics.stats import RunStats
+from idsctl.files.input import InputFile
+from idsctl.readers.capture.fragments import Fragments
+from idsctl.readers.capture.meter import meter
+from idsctl.readers.capture.packets import PacketReader
+from idsctl.readers.capture.pipeline import arrivals
+from idsctl.readers.capture.source import CaptureSource
+from idsctl.readers.options import ReadOptions
 
 
 def test_containers_threads_and_pipes_all_give_the_same_flows():
@@ -56,7 +56,7 @@ def test_any_chunking_gives_the_same_flows(container, legacy, monkeypatch):
     Path("capture").write_bytes(container(encapsulation.assortment(random_traffic(1, 400), seed=1)))
 
     def flows(chunk_bytes, packets_at_once):
-        packets = np.concatenate([*PacketReader(InputFile("capture"), Totals(), chunk_bytes)])
+        packets = np.concatenate([*PacketReader(InputFile("capture"), RunStats(), chunk_bytes)])
         table, fragments = meter.Meter(legacy, early_packets=1), Fragments()
         parts = np.split(packets, range(packets_at_once, len(packets), packets_at_once))
         ended = [each for part in parts for each in table.feed(fragments.place(part))]
@@ -77,8 +77,8 @@ def spoil(whole, draw):
 
 def packets_accounted_for(capture):
     Path("capture").write_bytes(capture)
-    totals = Totals()
-    batches = CaptureSource([InputFile("capture")], Reading()).batches(totals)
+    totals = RunStats()
+    batches = CaptureSource([InputFile("capture")], ReadOptions()).batches(totals)
     counts = [each[side].to_numpy() for each in batches for side in ("fwd_packets", "bwd_packets")]
     assert sum(map(sum, counts)) + sum(totals.skipped.values()) == totals.packets
     return totals.packets
@@ -216,7 +216,7 @@ def test_a_second_that_looks_like_a_magic_number_is_no_new_header():
 def test_a_slow_consumer_does_not_make_a_pipe_seem_quiet(monkeypatch):
     reading, writing = os.pipe()
     os.write(writing, pcap(talk("0>S")))
-    pipe = arrivals(InputFile(f"/dev/fd/{reading}"), Totals())
+    pipe = arrivals(InputFile(f"/dev/fd/{reading}"), RunStats())
     assert len(next(pipe).packets) == 1
     monotonic = time.monotonic
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 3600)

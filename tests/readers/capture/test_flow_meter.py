@@ -12,10 +12,10 @@ from support.cli import idsctl, prepared, warned
 from support.reference_meter import RATES
 from support.traffic import CLIENT, NOON, SERVER, metered, random_traffic, talk
 
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.totals import Totals
-from idsctl.inputs.capture.metering import meter
-from idsctl.inputs.capture.packets import PacketReader
+from idsctl.diagnostics.stats import RunStats
+from idsctl.files.input import InputFile
+from idsctl.readers.capture.meter import meter
+from idsctl.readers.capture.packets import PacketReader
 
 LEGACY = "--profile", "cic-legacy"
 
@@ -173,7 +173,7 @@ def test_a_flow_that_follows_a_pause_is_written_on_time(profile, timeout):
         for n, each in enumerate(talk(script))
     ]
     Path("capture").write_bytes(pcap([*others[:2], *talk("50>", UDP), *others[2:]]))
-    (packets,) = PacketReader(InputFile("capture"), Totals())
+    (packets,) = PacketReader(InputFile("capture"), RunStats())
     table = meter.Meter(legacy=profile == "cic-legacy")
     assert not [*table.feed(packets[packets["time"] <= (NOON + 50 + timeout + 5) * 10**9])]
     assert CLIENT[1] in table.take_ended().flows["src"]["port"]

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from support.cli import idsctl, prepared
 
-from idsctl.artifacts.files import InputFile
-from idsctl.artifacts.totals import Totals
-from idsctl.inputs.capture.source import CaptureSource
-from idsctl.inputs.reading import Reading
+from idsctl.diagnostics.stats import RunStats
+from idsctl.files.input import InputFile
+from idsctl.readers.capture.source import CaptureSource
+from idsctl.readers.options import ReadOptions
 
 
 @pytest.mark.parametrize("profile", ["standard", "cic-legacy"])
@@ -19,8 +19,8 @@ def test_real_captures_are_counted_as_tshark_counts_them(data, profile):
     with (data / "captures/captures.tsv").open() as listing:
         captures = list(csv.DictReader(listing, delimiter="\t"))
     for capture in captures:
-        name, totals = capture["file"], Totals()
-        source = CaptureSource([InputFile(data / "captures" / name)], Reading(profile=profile))
+        name, totals = capture["file"], RunStats()
+        source = CaptureSource([InputFile(data / "captures" / name)], ReadOptions(profile=profile))
         batches = [batch.to_pandas() for batch in source.batches(totals)]
         in_flows = sum(batch.fwd_packets.sum() + batch.bwd_packets.sum() for batch in batches)
         is_supported = not any(link in capture["link_types"] for link in ("802.15.4", "NETLINK"))

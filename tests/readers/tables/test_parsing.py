@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 from support.cli import idsctl, prepared, shell
 from support.toy_data import toy_table
 
-from idsctl.inputs.tables.formats import lines
+from idsctl.readers.tables.parsers import lines
 
 TABLE = toy_table(80)
 CLEAN = TABLE.to_csv(index=False)

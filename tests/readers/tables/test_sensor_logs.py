@@ -8,9 +8,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 from support.cli import idsctl, prepared
 
-from idsctl.inputs.tables import pairing
-from idsctl.inputs.tables.dialects.cic_names import MARKS
-from idsctl.inputs.tables.formats import lines
+from idsctl.readers.tables import biflow
+from idsctl.readers.tables.dialects.cic_names import MARKS
+from idsctl.readers.tables.parsers import lines
 
 CONNECTION = {
     "ts": 1772452800.25,
@@ -255,7 +255,7 @@ def test_pairing_gives_the_same_flows_in_bounded_memory(monkeypatch):
     ]
     expected, _ = from_text(NFDUMP + "".join(rows))
     assert (len(expected), {*expected.bwd_packets}) == (900, {1})
-    monkeypatch.setattr(pairing, "REACH", 70)
+    monkeypatch.setattr(biflow, "REACH", 70)
     monkeypatch.setattr(lines, "HEAD_BYTES", 1000)
     monkeypatch.setattr(lines, "BLOCK_BYTES", 1500)
     assert_frame_equal(prepared("log")[0], expected)
