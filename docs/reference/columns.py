@@ -6,7 +6,12 @@ from idsctl.flows.columns import COLUMNS, Role
 from idsctl.readers.tables.dialect_mapping import flow_fields
 from idsctl.readers.tables.dialects import DIALECTS
 
-USES = {Role.NUMERIC: "numeric", Role.CATEGORICAL: "categorical", Role.METADATA: "no"}
+USES = {
+    Role.NUMERIC: "numeric",
+    Role.CATEGORICAL: "categorical",
+    Role.METADATA: "no",
+    Role.AUXILIARY: "no",
+}
 TO_FIRST_OF_FAMILY = {r"^bwd_": "fwd_", r"_(min|max|std)$": "_mean", r"_15m$": "_1m"}
 
 

@@ -43,7 +43,7 @@ def in_runs(pieces, **how):
     state, frames = State(), []
     for number, piece in enumerate(pieces, start=1):
         resuming = Resume(state.carry, is_final=number == len(pieces), expects_more=False)
-        flows = FlowReader(open_inputs([str(piece)]), ReadOptions(resuming=resuming, **how))
+        flows = FlowReader(open_inputs([str(piece)]), ReadOptions(**how), resume=resuming)
         frames += (batch.to_pandas() for batch in flows.batches())
         write_state(Path("state"), state)
         state = read_state(Path("state"))

@@ -1,6 +1,5 @@
 """Small helpers on numpy and Arrow arrays that several layers share."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Sums = defaultdict[str, Any]
-"""Counts, or arrays of them, which add up over the pieces of a run."""
 
 
 def hash_columns(*columns: Array | int) -> Array:

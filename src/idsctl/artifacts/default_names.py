@@ -11,12 +11,15 @@ from idsctl.artifacts.tables import find_artifact
 from idsctl.errors import InputError, UsageError, listing
 from idsctl.files.decompression import unpacked_name
 from idsctl.files.input import STDIN, InputFile, shown_name
+from idsctl.files.output import Output
 
 _KINDS = (".flows", ".detections")
 
 
-def default_name(argument: str, suffix: str) -> str:
+def default_name(argument: str | InputFile, suffix: str) -> str:
     """The default output: `caps/monday.pcap.gz` gives `monday` and the suffix."""
+    if isinstance(argument, InputFile):
+        return f"{argument.name}.{suffix}"
     if argument == STDIN:
         return f"stdin.{suffix}"
     name = Path(argument).absolute().name or "root"
@@ -26,7 +29,22 @@ def default_name(argument: str, suffix: str) -> str:
     return f"{path.stem if path.suffix in _KINDS else path.name}.{suffix}"
 
 
-def make_way(default: str, arguments: list[str]) -> Path | None:
+class DefaultOutput(Output):
+    """An output under its default name, which never replaces the result of other inputs."""
+
+    def __init__(
+        self, name: str, arguments: list[str], inputs: Iterable[str | Path | None]
+    ) -> None:
+        super().__init__(name, inputs)
+        self._arguments = arguments
+        self.backup_name()  # So that no long job ends in a refusal.
+
+    def backup_name(self) -> Path | None:
+        """Refuse a name that is taken, or return another name to keep its file under."""
+        return _backup_name(self.name, self._arguments)
+
+
+def _backup_name(default: str, arguments: list[str]) -> Path | None:
     """Refuse a default name that is taken, unless by an earlier result of these same arguments.
     Choosing another name would leave a script to read the old result as if it were the new one.
 

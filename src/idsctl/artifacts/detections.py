@@ -8,9 +8,9 @@ from typing import Self
 import pyarrow as pa
 
 from idsctl.artifacts.tables import TableArtifact
-from idsctl.flows.columns import IDENTITY, by_name
+from idsctl.flows.columns import IDENTITY, METADATA, by_name, name_key
 from idsctl.flows.handshake import handshake_columns
-from idsctl.flows.origin import Profile
+from idsctl.flows.origin import FlowOrigin, Profile
 
 SERIES, RUN, TOKEN = "series", "run", "token"
 """Settings in the provenance of such a file: the state's name, a count, and the file's own name."""
@@ -65,7 +65,9 @@ DETECTION_COLUMNS = pa.schema(
         "label": pa.string(),
     }
 )
-"""The columns that follow a flow's identity."""
+"""The columns that follow a flow's identity and metadata."""
+RESULT_COLUMNS = (*DETECTION_COLUMNS.names, "votes", "attack_votes", "decided", "ballots", "absent")
+"""The names that detections and verdicts use themselves, and so no column of metadata may have."""
 
 
 def identity_of(flows: pa.RecordBatch) -> pa.RecordBatch:
@@ -80,8 +82,17 @@ def identity_fields(schema: pa.Schema) -> list[pa.Field]:
     return list(identity_of(pa.RecordBatch.from_pylist([], schema)).schema)
 
 
-def detection_schema(flows: pa.Schema) -> pa.Schema:
-    return pa.schema([*identity_fields(flows), *DETECTION_COLUMNS])
+def metadata_names(flows: pa.Schema, origin: FlowOrigin) -> list[str]:
+    """Name the columns of flows that detections carry beside the identity columns."""
+    taken = {name_key(each.name) for each in identity_fields(flows)}
+    wanted = dict.fromkeys([*METADATA, *origin.keep])
+    return [name for name in wanted if name in flows.names and name_key(name) not in taken]
+
+
+def detection_schema(flows: pa.Schema, origin: FlowOrigin) -> pa.Schema:
+    """Return the columns of the detections of these flows."""
+    metadata = map(flows.field, metadata_names(flows, origin))
+    return pa.schema([*identity_fields(flows), *metadata, *DETECTION_COLUMNS])
 
 
 def voters_in(artifact: TableArtifact) -> Voters:

@@ -6,6 +6,7 @@ batches carry a live stream's watermark, and its warnings as they arise.
 """
 
 import io
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -17,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from idsctl._internal.arrays import is_text
-from idsctl.artifacts import model_file
+from idsctl.artifacts import model_file, pandas_attrs
 from idsctl.artifacts.header import Header, Kind, Shape, from_builtins, read_header, wrong_kind
 from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import ResultWarning, by_severity, from_format_1_note
@@ -73,7 +74,11 @@ def write_table(
             with _parquet_writer(sink, schema) as parquet:
                 for _ in ordered_map(parquet.write_table, row_groups(batches, schema), workers=1):
                     pass
-                parquet.add_key_value_metadata({_TOTALS: _encoded(stats)})
+                attrs = encode(pandas_attrs.to_attrs(header, details, stats))
+                # pandas looks for attrs in the Arrow schema, so the footer gets a new one.
+                final = schema.with_metadata(metadata | {pandas_attrs.PARQUET_KEY: attrs})
+                footer = {_TOTALS: _encoded(stats), b"ARROW:schema": b64encode(final.serialize())}
+                parquet.add_key_value_metadata(footer)
 
 
 def _write_stream(
@@ -106,6 +111,7 @@ def _encoded(stats: RunStats) -> bytes:
     """Several voters may each bring the same warnings."""
     damage = [*dict.fromkeys(stats.earlier_damage)]
     once = replace(stats, earlier_damage=damage, warnings=by_severity(stats.warnings))
+    once.findings = [*dict.fromkeys(stats.findings)]
     return msgspec.json.encode(once)
 
 
@@ -178,6 +184,11 @@ class TableArtifact:
         """Not for a stream."""
         with open_parquet(self.file) as parquet:
             return int(parquet.metadata.num_rows)
+
+    @property
+    def metadata(self) -> dict[bytes, bytes]:
+        """The header, details and statistics as they are stored."""
+        return {key: self._metadata[key] for key in (_HEADER, _DETAILS, _TOTALS)}
 
     def details(self, shape: type[Shape]) -> Shape:
         return self._stored(_DETAILS, shape)
@@ -271,7 +282,14 @@ def find_artifact(file: InputFile) -> TableArtifact | None:
         schema, metadata = stream.schema, stream.schema.metadata
     else:
         return None
-    return TableArtifact(file, schema, metadata, stream) if _HEADER in (metadata or {}) else None
+    metadata = metadata or {}
+    if stream is None and pandas_attrs.PARQUET_KEY in metadata:  # pandas has saved it.
+        with reading(file.name):
+            parts = pandas_attrs.from_attrs(metadata[pandas_attrs.PARQUET_KEY]) or ()
+        keys = _HEADER, _DETAILS, _TOTALS
+        metadata = dict(zip(keys, map(msgspec.json.encode, parts), strict=False)) | metadata
+        schema = pandas_attrs.restored_schema(schema)
+    return TableArtifact(file, schema, metadata, stream) if _HEADER in metadata else None
 
 
 def open_artifact(file: InputFile, kind: Kind) -> TableArtifact:

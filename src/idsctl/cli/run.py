@@ -4,30 +4,27 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from enum import IntEnum
 from functools import partial
-from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 import pyarrow as pa
 import typer
 
-from idsctl.artifacts.default_names import make_way
 from idsctl.artifacts.header import to_builtins
-from idsctl.artifacts.tables import is_csv
-from idsctl.cli.bar import ProgressBar
 from idsctl.cli.interrupts import finishing_on_interrupt
 from idsctl.cli.options import flag_of
-from idsctl.cli.startup import spare_pandas
+from idsctl.cli.progress_bar import ProgressBar
+from idsctl.cli.startup import skip_pandas_import
 from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import ResultWarning, WarningType, abridged
 from idsctl.errors import IdsctlError, UsageError, listing
 from idsctl.files.discovery import open_inputs
 from idsctl.files.input import InputFile
-from idsctl.files.output import STDOUT, Output
-from idsctl.parallel.pool import ClusterContext, Item, Pool
+from idsctl.files.output import Output
+from idsctl.parallel.pool import Item
 from idsctl.parallel.threads import usable_cores
 from idsctl.reports.text.formatting import Block, printable, typeset
 
@@ -50,7 +47,7 @@ class Run:
         self.jobs = jobs or usable_cores()
         pa.set_cpu_count(self.jobs)
         os.environ["POLARS_MAX_THREADS"] = str(self.jobs)  # It is imported later, if at all.
-        spare_pandas()
+        skip_pandas_import()
         self.progress = ProgressBar(quiet)
         self._call, self._asked_jobs = call, jobs
         self._quiet = quiet
@@ -104,57 +101,6 @@ class Run:
         announce = partial(self.say, "Finishing the output. Press Ctrl-C again to abandon it.")
         self._to_close.enter_context(finishing_on_interrupt(files, announce))
         return files
-
-    def output(
-        self,
-        given: str | None,
-        default: str,
-        inputs: Iterable[InputFile],
-        *others: str | Path | None,
-    ) -> Output:
-        """Check where an artifact is to go. `others` are further files that the run reads."""
-        target, is_model = given or default, default.endswith(".joblib")
-        if target.lower().endswith(_OTHER_FORMATS) or (is_model and is_csv(target)):
-            names = ".joblib" if is_model else ".parquet or .csv"
-            raise UsageError(f"{target}: that format is not written here; end the name in {names}")
-        if target == STDOUT and self._as_json:
-            raise UsageError("--json and -o - both write to stdout; give -o a file")
-        if target == STDOUT and sys.stdout.isatty():
-            raise UsageError("-o - writes binary data; pipe it into another command")
-        if target != STDOUT:
-            self._unwritten.append(target)
-        output = Output(target, [*(file.argument for file in inputs), *others])
-        if not given:
-            output.make_way = partial(make_way, default, self._arguments)
-            output.make_way()  # So that no long job ends in a refusal.
-        return output
-
-    def cluster(self, address: str) -> Pool:
-        try:
-            from idsctl.parallel.dask_cluster import Cluster
-        except ModuleNotFoundError as error:
-            raise IdsctlError(
-                "--cluster needs Dask: install idsctl with its extra, as idsctl[cluster]"
-            ) from error
-        cluster = self._to_close.enter_context(closing(Cluster(address)))
-        cluster.await_a_worker()
-        return cluster
-
-    def processes(self) -> Pool:
-        from idsctl.parallel.processes import Processes
-
-        return self._to_close.enter_context(closing(Processes(self.jobs)))
-
-    def elsewhere(
-        self, address: str | None, files: list[InputFile], target: Output
-    ) -> ClusterContext | None:
-        """The cluster that is to read the files, if there is one."""
-        if pipes := [file.name for file in files if not file.path]:
-            self.refuse(["cluster"], f"reads files on shared storage, and {pipes[0]} is a pipe")
-        if pipes or not address:
-            return None
-        directory = self._to_close.enter_context(target.scratch())
-        return ClusterContext(self.cluster(address), directory, self._asked_jobs or 1)
 
     def say(self, *blocks: Block) -> None:
         self.progress.close()

@@ -1,11 +1,14 @@
-"""Sparing a run the imports that its libraries make in case they are wanted."""
+"""Settings for the whole process, which a command may make and a library must not."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
 import pyarrow as pa
+
+from idsctl.parallel.threads import usable_cores
 
 
 class _Hiding:
@@ -27,13 +30,19 @@ def _without(*names: str) -> Iterator[None]:
         sys.meta_path.remove(hiding)
 
 
-def spare_pandas() -> None:
+def set_threads(jobs: int | None) -> None:
+    """Limit the thread pools of Arrow and Polars, which serve the whole process."""
+    pa.set_cpu_count(threads := jobs or usable_cores())
+    os.environ["POLARS_MAX_THREADS"] = str(threads)  # It is imported later, if at all.
+
+
+def skip_pandas_import() -> None:
     """Arrow imports pandas to ask whether its first array is a Series: a fifth of a short run."""
     with _without("pandas"):
         pa.array([0])
 
 
-def spare_scikit_learn() -> None:
+def skip_scikit_learn_import() -> None:
     """XGBoost imports it for wrappers that we do not use: a third of a short training."""
     with _without("sklearn", "pandas"):
         import_module("xgboost")

@@ -1,61 +1,100 @@
-"""Noticing traffic that is unlike the training data, on which scores mean little."""
+"""Drift: traffic that is unlike a model's training data, on which its scores mean little."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from idsctl._internal.arrays import Array, Sums
+from idsctl._internal.arrays import Array, has_numbers
 from idsctl.diagnostics.warnings import ResultWarning, Scope, WarningType
 from idsctl.errors import listing
 from idsctl.flows.columns import has_context
 from idsctl.flows.labels import ANOMALY
+from idsctl.flows.origin import CAPTURE, Profile
 from idsctl.models.model import Model
-from idsctl.readers.shards import FLOWS
+from idsctl.voting.majority import majority_of_scores
 
-DRIFT = "drift"
 _SAMPLED_ROWS = 512
 """Of each slice of flows."""
 _FEWEST_FLOWS = 30
-_TELLING_SHARE = 0.3
+_LEAST_SHARE = 0.3
+"""Of the flows that must be out of place in a feature for it to have drifted."""
 
 
-class Drift:
+@dataclass(frozen=True)
+class DriftCounts:
+    """Counts of scored flows, which add up over the slices of a run."""
+
+    flows: int = 0
+    single_packet_flows: int = 0
+    histograms: Array | float = 0.0
+    """Flows by feature, verdict and bin, as estimated from a sample."""
+
+    def __add__(self, other: Self) -> "DriftCounts":
+        return DriftCounts(
+            self.flows + other.flows,
+            self.single_packet_flows + other.single_packet_flows,
+            self.histograms + other.histograms,
+        )
+
+
+class DriftMonitor:
+    """Compares the features of scored flows with their distributions in training."""
+
     def __init__(self, model: Model) -> None:
-        self._usual = dict(zip(model.features, model.usual, strict=True))
+        self._profiles = dict(zip(model.features, model.usual, strict=True))
         self._knows_attacks = ANOMALY not in model.classes
-        self._bins = max(len(usual.shares) for usual in model.usual)
+        self._bins = max(len(profile.shares) for profile in model.usual)
+        origin = model.origin
+        self._is_of_cic = origin.profile == Profile.CIC_LEGACY and origin.layout != CAPTURE
 
-    def count(self, features: Array, flagged: Array) -> Array:
-        """Flows by feature, verdict and bin, as judged from a sample."""
-        sampled = min(len(flagged), _SAMPLED_ROWS)
-        rows = np.random.default_rng(0).choice(len(flagged), sampled, replace=False)
-        columns = zip(self._usual.values(), features[rows].T, strict=True)
-        cells = np.array([usual.bins(values) for usual, values in columns])
-        cells += self._bins * (flagged[rows] + 2 * np.arange(len(cells))[:, None])
+    def count(
+        self, flows: pa.RecordBatch, features: Array, scores: Array, thresholds: Array, votes: Array
+    ) -> DriftCounts:
+        """Count one slice of flows. The last three arguments are those of the majority vote."""
+        sampled = min(len(flows), _SAMPLED_ROWS)
+        rows = np.random.default_rng(0).choice(len(flows), sampled, replace=False)
+        flagged = majority_of_scores(scores[rows], thresholds, votes[rows])
+        columns = zip(self._profiles.values(), features[rows].T, strict=True)
+        cells = np.array([profile.bins(values) for profile, values in columns])
+        cells += self._bins * (flagged + 2 * np.arange(len(cells))[:, None])
         counts = np.bincount(cells.ravel(), minlength=2 * self._bins * len(cells))
-        return counts.reshape(len(cells), 2, self._bins) * len(flagged) / sampled
+        histograms = counts.reshape(len(cells), 2, self._bins) * len(flows) / sampled
+        is_counted = self._is_of_cic and has_numbers(flows.schema, "total_packets")
+        single = pc.equal(flows["total_packets"], 1).true_count if is_counted else 0
+        return DriftCounts(len(flows), single, histograms)
 
-    def features(self, sums: Sums) -> dict[str, float]:
-        """Those in which many flows are out of place, with the share of such flows."""
-        if (flows := sums[FLOWS]) < _FEWEST_FLOWS:
+    def drifted_features(self, counts: DriftCounts) -> dict[str, float]:
+        """Return the features in which many flows are out of place, with the share of those."""
+        if counts.flows < _FEWEST_FLOWS:
             return {}
-        shares = {}
-        for (name, usual), counts in zip(self._usual.items(), sums[DRIFT], strict=True):
-            acquitted, flagged = counts[:, : len(usual.shares)]
+        shares, histograms = {}, np.asarray(counts.histograms)
+        for (name, profile), histogram in zip(self._profiles.items(), histograms, strict=True):
+            benign, flagged = histogram[:, : len(profile.shares)]
             # Host context measures an attack's size, and a larger attack is no sign of drift.
             is_size = self._knows_attacks and has_context([name])
-            shares[name] = round(
-                usual.drift_count(acquitted, None if is_size else flagged) / flows, 3
-            )
+            drifted = profile.drift_count(benign, None if is_size else flagged)
+            shares[name] = round(drifted / counts.flows, 3)
         worst_first = sorted(shares, key=shares.__getitem__, reverse=True)
-        return {name: shares[name] for name in worst_first if shares[name] >= _TELLING_SHARE}
+        return {name: shares[name] for name in worst_first if shares[name] >= _LEAST_SHARE}
 
-
-def drift_warnings(shares: dict[str, float], scope: Scope) -> Iterator[ResultWarning]:
-    if strange := [f"{name} ({share:.0%} of flows)" for name, share in shares.items()]:
-        yield ResultWarning(
-            WarningType.DRIFT,
-            f"this traffic is unlike the training data in {listing(strange, 5)}; unless attacks "
-            "explain that, its scores may mislead, so train the model on local traffic",
-            scope,
-        )
+    def warnings(self, counts: DriftCounts, scope: Scope) -> Iterator[ResultWarning]:
+        """Warn of drift, and of flows that the training data cannot have held."""
+        shares = self.drifted_features(counts)
+        if drifted := [f"{name} ({share:.0%} of flows)" for name, share in shares.items()]:
+            yield ResultWarning(
+                WarningType.DRIFT,
+                f"this traffic is unlike the training data in {listing(drifted, 5)}; unless "
+                "attacks explain that, its scores may mislead, so train the model on local traffic",
+                scope,
+            )
+        if counts.single_packet_flows:
+            yield ResultWarning(
+                WarningType.OUTSIDE_TRAINING,
+                f"{counts.single_packet_flows:,} flows of one packet are outside the training "
+                "data, since CICFlowMeter drops such flows; their scores are not to be trusted",
+                scope,
+            )

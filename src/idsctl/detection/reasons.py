@@ -13,7 +13,9 @@ _LONGEST_VALUE = 40
 _MISSING = "missing"
 
 
-class Reasons:
+class ReasonWriter:
+    """Writes the column `reasons`, in the form `feature value (usual value); ...`."""
+
     def __init__(self, model: Model) -> None:
         self._names = model.features
         self._usual_values = np.array([usual.value for usual in model.usual], np.float32)

@@ -7,13 +7,14 @@ from idsctl._internal.jit import kernel
 
 _MOST = 3
 _LEAST_PART = 0.1
-"""Of the first one's blame, for another to be worth naming."""
+"""Of the first one's attribution, for another to be worth naming."""
 
 
 def top_features(attributions: Array, values: Array, usual: Array) -> tuple[Array, Array]:
-    """Return each alert's features by falling blame, of shape (alerts, 3), and which to name.
+    """Return each alert's features by falling weight, of shape (alerts, 3), and which to name.
 
-    `attributions` and `values` are (features, alerts). A usual value would be no reason to a reader.
+    `attributions` and `values` are (features, alerts). A feature at its usual value is not named,
+    since it would be no reason to a reader.
     """
     features, weights = _heaviest(attributions, values, usual)
     is_named = weights > _LEAST_PART * np.abs(weights[0], dtype=float)

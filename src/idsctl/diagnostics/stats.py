@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from idsctl.diagnostics.warnings import ResultWarning, WarningType, by_severity
+from idsctl.findings import Finding
 
 
 @dataclass
@@ -27,6 +28,8 @@ class RunStats:
     """Flows that are left to the next run with the same state."""
     warnings: list[ResultWarning] = field(default_factory=list)
     """The reasons for doubt other than damage."""
+    findings: list[Finding] = field(default_factory=list)
+    """What detectors concluded, apart from the scores of single flows."""
 
     def all_warnings(self) -> list[ResultWarning]:
         """Every reason for doubt, damage included, with the gravest first."""
@@ -70,6 +73,7 @@ class RunStats:
         self.damage += other.damage
         self.earlier_damage += other.earlier_damage
         self.pending += other.pending
+        self.findings += other.findings
         self.warnings += other.warnings
 
     def inherit(self, earlier: "RunStats") -> None:

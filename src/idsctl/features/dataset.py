@@ -1,6 +1,6 @@
 """Flows in memory, checked to be something a model can learn from."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -28,8 +28,15 @@ class Dataset:
     """For each flow, the number of the input that it came from."""
 
     @classmethod
-    def of(cls, name: str, flows: CompressedTable, origin: FlowOrigin, inputs: Array) -> Self:
-        candidates = find_features(flows, origin)
+    def of(
+        cls,
+        name: str,
+        flows: CompressedTable,
+        origin: FlowOrigin,
+        inputs: Array,
+        exclude: Collection[str] = (),
+    ) -> Self:
+        candidates = find_features(flows, origin, exclude)
         if not candidates.features:
             reasons = listing(f"{each} is {why}" for each, why in candidates.set_aside.items())
             raise TrainingError(f"{name}: no column can serve as a feature. {reasons}".strip())

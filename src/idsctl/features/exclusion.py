@@ -5,6 +5,7 @@ nothing on a network. A known layout declares them. In any other they are found 
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from idsctl._internal.arrays import Array, factorize, is_number, is_text
+from idsctl.errors import UsageError, listing
 from idsctl.features.compressed_table import CompressedTable
-from idsctl.flows.columns import COLUMNS, Role, name_key
+from idsctl.flows.columns import COLUMNS, may_be_feature, name_key
 from idsctl.flows.labels import BENIGN
-from idsctl.flows.origin import UNKNOWN_LAYOUT, FlowOrigin
+from idsctl.flows.origin import CAPTURE, PREPARED, UNKNOWN_LAYOUT, FlowOrigin
 
 _ADDRESS, _PORT, _TIME = "an address", "the source port", "a time"
 _IDENTIFIER, _LABEL = "a row number or identifier", "a look-alike of the label"
@@ -52,23 +54,44 @@ class Candidates:
     """The table's own columns that are not features, with the reason."""
 
 
-def find_features(flows: CompressedTable, origin: FlowOrigin) -> Candidates:
+def find_features(
+    flows: CompressedTable, origin: FlowOrigin, exclude: Collection[str] = ()
+) -> Candidates:
     """Sort the columns of flows into features and the rest."""
     features, set_aside = [], {}
     classes, labels = factorize(flows["label"].fill_null(BENIGN))
     benign = np.array([name == BENIGN for name in classes], bool)[labels]
+    unwanted = _unwanted(flows.schema.names, origin, exclude)
     for name in flows.schema.names:
-        is_own = origin.layout == UNKNOWN_LAYOUT and name not in ("flow_id", "label")
-        reason = is_own and (
-            _suspect_name(name) or _suspect_values(flows[name], benign, len(classes))
+        reason = unwanted.get(name) or (
+            _is_undeclared(name, origin)
+            and (_suspect_name(name) or _suspect_values(flows[name], benign, len(classes)))
         )
         if reason == _PORT and re.search(_DESTINATION_PORT, name_key(name)):
             reason = None
         if reason:
             set_aside[name] = reason
-        elif name not in COLUMNS or COLUMNS[name].role is not Role.METADATA:
+        elif may_be_feature(name):
             features.append(name)
     return Candidates(features, set_aside)
+
+
+def _unwanted(names: list[str], origin: FlowOrigin, exclude: Collection[str]) -> dict[str, str]:
+    """The columns that the user has ruled out, with the reason."""
+    spellings = {name_key(name): name for name in names}
+    if unknown := [name for name in exclude if name_key(name) not in spellings]:
+        raise UsageError(
+            f"--exclude {unknown[0]}: the flows have no such column; they have {listing(names, 30)}"
+        )
+    kept = {name: "an identifier, by --keep" for name in origin.keep if name not in COLUMNS}
+    return kept | {spellings[name_key(name)]: "ruled out by --exclude" for name in exclude}
+
+
+def _is_undeclared(name: str, origin: FlowOrigin) -> bool:
+    """Whether a column is the user's own: of an unknown table, or added to prepared flows."""
+    if origin.layout == UNKNOWN_LAYOUT:
+        return name not in ("flow_id", "label")
+    return origin.layout in (CAPTURE, PREPARED) and name not in COLUMNS
 
 
 def _suspect_name(name: str) -> str | None:

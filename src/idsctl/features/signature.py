@@ -1,85 +1,71 @@
-"""Whether a model may judge some flows at all."""
+"""A model's signature: the flows that it can score, and the check that flows fit it."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from idsctl._internal.arrays import Sums, is_number
-from idsctl.diagnostics.warnings import ResultWarning, Scope, WarningType
+from idsctl._internal.arrays import is_number
 from idsctl.errors import InputError, listing
+from idsctl.features.encoding import Encoding
 from idsctl.features.sequences import Sequence
 from idsctl.flows.columns import by_name, has_context, name_key
-from idsctl.flows.origin import CAPTURE, FlowOrigin, Profile
-from idsctl.models.model import Model
-from idsctl.readers.options import ReadOptions
-from idsctl.readers.reader import FlowReader
-from idsctl.readers.shards import Batches, Handler
-
-_LONE = "lone packets"
+from idsctl.flows.origin import CAPTURE, PREPARED, FlowOrigin
 
 
-def reading_for(model: Model, reading: ReadOptions) -> ReadOptions:
-    """Input is to be read as the model's training data was."""
-    sequence = model.sequence
-    return replace(
-        reading,
-        benign=reading.benign or model.origin.benign,
-        profile=model.origin.profile,
-        packets=sequence.length if sequence and sequence.is_of_packets else 0,
-        actions=sequence is not None and not sequence.is_of_packets,
-        context=has_context(model.features),
-        expected=model.encoding,
-        classes=model.classes,
-        usual_label_column=model.origin.label_column,
-    )
+@dataclass(frozen=True)
+class Signature:
+    """What a model was trained on, and so requires. Nothing is filled in to make flows fit."""
 
+    origin: FlowOrigin
+    encoding: Encoding
+    classes: list[str]
 
-def admitted(model: Model, flows: FlowReader, handle: Handler | None = None) -> Batches:
-    """As `flows.batches`, for flows that the model can judge."""
-    check_fit(model, flows.schema, flows.origin, flows.name)
-    return flows.batches(partial(_checked, model.categories, handle))
+    def check(self, schema: pa.Schema, origin: FlowOrigin, name: str) -> None:
+        """Raise InputError unless flows with this schema and origin can be scored."""
+        self.check_profile(origin, name)
+        self._check_features(schema, name)
+        if self.encoding.sequence:
+            _check_sequence(self.encoding.sequence, schema, origin, name)
 
-
-def outside_training(model: Model, sums: Sums, scope: Scope) -> Iterator[ResultWarning]:
-    """Warn of the admitted flows, so far, that the model's training data cannot have held."""
-    is_cic = model.origin.profile == Profile.CIC_LEGACY and model.origin.layout != CAPTURE
-    if is_cic and (lone := sums[_LONE]):
-        yield ResultWarning(
-            WarningType.OUTSIDE_TRAINING,
-            f"{lone:,} flows of one packet are outside the training data, since CICFlowMeter "
-            "drops such flows; their scores are not to be trusted",
-            scope,
-        )
-
-
-def check_fit(model: Model, schema: pa.Schema, origin: FlowOrigin, name: str) -> None:
-    """Refuse flows that the model cannot judge. Nothing is ever filled in to make them fit."""
-    if origin.profile != model.origin.profile:
+    def check_profile(self, origin: FlowOrigin, name: str) -> None:
+        """Refuse flows that were metered otherwise, since all their counts differ in meaning."""
+        if origin.profile == self.origin.profile:
+            return
         way_out = "train one on input of this kind"
-        if origin.layout == CAPTURE and model.origin.profile:
-            way_out = (
-                f"give the capture itself, or prepare it with --profile {model.origin.profile}"
-            )
+        if origin.layout in (CAPTURE, PREPARED) and self.origin.profile:
+            way_out = f"give the capture itself, or prepare it with --profile {self.origin.profile}"
         raise InputError(
             f"{name}: holds {origin.describe()}, but the model learned from "
-            f"{model.origin.describe()} ({model.origin.layout}); {way_out}"
+            f"{self.origin.describe()} ({self.origin.layout}); {way_out}"
         )
-    columns = {name_key(field.name): field for field in schema}
-    if missing := [feature for feature in model.features if name_key(feature) not in columns]:
-        way_out = "add them, or train a model without them"
-        if all(has_context([feature]) for feature in missing):
-            way_out = "prepare the flows with --context, or train with --no-context"
-        raise InputError(
-            f"{name}: the model needs columns that are missing here: {listing(missing)}; {way_out}"
-        )
-    for feature in model.features:
-        if feature not in model.categories and not is_number(columns[name_key(feature)].type):
-            raise InputError(f"{name}: the model needs numbers in {feature}, but it holds none")
-    if model.sequence:
-        _check_sequence(model.sequence, schema, origin, name)
+
+    def check_values(self, flows: pa.RecordBatch, name: str) -> None:
+        """Refuse numbers where the model knows names, or the reverse.
+
+        Every value would be unseen, which is as good as filling the column with zeros.
+        """
+        for feature, known in self.encoding.categories.items():
+            found = by_name(flows, [feature])[0].drop_null().cast(pa.string()).unique().to_pylist()
+            if found and known and not {*map(str.isdigit, found)} & {*map(str.isdigit, known)}:
+                raise InputError(
+                    f"{name}: {feature} has values such as {found[0]}, but the model learned "
+                    f"values such as {known[-1]}; write them alike, or train on input of this kind"
+                )
+
+    def _check_features(self, schema: pa.Schema, name: str) -> None:
+        features, categories = self.encoding.features, self.encoding.categories
+        types = {name_key(field.name): field.type for field in schema}
+        if missing := [feature for feature in features if name_key(feature) not in types]:
+            way_out = "add them, or train a model without them"
+            if all(has_context([feature]) for feature in missing):
+                way_out = "prepare the flows with --context, or train with --no-context"
+            raise InputError(
+                f"{name}: the model needs columns that are missing here: {listing(missing)}; "
+                f"{way_out}"
+            )
+        for feature in features:
+            if feature not in categories and not is_number(types[name_key(feature)]):
+                raise InputError(f"{name}: the model needs numbers in {feature}, but it holds none")
 
 
 def _check_sequence(sequence: Sequence, schema: pa.Schema, origin: FlowOrigin, name: str) -> None:
@@ -95,29 +81,3 @@ def _check_sequence(sequence: Sequence, schema: pa.Schema, origin: FlowOrigin, n
             f"{name}: the model reads the first {sequence.length} packets of each flow; "
             f"give the capture itself, or prepare it with --packets {sequence.length}"
         )
-
-
-def _checked(
-    categories: dict[str, list[str]], handle: Handler | None, flows: Batches, name: str, sums: Sums
-) -> Batches:
-    def passed() -> Batches:
-        for index, batch in enumerate(flows):
-            if index == 0:
-                _check_notation(categories, batch, name)
-            if "total_packets" in batch.column_names and is_number(batch["total_packets"].type):
-                sums[_LONE] += pc.equal(batch["total_packets"], 1).true_count
-            yield batch
-
-    return handle(passed(), name, sums) if handle else passed()
-
-
-def _check_notation(categories: dict[str, list[str]], flows: pa.RecordBatch, name: str) -> None:
-    """Refuse numbers where the model knows names, or the reverse. Every value would be unseen,
-    which is as good as filling the column with zeros."""
-    for feature, known in categories.items():
-        found = by_name(flows, [feature])[0].drop_null().cast(pa.string()).unique().to_pylist()
-        if found and known and not {*map(str.isdigit, found)} & {*map(str.isdigit, known)}:
-            raise InputError(
-                f"{name}: {feature} has values such as {found[0]}, but the model learned "
-                f"values such as {known[-1]}; write them alike, or train on input of this kind"
-            )

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,7 +24,7 @@ class Expansion:
     unreadable: dict[str, str] = field(default_factory=dict)
     """Each with the cause."""
 
-    def tell(self, stats: RunStats) -> None:
+    def add_to(self, stats: RunStats) -> None:
         """Count what was passed over."""
         kinds = {"for a name that begins with . or _": self.hidden, "as empty": self.empty}
         for reason, paths in kinds.items():
@@ -56,7 +57,7 @@ class Expansion:
 
 
 def open_inputs(
-    arguments: list[str], may_fail: bool = False, stats: RunStats | None = None
+    arguments: Sequence[str | InputFile], may_fail: bool = False, stats: RunStats | None = None
 ) -> list[InputFile]:
     """Open the files that the arguments stand for, and tell `stats` of any that are left out."""
     if arguments.count(STDIN) > 1:
@@ -64,8 +65,11 @@ def open_inputs(
     files: list[InputFile] = []
     stats = stats or RunStats()
     for argument in arguments:
+        if isinstance(argument, InputFile):
+            files.append(argument)
+            continue
         found = expand(argument)
-        found.tell(stats)
+        found.add_to(stats)
         if not found.paths:
             why = "; ".join(stats.damage + stats.notes) or "it is empty"
             raise InputError(f"{argument}: the directory has nothing to read: {why}")

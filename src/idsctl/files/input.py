@@ -3,6 +3,7 @@
 Reading an input piece by piece, up to the last good byte if it breaks off.
 """
 
+import hashlib
 import io
 import os
 import select
@@ -15,11 +16,12 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import pyarrow as pa
+from xxhash import xxh3_64
 
 from idsctl.diagnostics.progress import BYTES, Progress
 from idsctl.errors import InputError, MovedError
@@ -90,6 +92,12 @@ class InputFile:
         """Whether bytes can be read as they arrive. A decompressor holds them back."""
         return self.path is None and not self.compressed
 
+    @cached_property
+    def digest(self) -> int:
+        """A hash of the file's bytes, from which the ids of its flows are made."""
+        with self.on_disk().open("rb") as stream:
+            return int.from_bytes(hashlib.file_digest(stream, xxh3_64).digest()[:7])
+
     def has_bytes(self, within: float) -> bool:
         """Wait until a live pipe can be read without blocking, for some seconds at most."""
         return not self.is_live or self._pipe.is_ready(within)
@@ -104,6 +112,14 @@ class InputFile:
         """Return the decompressed bytes as a binary stream. A pipe's reads may come back short."""
         raw = pa.OSFile(os.fsencode(self.on_disk())) if self.path else self._pipe
         return Decompressed(raw, self._codec, most_growth) if self._codec else raw
+
+    def ends_with(self, *endings: bytes) -> bool:
+        """Whether the file decompresses to its end, and that is one of these short strings."""
+        last, space = b"", memoryview(bytearray(1 << 20))
+        with ChunkReader(self) as reader:
+            while arrived := reader.read_into(space):
+                last = (last + bytes(space[:arrived][-MAGIC_BYTES:]))[-MAGIC_BYTES:]
+        return not reader.failure and last.endswith(endings)
 
     def on_disk(self) -> Path:
         """Return the path of the bytes, first spooling a pipe to a temporary file."""
@@ -145,6 +161,17 @@ class InputFile:
 
     def _by_magic(self, table: dict[bytes, str]) -> str | None:
         return next((table[magic] for magic in table if self.head.startswith(magic)), None)
+
+
+class TemporaryInput(InputFile):
+    """A temporary file without a name, such as holds a DataFrame. It is gone with this object."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        file.flush()
+        file.seek(0)
+        weakref.finalize(self, file.close)
+        super().__init__(f"/dev/fd/{file.fileno()}")
+        self.name = name
 
 
 def shown_name(path: str | Path) -> str:

@@ -11,15 +11,17 @@ import secrets
 import shutil
 import stat
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from idsctl.errors import IdsctlError, UsageError
-from idsctl.files.input import STDIN
+from idsctl.files.input import STDIN, TemporaryInput
 
 STDOUT = "-"
 LOCK, UNDELIVERED = ".{}.lock", ".{}.undelivered"
@@ -35,8 +37,6 @@ class Output:
         self._inputs = [*filter(None, inputs)]
         self.backup: Path | None = None
         """The name under which the file that was replaced has been kept, if it has."""
-        self.make_way: Callable[[], Path | None] = lambda: None
-        """Asked before a file is replaced. It may refuse, or give a name to keep that under."""
         self.is_stdout = target == STDOUT
         self.name = "stdout" if self.is_stdout else target
         # Through a symbolic link, it is the file pointed to that is replaced.
@@ -78,8 +78,12 @@ class Output:
             directory.chmod(draft.parent.stat().st_mode & ~(stat.S_IRGRP | stat.S_IROTH))
             yield directory
 
+    def backup_name(self) -> Path | None:
+        """Asked before a file is replaced. A subclass may refuse, or give a name to keep it as."""
+        return None
+
     def _replace(self) -> Iterator[BinaryIO]:
-        directory, exists = self.path.parent, self.path.exists() and not self.make_way()
+        directory, exists = self.path.parent, self.path.exists() and not self.backup_name()
         mode = PRIVATE if exists else creation_mode(self._inputs, directory)
         with _drafting(directory, mode) as (draft, stream):
             if exists:
@@ -87,7 +91,7 @@ class Output:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-            if backup := self.make_way():  # Again, since another run may have taken the name.
+            if backup := self.backup_name():  # Again, since another run may have taken the name.
                 rename(self.path, backup)
                 self.backup = backup
             rename(draft, self.path)
@@ -96,6 +100,26 @@ class Output:
         if source == "-":  # Standard input may be this very file, redirected.
             return os.path.samestat(os.fstat(sys.stdin.fileno()), self.path.stat())
         return Path(source).exists() and self.path.samefile(source)
+
+
+class TemporaryOutput(Output):
+    """A temporary file without a name, for a result that is to be read straight back."""
+
+    def __init__(self) -> None:
+        super().__init__(os.devnull)
+        self.name = "the temporary file"
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """Yield the stream to write."""
+        yield self.file
+
+    def reopened(self) -> TemporaryInput:
+        """Return what has been written, as an input."""
+        self.file.flush()
+        return TemporaryInput(io.FileIO(os.dup(self.file.fileno())), self.name)
 
 
 def _whole_writes(stream: Any) -> Iterator[BinaryIO]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
 
 import msgspec
 import pyarrow as pa
@@ -24,7 +25,13 @@ def reading(name: str) -> Iterator[None]:
     """Report Arrow's complaints about a Parquet file or a stream as that input's damage."""
     try:
         yield
-    except (pa.ArrowException, OSError, msgspec.DecodeError, UnicodeError) as error:
+    except (
+        pa.ArrowException,
+        OSError,
+        msgspec.DecodeError,
+        JSONDecodeError,
+        UnicodeError,
+    ) as error:
         cause = str(error).strip().partition("\n")[0]
         raise DamageError(f"{name}: damaged or cut short: {cause}") from error
 

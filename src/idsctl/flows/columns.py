@@ -11,11 +11,14 @@ from idsctl._internal.arrays import is_text
 
 
 class Role(Enum):
-    """What a model may do with a column."""
+    """What a column is used for."""
 
     NUMERIC = auto()
     CATEGORICAL = auto()
     METADATA = auto()
+    """It describes the flow and is never a feature. Detections carry it on to the reports."""
+    AUXILIARY = auto()
+    """It is neither a feature nor carried on."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def _each_window(name: str, unit: str, meaning: str) -> Iterator[Column]:
 
 def _early(name: str, kind: pa.DataType, unit: str, meaning: str) -> Column:
     return Column(
-        f"packet_{name}", pa.list_(kind), unit, f"With `--packets`: {meaning}", Role.METADATA
+        f"packet_{name}", pa.list_(kind), unit, f"With `--packets`: {meaning}", Role.AUXILIARY
     )
 
 
@@ -119,7 +122,7 @@ _BEHAVIOUR = (
     ),
     *_each_way("first_window", "bytes", "Unscaled TCP window, or else 0, of the first packet"),
     Column("bwd_last_window", _COUNT, "bytes", "The same for the destination's last packet"),
-    Column("end_reason", _TEXT, "", "Why the flow ended", Role.METADATA),
+    Column("end_reason", _TEXT, "", "Why the flow ended", Role.AUXILIARY),
 )
 EARLY_PACKETS = (
     _early("sizes", pa.int32(), "bytes", "the IP size of each of the first packets"),
@@ -144,14 +147,23 @@ ACTIONS = Column(
     pa.uint64(),
     "",
     "A byte for each of the source's last 8 flows, with this one lowest",
-    Role.METADATA,
+    Role.AUXILIARY,
 )
-LABEL = Column("label", _TEXT, "", "`benign`, an attack's name, or null if unknown", Role.METADATA)
+LABEL = Column("label", _TEXT, "", "`benign`, an attack's name, or null if unknown", Role.AUXILIARY)
 
 METERED = (*_IDENTITY, *_BEHAVIOUR)
 COLUMNS = {column.name: column for column in (*METERED, *EARLY_PACKETS, *CONTEXT, ACTIONS, LABEL)}
 IDENTITY = tuple(column.name for column in _IDENTITY)
 """The columns that detections and verdicts carry along from their flows."""
+METADATA = tuple(
+    name for name, each in COLUMNS.items() if each.role is Role.METADATA and name not in IDENTITY
+)
+"""The further columns that they carry, which reports show beside each incident."""
+
+
+def may_be_feature(name: str) -> bool:
+    """Whether the column table lets a model learn from a column."""
+    return name not in COLUMNS or COLUMNS[name].role in (Role.NUMERIC, Role.CATEGORICAL)
 
 
 def has_context(names: Iterable[str]) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 CAPTURE, UNKNOWN_LAYOUT = "capture", "table"
+PREPARED = "prepared flows"
+"""The layout of standard flows that have been through pandas, whatever they were read from."""
 
 
 class Profile(StrEnum):
@@ -23,6 +25,8 @@ class FlowOrigin:
     """With `label_column`, how the user said to read labels. A model reads later tables alike."""
     packets: int = 0
     """How many of its first packets each flow carries, at most."""
+    keep: list[str] = field(default_factory=list)
+    """The columns that the user asked to have carried into detections."""
 
     def describe(self) -> str:
         if self.profile:

@@ -22,8 +22,8 @@ from idsctl.files.discovery import Expansion, expand
 from idsctl.files.input import MAGIC_BYTES, ChunkReader, InputFile
 from idsctl.files.parquet import PARQUET_MAGIC
 from idsctl.incremental.state import ProcessedFile, State
-from idsctl.readers.capture.magic import is_capture
 from idsctl.readers.checkpoint import DAY
+from idsctl.readers.registry import is_truncated
 
 _KNOWN_BY = 1 << 20
 _LONGEST_WAIT = 900
@@ -55,11 +55,11 @@ class NewFiles:
         overdue = {path for path in since if self._now - since[path] > _LONGEST_WAIT}
         growing = {*filter(can_be_read_in_part, overdue)}
         self.waiting = {_url(path): self._now if path in growing else since[path] for path in since}
-        self.left = sorted(since.keys() - growing)
+        self.unfinished = sorted(since.keys() - growing)
         """Those that are still being written, and are not read at all."""
 
         self._new: dict[InputFile, ProcessedFile] = {}
-        for path in sorted(changed.keys() - {*self.left}):
+        for path in sorted(changed.keys() - {*self.unfinished}):
             file = InputFile(path, is_in_directory=True)
             beginning, file.is_growing = _beginning(file), path in growing
             file.records_before = _records_before(beginning, state.handled)
@@ -71,10 +71,10 @@ class NewFiles:
             )
         self.files = [*self._new]
 
-    def tell(self, stats: RunStats) -> None:
+    def add_to(self, stats: RunStats) -> None:
         """Count what was passed over."""
         for each in self._expansions:
-            each.tell(stats)
+            each.add_to(stats)
 
     def handled(self) -> list[ProcessedFile]:
         """Once the files have been read."""
@@ -175,17 +175,4 @@ def _is_open_to_write(path: Path) -> bool:
 
 def _breaks_off(path: Path) -> bool:
     file = InputFile(path, may_fail=True)
-    if file.fault or len(file.head) < MAGIC_BYTES:
-        return True
-    if is_capture(file.head):
-        from idsctl.readers.capture.frames import FrameReader  # numba is slow to import.
-
-        stats = RunStats()
-        for _ in FrameReader(file, stats):
-            pass
-        return bool(stats.notes or stats.damage)
-    ending, space = b"", memoryview(bytearray(1 << 20))
-    with ChunkReader(file) as reader:
-        while arrived := reader.read_into(space):
-            ending = (ending + bytes(space[max(0, arrived - 4) : arrived]))[-4:]
-    return bool(reader.failure) or not ending.endswith((b"\n", b"\r", PARQUET_MAGIC))
+    return bool(file.fault) or len(file.head) < MAGIC_BYTES or is_truncated(file)

@@ -63,6 +63,8 @@ class State:
     """The files that are still being written, and since when each has not been read."""
     carry: ReaderCheckpoint = field(default_factory=ReaderCheckpoint)
     delivery: PendingCommit | None = None
+    detectors: dict[str, bytes] = field(default_factory=dict)
+    """The state of each detector that gathers evidence across runs, by its name."""
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class StateTransaction:
     def __exit__(self, *error: object) -> None:
         self._lock.close()
 
-    def arrivals(self, inputs: list[str], model: str, rules: Path | None) -> NewFiles:
+    def new_files(self, inputs: list[str], model: str, rules: Path | None) -> NewFiles:
         own = [Path(each).resolve() for each in (self._path, self._directory, model, rules) if each]
         if clash := [each for each in inputs if any(map(Path(each).resolve().is_relative_to, own))]:
             raise UsageError(f"{clash[0]}: give --state and -o places apart from the input")
@@ -60,10 +60,11 @@ class StateTransaction:
     def check_checkpoint(self) -> None:
         check_checkpoint(self._path, self.state.carry)
 
-    def draft(self, arrivals: NewFiles, *others: str | Path | None) -> Output:
+    def draft(self, new: NewFiles, *others: str | Path | None) -> Output:
         """Open flows may have come from any of the files. With none left, the state has them."""
-        inputs = [*(arrivals.present or [self._path]), *others]
+        inputs = [*(new.present or [self._path]), *others]
         draft = Output(str(self._hidden(self._directory, self.state.runs + 1)), inputs)
+        draft.path.unlink(missing_ok=True)  # A killed run may have left one.
         draft.name = str(self._directory)
         return draft
 
@@ -72,18 +73,18 @@ class StateTransaction:
         """For the output's provenance."""
         return {SERIES: self.state.series, RUN: self.state.runs + 1, TOKEN: self._token}
 
-    def commit(self, arrivals: NewFiles, attacks: int) -> str:
+    def commit(self, new: NewFiles, attacks: int) -> str:
         """Record the files as handled, and return the name that the draft is given."""
         stamp = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime())
         self.state.runs += 1
         output = self._directory / f"{stamp}-{self.state.runs:06}-{self._token}.detections.parquet"
         self.state.delivery = PendingCommit(str(output.absolute()), attacks)
-        self.record(arrivals)
+        self.record(new)
         rename(self._hidden(self._directory, self.state.runs), output)
         return str(output)
 
-    def record(self, arrivals: NewFiles) -> None:
-        self.state.handled, self.state.waiting = arrivals.handled(), arrivals.waiting
+    def record(self, new: NewFiles) -> None:
+        self.state.handled, self.state.waiting = new.handled(), new.waiting
         write_state(self._path, self.state)
 
     def _take_over(self, lock: Path) -> None:

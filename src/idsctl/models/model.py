@@ -10,6 +10,7 @@ from idsctl.diagnostics.warnings import ResultWarning, WarningType
 from idsctl.evaluation.evaluator import Evaluation
 from idsctl.features.encoding import Encoding
 from idsctl.features.sequences import Sequence
+from idsctl.features.signature import Signature
 from idsctl.files.input import InputFile
 from idsctl.flows.origin import FlowOrigin
 from idsctl.models.feature_profile import FeatureProfile
@@ -137,6 +138,11 @@ class Model:
     @property
     def encoding(self) -> Encoding:
         return Encoding(self.features, self.categories, self.sequence)
+
+    @property
+    def signature(self) -> Signature:
+        """The flows that this model can score."""
+        return Signature(self.origin, self.encoding, self.classes)
 
 
 def read_model(file: InputFile) -> tuple[Header, Model]:

@@ -1,40 +1,64 @@
-"""Spreading work: over threads, as Arrow and the kernels release the GIL, or over a pool."""
+"""Work on threads, which run side by side because Arrow and the kernels release the GIL."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from itertools import chain, count, islice, takewhile
 from operator import call
+from typing import Generic
 
 from idsctl.parallel.pool import Item, Result
 
 
 def usable_cores() -> int:
+    """Return the number of cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
+class OrderedExecutor(Generic[Item, Result]):
+    """Threads that work on items and hand the results back in order.
+
+    At most `workers + 1` items are in flight, so memory stays level. One worker takes the items
+    in order, so its `work` may keep state. With none, each item is worked on as it is submitted.
+    """
+
+    def __init__(self, work: Callable[[Item], Result], workers: int) -> None:
+        self._work, self._workers = work, workers
+        self._pool = ThreadPoolExecutor(workers) if workers > 0 else None
+        self._pending: deque[Future[Result]] = deque()
+
+    def submit(self, items: Iterable[Item]) -> Iterator[Result]:
+        """Start on the items, and yield as many results as must be taken to make room."""
+        if self._pool is None:
+            yield from map(self._work, items)
+            return
+        for item in items:
+            self._pending.append(self._pool.submit(self._work, item))
+            if len(self._pending) > self._workers:
+                yield self._pending.popleft().result()
+
+    def drain(self) -> Iterator[Result]:
+        """Yield the results that are still in flight."""
+        while self._pending:
+            yield self._pending.popleft().result()
+
+    def close(self) -> None:
+        """Wait for the threads to end."""
+        if self._pool:
+            self._pool.shutdown()
+
+
 def ordered_map(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Iterator[Result]:
-    """Like `map`, with `work` running in threads while the caller's thread draws the next item.
-
-    At most `workers + 1` items are in flight, so memory stays level. One worker takes the items
-    in order, so its `work` may keep state. With none, nothing is read ahead.
-    """
-    if workers < 1:
-        yield from map(work, items)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    """Like `map`, with `work` running in threads while the caller's thread draws the next item."""
+    with closing(OrderedExecutor(work, workers)) as executor:
+        yield from executor.submit(items)
+        yield from executor.drain()
 
 
 def read_ahead(items: Iterator[Item], threaded: bool) -> Iterator[Item]:
@@ -46,4 +70,5 @@ def read_ahead(items: Iterator[Item], threaded: bool) -> Iterator[Item]:
 
 
 def run_parallel(tasks: Iterable[Callable[[], Result]], jobs: int) -> list[Result]:
+    """Call each task, on up to `jobs` threads, and return the results in order."""
     return [*ordered_map(call, tasks, jobs if jobs > 1 else 0)]

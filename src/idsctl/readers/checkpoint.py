@@ -2,7 +2,6 @@
 
 import secrets
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +12,7 @@ from idsctl.flows.origin import FlowOrigin
 from idsctl.readers.gaps import Coverage
 
 DAY = 86_400
+_SEED = secrets.randbits(64)
 _LEAST_PATIENCE = 900
 """Seconds."""
 
@@ -106,8 +106,6 @@ class Resume:
     """Whether open flows are to be ended even so."""
     expects_more: bool
     """Whether a file is still being written."""
-    check: Callable[[pa.Schema, FlowOrigin, str], None] = lambda schema, origin, name: None
-    """Raises InputError for a source that is to be passed over, lest it stop all the others."""
 
     def is_overdue(self, rest: CaptureState) -> bool:
         """Whether it is no use to wait for the rest of a sensor's open flows."""
@@ -118,3 +116,8 @@ class Resume:
     @property
     def has_overdue(self) -> bool:
         return any(map(self.is_overdue, self.carry.captures))
+
+
+def hash_seed(resume: Resume | None) -> int:
+    """Return the seed for the hashes of host context, which a resumed run must keep."""
+    return resume.carry.seed if resume else _SEED

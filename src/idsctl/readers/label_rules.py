@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from idsctl._internal.arrays import Array, Sums, is_number
+from idsctl._internal.arrays import Array, is_number
 from idsctl.errors import InputError, listing
 from idsctl.flows import addresses
 from idsctl.flows.addresses import CidrSet
@@ -121,9 +121,6 @@ def _rule(
     return LabelRule(line, label, **conditions)
 
 
-_MATCHED = "rules"
-
-
 class LabelRules:
     """The first rule that matches a flow names its class. A flow that none matches is benign."""
 
@@ -145,20 +142,19 @@ class LabelRules:
                     f"but these flows have no {column} in the form that a capture gives it"
                 )
 
-    def label(self, flows: pa.RecordBatch, sums: Sums) -> pa.Array:
-        facts, has_matched = _Facts(flows), sums[_MATCHED] + np.zeros(len(self._rules), int)
+    def label(self, flows: pa.RecordBatch, matched: set[int]) -> pa.Array:
+        """Return the flows' labels, and add the lines of the rules that gave any to `matched`."""
+        facts = _Facts(flows)
         chosen = np.full(len(flows), len(self._rules))
         for index, rule in enumerate(self._rules):
             matches = facts.match(rule)
             chosen[matches] = np.minimum(chosen[matches], index)
-            if not has_matched[index]:
-                has_matched[index] = (self._labels[chosen[matches]] == rule.label).any()
-        sums[_MATCHED] = has_matched
+            if rule.line not in matched and (self._labels[chosen[matches]] == rule.label).any():
+                matched.add(rule.line)
         return pa.array(self._labels.tolist()).take(chosen)
 
-    def check_all_matched(self, sums: Sums) -> None:
-        unmatched = np.flatnonzero(np.resize(sums[_MATCHED], len(self._rules)) == 0)
-        if lines := listing(str(self._rules[index].line) for index in unmatched):
+    def check_all_matched(self, matched: set[int]) -> None:
+        if lines := listing(str(rule.line) for rule in self._rules if rule.line not in matched):
             raise InputError(
                 f"{self._path}, line {lines}: the rule matches no flow, or only those of a rule "
                 "above, so its attack would go unlabelled; check its addresses and time zone"

@@ -21,8 +21,7 @@ from idsctl.features.host_context.history import ContextHistory
 from idsctl.features.host_context.sorter import EventTimeSorter, PendingBatch, pages_of, some_ends
 from idsctl.files.spill import Spool
 from idsctl.parallel.pool import Pool
-from idsctl.readers.checkpoint import DAY, LogState
-from idsctl.readers.options import ReadOptions
+from idsctl.readers.checkpoint import DAY, LogState, Resume, hash_seed
 from idsctl.readers.rotation import LATEST, Log, by_sensor, log_of
 from idsctl.readers.source import Source
 
@@ -30,13 +29,15 @@ _Input = tuple[Log | None, deque[PendingBatch]]
 
 
 def add_host_context(
-    sources: list[Source], reading: ReadOptions, stats: RunStats, progress: Progress
+    sources: list[Source], resume: Resume | None, stats: RunStats, progress: Progress
 ) -> Iterator[Iterator[pa.RecordBatch]]:
     """Yield each source's flows with their context, in the order of the sources and their rows."""
-    spool, carry = Spool(), reading.resume.carry if reading.resume else None
+    spool, carry = Spool(), resume.carry if resume else None
 
     def put_by(source: Source, flows: Iterable[pa.RecordBatch]) -> _Input:
-        batches = deque(PendingBatch(each, events_of(each, reading.seed), spool) for each in flows)
+        batches = deque(
+            PendingBatch(each, events_of(each, hash_seed(resume)), spool) for each in flows
+        )
         return log_of(source, (each.some_ends for each in batches)), batches
 
     of_each = [[put_by(it, flows) for flows in _inputs(it, stats, spool)] for it in sources]
@@ -68,13 +69,11 @@ def add_host_context(
     return (chain.from_iterable(hand_on(*each) for each in own) for own in of_each)
 
 
-def first_of_sensor(
-    sources: list[Source], reading: ReadOptions, stats: RunStats, pool: Pool
-) -> dict[Source, Source]:
+def first_of_sensor(sources: list[Source], stats: RunStats, pool: Pool) -> dict[Source, Source]:
     """For each source, the first of those with which `add_host_context` has to read it."""
     if len(sources) < 2:
         return {}
-    surveyed = pool.map(partial(_survey, reading.seed), sources)
+    surveyed = pool.map(partial(_survey, hash_seed(None)), sources)
     numbers = {log: number for number, logs in enumerate(surveyed) for log in logs}
     firsts = np.arange(len(sources))
     for sensor in by_sensor([*numbers], stats):

@@ -1,64 +1,70 @@
-"""How the user asked for input to be read."""
+"""The options that say how input is to be read."""
 
-import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from idsctl.errors import UsageError
-from idsctl.features.encoding import Encoding
+from idsctl.features.signature import Signature
+from idsctl.flows.columns import has_context
 from idsctl.flows.origin import Profile
-from idsctl.flows.time import Watermark
-from idsctl.readers.checkpoint import Resume
-
-_SEED = secrets.randbits(64)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    rules: Path | None = None
+    """How to meter, label and extend flows. Most fields are the options of the same name."""
+
+    labels: Path | None = None
+    """A file of label rules."""
     label: str | None = None
     label_column: str | None = None
     benign: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
     jobs: int = 1
     timezone: str | None = None
-    """That of times without one."""
+    """The zone of times that name none."""
     profile: Profile | None = None
     """How to meter captures, if not by the standard profile."""
     packets: int = 0
     context: bool | None = None
     """Whether flows get host context. By default those of captures and sensors' logs do."""
     actions: bool = False
-    """Whether even flows without context get their sources' actions, given hosts and times."""
-    expected: Encoding | None = None
-    """The features of the model that will score the flows, which settle any doubtful type."""
-    classes: list[str] = field(default_factory=list)
-    """Those of that model, whose spellings are then the ones to use."""
-    usual_label_column: str | None = None
-    """Where that model's training table had its label. Used if the table has such a column."""
-    resume: Resume | None = None
-    watermark: Watermark = field(default_factory=Watermark)
+    """Whether even flows without context get `src_actions`, given hosts and times."""
+    expected: Signature | None = None
+    """The model that will score the flows. It settles doubtful types and the classes' spellings."""
+
+    def __post_init__(self) -> None:
+        if self.labels and self.label:
+            raise UsageError("--labels and --label both say what the flows are; give one of them")
 
     @property
     def adds_context(self) -> bool:
-        """To the flows of captures."""
+        """Whether the flows of captures get host context."""
         return self.context is not False or self.actions
 
-    @property
-    def seed(self) -> int:
-        """For the hashes of host context."""
-        return self.resume.carry.seed if self.resume else _SEED
-
-    def __post_init__(self) -> None:
-        if self.rules and self.label:
-            raise UsageError("--labels and --label both say what the flows are; give one of them")
+    def for_model(self, signature: Signature) -> Self:
+        """Return the options that read input as a model's training data was read."""
+        sequence = signature.encoding.sequence
+        return replace(
+            self,
+            benign=self.benign or signature.origin.benign,
+            profile=signature.origin.profile,
+            packets=sequence.length if sequence and sequence.is_of_packets else 0,
+            actions=sequence is not None and not sequence.is_of_packets,
+            context=has_context(signature.encoding.features),
+            expected=signature,
+        )
 
     def settings(self) -> dict[str, object]:
-        """The options that were given, for an artifact's provenance."""
+        """Return the options that were given, for an artifact's provenance."""
         given = {
-            "labels": self.rules and str(self.rules),
+            "labels": self.labels and str(self.labels),
             "label": self.label,
             "label_column": self.label_column,
             "benign": self.benign,
+            "keep": self.keep,
+            "exclude": self.exclude,
             "timezone": self.timezone,
             "profile": self.profile,
             "packets": self.packets,

@@ -1,15 +1,15 @@
 """Any mix of inputs as one stream of flows. Every command that takes flows comes through here."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from idsctl._internal.arrays import Sums, is_number
+from idsctl._internal.arrays import is_number
+from idsctl.artifacts.detections import RESULT_COLUMNS
 from idsctl.diagnostics.progress import Progress, silent
 from idsctl.diagnostics.stats import RunStats
 from idsctl.errors import InputError, listing
@@ -17,88 +17,93 @@ from idsctl.features.compressed_table import CompressedTable
 from idsctl.features.dataset import Dataset, check_classes
 from idsctl.files.input import InputFile, track_progress
 from idsctl.flows.columns import (
-    ACTIONS,
-    CONTEXT,
     allows_context,
     has_context,
     name_key,
-    with_context,
 )
 from idsctl.flows.labels import LabelNormalizer, with_labels
 from idsctl.flows.origin import CAPTURE, UNKNOWN_LAYOUT, FlowOrigin
 from idsctl.flows.time import Watermark
-from idsctl.parallel.pool import ClusterContext
 from idsctl.readers.checkpoint import Resume
 from idsctl.readers.label_rules import LabelRules
 from idsctl.readers.options import ReadOptions
 from idsctl.readers.registry import open_sources
-from idsctl.readers.shards import (
-    FLOWS,
-    Batches,
-    Handler,
-    Treatment,
-    awaits_actions,
-    read_lot,
-    waits,
-)
-from idsctl.readers.source import Source
+from idsctl.readers.shard import Batches, Shard, ShardCounts
+from idsctl.readers.source import Source, needs_context, source_schema
 
 
 class FlowReader:
-    """The flows of several inputs, one after the other, with the columns they share."""
+    """The flows of several inputs, one after the other, with the columns that they share."""
 
     def __init__(
         self,
         files: list[InputFile],
-        reading: ReadOptions,
+        options: ReadOptions,
         progress: Progress = silent,
-        elsewhere: ClusterContext | None = None,
         stats: RunStats | None = None,
+        resume: Resume | None = None,
     ) -> None:
         """`stats` may tell of files that were passed over before these were opened."""
-        reading = replace(reading, jobs=elsewhere.jobs) if elsewhere else reading
         self.stats = stats or RunStats()
-        """Complete once the batches are used up, as are the sums."""
-        self.sums: Sums = defaultdict(int)
-        check = partial(_check_fit, reading, reading.resume) if reading.resume else None
-        self.sources = open_sources(files, reading, self.stats, check)
+        """What was read and skipped. It is complete once the batches are used up."""
+        self.options = options
+        self.sources = open_sources(files, options, resume, self.stats)
         self.names = [file.name for file in files]
         self.name = listing([source.name for source in self.sources], most=3)
         self.origin = _common_origin(self.sources)
-        self.schema = self._shared_columns(reading)
-        self._check_metering(reading)
-        self._files, self._reading = files, reading
-        self._progress, self._elsewhere = progress, elsewhere
-        self._rules = (
-            LabelRules(reading.rules, reading.benign, self.origin.profile)
-            if reading.rules
-            else None
-        )
-        if self._rules:
-            self._rules.check_columns(self.schema, self.name)
+        self.schema = self._shared_columns()
+        self.origin = replace(self.origin, keep=self._kept_columns())
+        self._files, self._progress, self._resume = files, progress, resume
+        self._label_rules = None
+        if options.expected:
+            options.expected.check(self.schema, self.origin, self.name)
+        else:
+            self._check_metering()
+        if options.labels:
+            self._label_rules = LabelRules(options.labels, options.benign, self.origin.profile)
+            self._label_rules.check_columns(self.schema, self.name)
 
-    def batches(self, handle: Handler | None = None) -> Batches:
-        """The flows, or what `handle` makes of them where they are read."""
-        treat = Treatment(self._reading, self.schema, self._rules, handle)
-        spellings = LabelNormalizer(self._reading.classes)
-        for batch in chain.from_iterable(self._of_each_source(treat)):
-            yield with_labels(batch, spellings.merge(batch["label"], self.name))
-        self.stats.flows = self.sums[FLOWS]
-        self.stats.notes = _gathered(self.stats.notes, self.names)
-        if resume := self._reading.resume:  # These are but some of the flows.
-            self.stats.pending = resume.carry.pending
+    def batches(self) -> Batches:
+        """Read the flows in this process."""
+        track_progress(self._files, "Reading", self._progress)
+        shard = self.shard(self.sources)
+        yield from self.normalized(chain.from_iterable(shard.read(self.stats, self._progress)))
+        self.finish([shard.counts])
+
+    def shard(self, sources: list[Source]) -> Shard:
+        """Return the work of options some of the sources, which another process can do."""
+        return Shard(sources, self.schema, self.options, self._label_rules, self._resume)
+
+    def normalized(self, batches: Iterable[pa.RecordBatch]) -> Batches:
+        """Give each class in the column `label` one spelling across all shards."""
+        normalizer = LabelNormalizer(self.options.expected.classes if self.options.expected else [])
+        for batch in batches:
+            yield with_labels(batch, normalizer.merge(batch["label"], self.name))
+
+    def finish(self, shards: list[ShardCounts]) -> None:
+        """Complete the statistics, and fail if the input gave no flow or a label rule no match."""
+        self.stats.flows = sum(shard.flows for shard in shards)
+        self.stats.notes = _merged_notes(self.stats.notes, self.names)
+        if self._resume:  # An incremental run sees only some of the flows.
+            self.stats.pending = self._resume.carry.pending
             return
         if not self.stats.flows:
             self._explain_no_flows()
-        if self._rules:
-            self._rules.check_all_matched(self.sums)
+        if self._label_rules:
+            self._label_rules.check_all_matched({it for s in shards for it in s.matched_rules})
+
+    @property
+    def is_live(self) -> bool:
+        """Whether any input is a pipe whose flows are to be passed on as they come."""
+        return any(file.is_live for file in self._files)
 
     @property
     def watermark(self) -> Watermark | None:
-        """That of a lone, live pipe of packets or of flows that were metered from one."""
-        is_live = [file.is_live for file in self._files] == [True]
-        is_live &= not waits(self.sources[0], self._reading)
-        return self._reading.watermark if is_live and self.origin.layout == CAPTURE else None
+        """The watermark of a lone, live pipe of packets, or of flows that were metered from one."""
+        if len(self._files) != 1 or not self.is_live or self.origin.layout != CAPTURE:
+            return None
+        (source,) = self.sources
+        return None if needs_context(source, self.options) else source.watermark or Watermark()
 
     def dataset(self, needs_attacks: bool = True) -> Dataset:
         """Read the flows into memory, to learn from: the labelled ones, if it needs attacks."""
@@ -113,31 +118,35 @@ class FlowReader:
             check_classes(self.name, labels.drop_null())
             is_labelled = labels.is_valid().to_numpy()
             flows, inputs = flows.filter(is_labelled), inputs[is_labelled]
-        return Dataset.of(self.name, flows, self.origin, inputs)
+        return Dataset.of(self.name, flows, self.origin, inputs, self.options.exclude)
 
-    def _of_each_source(self, treat: Treatment) -> Iterator[Batches]:
-        how = self.sources, treat, self.stats, self.sums, self._progress
-        if self._elsewhere:
-            from idsctl.readers.distributed import read_elsewhere  # numba is slow to import.
+    def _kept_columns(self) -> list[str]:
+        """Tables have seen to --keep themselves. Other sources must simply have the column."""
+        spellings = {name_key(name): name for name in self.schema.names}
+        kept = [name for name in self.origin.keep if name in self.schema.names]
+        for name in self.options.keep:
+            found = spellings.get(name_key(f"input_{name}")) or spellings.get(name_key(name))
+            if found is None:
+                known = listing(self.schema.names, 30)
+                raise InputError(f"{self.name}: has no column {name} to keep; it has {known}")
+            if found in RESULT_COLUMNS and found != "label":
+                raise InputError(f"{self.name}: detections have their own {found}; rename this one")
+            kept += [] if found in ("flow_id", "label") else [found]
+        return [*dict.fromkeys(kept)]
 
-            return read_elsewhere(*how, self._elsewhere)
-        track_progress(self._files, "Reading", self._progress)
-        return read_lot(*how)
-
-    def _check_metering(self, reading: ReadOptions) -> None:
-        if reading.expected:  # Then the model chose, and admits or refuses the flows itself.
-            return
-        if reading.profile not in (None, self.origin.profile):
+    def _check_metering(self) -> None:
+        options = self.options
+        if options.profile not in (None, self.origin.profile):
             raise InputError(
-                f"{self.name}: holds {self.origin.describe()}, and flows cannot be cut again; "
-                f"--profile {reading.profile} needs the captures"
+                f"{self.name}: holds {self.origin.describe()}, and flows cannot be metered again; "
+                f"--profile {options.profile} needs the captures"
             )
-        if reading.packets not in (0, self.origin.packets):
+        if options.packets not in (0, self.origin.packets):
             raise InputError(
                 f"{self.name}: holds flows with {self.origin.packets} packets each, "
-                f"and --packets {reading.packets} needs the captures"
+                f"and --packets {options.packets} needs the captures"
             )
-        if reading.context and not has_context(self.schema.names):
+        if options.context and not has_context(self.schema.names):
             raise InputError(
                 f"{self.name}: --context needs times, addresses and ports, in a known layout"
                 if not allows_context(self.schema) or self.origin.layout == UNKNOWN_LAYOUT
@@ -145,10 +154,10 @@ class FlowReader:
                 "`idsctl prepare`, with the original input"
             )
 
-    def _shared_columns(self, reading: ReadOptions) -> pa.Schema:
+    def _shared_columns(self) -> pa.Schema:
         columns: dict[str, list[pa.Field]] = {}
         for source in self.sources:
-            for field in _offered(source, reading):
+            for field in source_schema(source, self.options):
                 columns.setdefault(name_key(field.name), []).append(field)
         shared, lost = [], []
         for fields in columns.values():
@@ -172,24 +181,7 @@ class FlowReader:
         self.stats.notes.append(f"{self.name}: holds no traffic at all")
 
 
-def _check_fit(reading: ReadOptions, resume: Resume, source: Source) -> None:
-    resume.check(pa.schema(_offered(source, reading)), source.origin, source.name)
-
-
-def _offered(source: Source, reading: ReadOptions) -> list[pa.Field]:
-    """The columns that a source will have, less any context that is not wanted."""
-    schema, unwanted = source.schema, set()
-    if source.awaits_context:
-        schema = with_context(schema)
-    elif awaits_actions(source, reading):
-        *others, label = (field for field in schema if field.name != ACTIONS.name)
-        schema = pa.schema([*others, (ACTIONS.name, ACTIONS.type), label])
-    if reading.context is False:
-        unwanted = {column.name for column in (CONTEXT if reading.actions else (*CONTEXT, ACTIONS))}
-    return [field for field in schema if field.name not in unwanted]
-
-
-def _gathered(notes: list[str], files: list[str]) -> list[str]:
+def _merged_notes(notes: list[str], files: list[str]) -> list[str]:
     """Say once what holds of several files."""
     known = set(files)
     subjects: dict[str, list[str]] = defaultdict(list)
@@ -217,4 +209,5 @@ def _common_origin(sources: list[Source]) -> FlowOrigin:
         label_column=next((origin.label_column for origin in origins if origin.label_column), None),
         benign=sorted({name for origin in origins for name in origin.benign}),
         packets=min(origin.packets for origin in origins),
+        keep=[*dict.fromkeys(name for origin in origins for name in origin.keep)],
     )

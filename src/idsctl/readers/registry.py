@@ -1,32 +1,47 @@
-"""From input files to sources of flows, passing over what a directory holds beside them."""
+"""The registry of readers, and the opening of input files with them.
+
+A new reader is one module and one entry in `READERS`. The module is imported only for a file that
+may be its own, and offers two functions:
+
+- `open_source(files, options, resume)` returns a `Source`, or None to pass the file on;
+- `is_truncated(file)` tells an incremental run whether the file is still being written.
+"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from itertools import zip_longest
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
-import pyarrow as pa
-
-from idsctl._internal.arrays import has_numbers, is_number
-from idsctl.artifacts import model_file
-from idsctl.artifacts.header import Kind, wrong_kind
-from idsctl.artifacts.tables import TableArtifact, find_artifact
 from idsctl.diagnostics.stats import RunStats
 from idsctl.errors import InputError
-from idsctl.files.decompression import MOST_CAPTURE_GROWTH
-from idsctl.files.input import ChunkReader, InputFile
-from idsctl.files.parquet import up_to_damage
-from idsctl.flows.columns import COLUMNS
-from idsctl.flows.labels import class_names, with_labels
-from idsctl.flows.origin import UNKNOWN_LAYOUT, FlowOrigin
+from idsctl.files.duplicates import without_copies
+from idsctl.files.input import InputFile
+from idsctl.flows.origin import UNKNOWN_LAYOUT
 from idsctl.readers.capture.magic import is_capture
+from idsctl.readers.checkpoint import Resume
 from idsctl.readers.options import ReadOptions
-from idsctl.readers.source import Source
+from idsctl.readers.prepared import PreparedSource, may_be_artifact
+from idsctl.readers.source import Source, source_schema
 from idsctl.readers.tables.parsers.base import NoFlowsError
 
-_COMPARED_BYTES = 1 << 16
 
-Unfit = dict[Source, InputError]
+@dataclass(frozen=True)
+class Reader:
+    """One kind of input."""
+
+    module: str
+    accepts: Callable[[bytes], bool]
+    """Whether a file that begins with these bytes may be of this kind."""
+    joins_files: bool = False
+    """Whether all its files make one source, since flows run on from one into the next."""
+
+
+READERS = {
+    "capture": Reader("idsctl.readers.capture.source", is_capture, joins_files=True),
+    "prepared": Reader("idsctl.readers.prepared", may_be_artifact),
+    "table": Reader("idsctl.readers.tables.source", lambda head: True),
+}
+"""In the order in which they are tried."""
 
 
 class NothingToReadError(InputError):
@@ -34,33 +49,30 @@ class NothingToReadError(InputError):
 
 
 def open_sources(
-    files: list[InputFile],
-    reading: ReadOptions,
-    stats: RunStats,
-    check: Callable[[Source], None] | None,
+    files: list[InputFile], options: ReadOptions, resume: Resume | None, stats: RunStats
 ) -> list[Source]:
-    """Capture files make one source, since flows may run on from one into the next.
+    """Open the files, passing over whatever a directory holds beside flows.
 
-    Those that fail the check are passed over. Without one, it is those unlike the rest.
+    An incremental run also passes over what the model cannot score, lest one file stop all others.
     """
-    files = list(_without_copies(files, stats))
-    stored = [file for file in files if file.path and is_capture(file.head)]
+    files = [*without_copies(files, stats)]
     names = {Path(file.name).name for file in files}
+    groups = _grouped(files)
     sources: list[Source] = []
     refusals: list[InputError] = []
-    if not stored and reading.resume and reading.resume.has_overdue:
-        sources.append(_open_captures([], reading))
-    for file in files:
-        if not is_capture(file.head):
-            try:
-                sources.append(_open_table(file, reading, names))
-            except InputError as error:
-                if not (file.is_in_directory or isinstance(error, NoFlowsError)):
-                    raise
-                refusals.append(error)
-        elif not file.path or file is stored[0]:
-            sources.append(_open_captures(stored if file.path else [file], reading))
-    unfit = _misfits(sources, check) if check else _strangers(sources, files)
+    if resume and resume.has_overdue and READERS["capture"] not in groups:
+        sources.append(import_module(READERS["capture"].module).open_source([], options, resume))
+    for group in groups.values():
+        try:
+            source = _open(group, options, resume)
+            if isinstance(source, PreparedSource):
+                source.check_not_among(names)
+            sources.append(source)
+        except InputError as error:
+            if not (group[0].is_in_directory or isinstance(error, NoFlowsError)):
+                raise
+            refusals.append(error)
+    unfit = _unfit_for_model(sources, options) if resume else _of_unknown_layout(sources, files)
     refusals += unfit.values()
     for refusal in refusals:
         stats.skip_file(refusal, is_damage=not isinstance(refusal, NoFlowsError))
@@ -69,7 +81,36 @@ def open_sources(
     return [source for source in sources if source not in unfit]
 
 
-def _strangers(sources: list[Source], files: list[InputFile]) -> Unfit:
+def is_truncated(file: InputFile) -> bool:
+    """Whether a file breaks off within a record, as its reader sees it."""
+    return bool(import_module(_readers_of(file)[0].module).is_truncated(file))
+
+
+def _readers_of(file: InputFile) -> list[Reader]:
+    return [reader for reader in READERS.values() if reader.accepts(file.head)]
+
+
+def _grouped(files: list[InputFile]) -> dict[Reader | InputFile, list[InputFile]]:
+    """The files of each source. A pipe always stands alone."""
+    groups: dict[Reader | InputFile, list[InputFile]] = {}
+    for file in files:
+        reader = _readers_of(file)[0]
+        groups.setdefault(reader if reader.joins_files and file.path else file, []).append(file)
+    return groups
+
+
+def _open(files: list[InputFile], options: ReadOptions, resume: Resume | None) -> Source:
+    if files[0].fault:
+        raise InputError(files[0].fault)
+    modules = (import_module(reader.module) for reader in _readers_of(files[0]))
+    sources: Iterator[Source | None] = (
+        module.open_source(files, options, resume) for module in modules
+    )
+    return next(filter(None, sources))
+
+
+def _of_unknown_layout(sources: list[Source], files: list[InputFile]) -> dict[Source, InputError]:
+    """A directory's tables of unknown layout, if there is anything else to read."""
     if all(source.origin.layout == UNKNOWN_LAYOUT for source in sources):
         return {}
     listed = {file.name for file in files if file.is_in_directory}
@@ -80,99 +121,12 @@ def _strangers(sources: list[Source], files: list[InputFile]) -> Unfit:
     }
 
 
-def _misfits(sources: list[Source], check: Callable[[Source], None]) -> Unfit:
+def _unfit_for_model(sources: list[Source], options: ReadOptions) -> dict[Source, InputError]:
     unfit = {}
     for source in sources:
         try:
-            check(source)
+            if options.expected:
+                options.expected.check(source_schema(source, options), source.origin, source.name)
         except InputError as refusal:
             unfit[source] = refusal
     return unfit
-
-
-def _open_captures(files: list[InputFile], reading: ReadOptions) -> Source:
-    from idsctl.readers.capture.source import CaptureSource  # numba is slow to import.
-
-    return CaptureSource(files, reading)
-
-
-def _open_table(file: InputFile, reading: ReadOptions, others: set[str]) -> Source:
-    if file.fault:
-        raise InputError(file.fault)
-    artifact = find_artifact(file)
-    kind = artifact.header.kind if artifact else Kind.MODEL if model_file.is_model(file) else None
-    if kind is None:
-        from idsctl.readers.tables.source import TableSource  # Polars is slow to import.
-
-        return TableSource(file, reading)
-    if artifact is None or kind != Kind.FLOWS:
-        refusal = wrong_kind(file.name, kind, Kind.FLOWS)
-        raise NoFlowsError(str(refusal)) if file.is_in_directory else refusal
-    made_from = {Path(name).name for name in artifact.header.provenance.inputs}
-    if file.is_in_directory and made_from <= others - {Path(file.name).name}:
-        raise NoFlowsError(f"{file.name}: prepared from the other inputs")
-    return _PreparedSource(artifact, reading)
-
-
-def _without_copies(files: list[InputFile], stats: RunStats) -> Iterator[InputFile]:
-    """A copy would repeat every flow id, and put the same flows on both sides of a split."""
-    by_beginning: dict[int, list[InputFile]] = {}
-    for file in files:
-        is_comparable = len(files) > 1 and file.path and not file.fault
-        peers = by_beginning.setdefault(hash(next(_pieces(file))), []) if is_comparable else []
-        if original := next((peer for peer in peers if _is_copy(file, peer)), None):
-            stats.notes.append(f"{file.name}: the same as {original.name}, so read once")
-        else:
-            peers.append(file)
-            yield file
-
-
-def _is_copy(file: InputFile, original: InputFile) -> bool:
-    """Whether compressed or not. Parts of a table may differ by their directories alone."""
-    if "=" in file.argument and Path(file.argument).parent != Path(original.argument).parent:
-        return False
-    return all(one == other for one, other in zip_longest(_pieces(file), _pieces(original)))
-
-
-def _pieces(file: InputFile) -> Iterator[bytes]:
-    space = memoryview(bytearray(_COMPARED_BYTES))
-    with ChunkReader(file, MOST_CAPTURE_GROWTH) as reader:
-        while arrived := reader.read_into(space):
-            yield bytes(space[:arrived])
-
-
-def _declared_columns(stored: pa.Schema, origin: FlowOrigin) -> pa.Schema:
-    """Flows with a profile have our own columns. Several inputs may have widened their numbers."""
-    own = (COLUMNS[name] for name in stored.names if origin.profile and name in COLUMNS)
-    retyped = [it.name for it in own if not (is_number(it.type) and has_numbers(stored, it.name))]
-    return pa.schema({name: COLUMNS[name].type for name in ("flow_id", "label", *retyped)})
-
-
-class _PreparedSource:
-    awaits_context = False
-
-    def __init__(self, artifact: TableArtifact, reading: ReadOptions) -> None:
-        origin = artifact.details(FlowOrigin)
-        artifact.require(_declared_columns(artifact.schema, origin), filled=["flow_id"])
-        if reading.label_column not in (None, "label", origin.label_column):
-            raise InputError(
-                f"{artifact.name}: these flows are already prepared; "
-                "give --label-column to `idsctl prepare`, with the original table"
-            )
-        self.name = artifact.name
-        self.schema = artifact.schema
-        self.origin = replace(origin, benign=sorted({*origin.benign, *reading.benign}))
-        self._artifact = artifact
-        if artifact.watermark:
-            artifact.watermark.advance = lambda time: reading.watermark.advance(time)
-
-    def batches(self, stats: RunStats) -> Iterator[pa.RecordBatch]:
-        file = self._artifact.file
-        if file.records_before:  # An artifact is never added to.
-            file.records = file.records_before
-            return
-        for batch in up_to_damage(self._artifact.batches(), file, stats):
-            file.records += len(batch)
-            stats.warn_early(self._artifact.stats.warnings)
-            yield with_labels(batch, class_names(batch["label"], self.origin.benign))
-        stats.inherit(self._artifact.stats)

@@ -1,6 +1,5 @@
 """Fitting a model: one member, or one for each controller, all on the same split of the rows."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from idsctl._internal.arrays import Array
 from idsctl.artifacts.detections import Voters, identity_of
+from idsctl.detection.base import run_detectors
 from idsctl.detection.model_detector import ModelDetector
 from idsctl.errors import TrainingError
 from idsctl.evaluation.evaluator import Evaluation, Evaluator
@@ -41,8 +41,8 @@ class Ensemble:
         """Through the stored form and the runtime."""
 
         def detections(model: Model) -> list[pa.RecordBatch]:
-            batches = flows.batches(flows.schema.names)
-            return [*ModelDetector(model).detect(batches, jobs, defaultdict(int))]
+            detector = ModelDetector(model, flows.schema, model.origin, jobs)
+            return [*run_detectors([detector], flows.batches(flows.schema.names), [])]
 
         alone = replace(self.model, members=[self.pooled], partition=None)
         has_several = len(self.model.members) > 1

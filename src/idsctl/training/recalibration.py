@@ -11,19 +11,21 @@ import numpy as np
 import pyarrow.compute as pc
 
 from idsctl._internal.arrays import Array, to_mask
-from idsctl.detection.model_detector import ModelDetector
+from idsctl.artifacts.detections import identity_of
+from idsctl.detection.model_detector import load_scorers, scores_of
 from idsctl.errors import TrainingError
 from idsctl.features.compressed_table import CompressedTable
 from idsctl.features.dataset import EncodedDataset
-from idsctl.features.signature import admitted
-from idsctl.flows.columns import by_name
+from idsctl.flows.columns import IDENTITY, by_name, name_key
 from idsctl.flows.labels import BENIGN
 from idsctl.models.feature_profile import profile_sample
 from idsctl.models.model import Member, Model, Update
 from idsctl.models.registry import MODELS, ModelKind
 from idsctl.models.thresholds import THRESHOLDS, Calibration, histogram
 from idsctl.readers.reader import FlowReader
+from idsctl.topology.router import Router
 from idsctl.training.members import default_threshold
+from idsctl.voting.majority import majority_of_scores
 
 _TELLING_FLOWS = 100
 """With this many, new flows have half of the weight that the momentum leaves them."""
@@ -36,21 +38,28 @@ def recalibrate(model: Model, name: str, local: FlowReader, momentum: float, job
 
     So each round's thresholds decide what the next one learns from, until they no longer move.
     """
-    name, needed = local.name, partial(by_name, names=[*model.encoding.columns, "label"])
-    flows = CompressedTable.of(
-        map(needed, admitted(model, local)), needed(local.schema.empty_table()).schema
-    )
+    model.signature.check(local.schema, local.origin, local.name)
+    scorers, name = load_scorers(model, model.members, name), local.name
+    identity = IDENTITY if model.partition else ()
+    names = {name_key(each): each for each in (*identity, *model.encoding.columns, "label")}
+    needed = partial(by_name, names=[*names.values()])
+    schema = needed(local.schema.empty_table()).schema
+    flows = CompressedTable.of(map(needed, local.batches()), schema)
     if not len(flows):
         raise TrainingError(f"{name}: holds no flows to recalibrate on")
     rows = EncodedDataset(flows, model.encoding, np.zeros(len(flows), bool))
-    scores = ModelDetector(model, name=name).scores(rows, jobs)
+    scores = np.column_stack([scores_of(it, rows, MODELS[model.model], jobs) for it in scorers])
+    votes = np.ones(scores.shape, bool)
+    if model.partition:
+        router = Router(model.partition)
+        votes = np.vstack([router.judges(identity_of(it)) for it in flows.batches(schema.names)])
     is_benign = to_mask(pc.equal(flows["label"], BENIGN).combine_chunks())
     is_unlabelled = to_mask(flows["label"].is_null().combine_chunks())
     is_attack = ~is_benign & ~is_unlabelled
 
     def false_alarms(members: list[Member]) -> int:
-        votes = scores[is_benign] >= [member.threshold for member in members]
-        return int((votes.mean(axis=1) > 0.5).sum())
+        thresholds = np.array([member.threshold for member in members])
+        return int((majority_of_scores(scores, thresholds, votes) & is_benign).sum())
 
     kind, before = MODELS[model.model], false_alarms(model.members)
     if not kind.needs_attacks and before > max(_TELLING_FLOWS, is_benign.sum() / 2):

@@ -11,6 +11,7 @@ from idsctl.artifacts.detections import DETECTION_COLUMNS, Voters, identity_fiel
 from idsctl.artifacts.tables import TableArtifact
 from idsctl.flows.labels import ANOMALY, BENIGN
 from idsctl.voting.config import VoteConfig
+from idsctl.voting.majority import majority, normalize
 
 BALLOT = pa.struct([field for field in DETECTION_COLUMNS if field.name not in ("reasons", "label")])
 VERDICT = pa.schema(
@@ -58,11 +59,7 @@ def _fault_in_verdicts(verdicts: pa.RecordBatch) -> str | None:
 
 def normalized_scores(ballots: pa.RecordBatch) -> Array:
     """The scores, with each voter's scale stretched so that its threshold lies at one half."""
-    scores, thresholds = (ballots[name].to_numpy() for name in ("score", "threshold"))
-    room = np.where(scores < thresholds, thresholds, 1 - thresholds)
-    relative = 0.5 + 0.5 * (scores - thresholds) / np.maximum(room, np.finfo(float).tiny)
-    bounded: Array = np.fmin(np.fmax(relative, 0), 1)  # No voter can buy more than its share.
-    return bounded
+    return normalize(ballots["score"].to_numpy(), ballots["threshold"].to_numpy())
 
 
 class VoteCounter:
@@ -150,10 +147,7 @@ class _Count:
         if procedure.rule == "any":
             self.score, carried = np.maximum.reduceat(self.sureness, starts), self.attack_votes > 0
         else:
-            weight = np.add.reduceat(weights, starts)
-            self.score = np.add.reduceat(weights * self.sureness, starts) / weight
-            lead = 2 * np.add.reduceat(weights * self.flagged, starts) - weight
-            carried = np.where(np.abs(lead) < 1e-9, self.score >= 0.5, lead > 0)
+            self.score, carried = majority(self.flagged, self.sureness, weights, starts)
         self.decided = self.votes >= procedure.quorum
         self.attack = carried & self.decided
 

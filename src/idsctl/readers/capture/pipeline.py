@@ -18,6 +18,7 @@ from idsctl.features.host_context.reorder_buffer import ReorderBuffer
 from idsctl.files.compressed_array import CompressedArray
 from idsctl.files.input import InputFile
 from idsctl.flows.origin import FlowOrigin, Profile
+from idsctl.flows.time import Watermark
 from idsctl.parallel.threads import read_ahead
 from idsctl.readers.capture.fragments import Fragments
 from idsctl.readers.capture.meter import flow_features
@@ -25,8 +26,7 @@ from idsctl.readers.capture.meter.expiry import LONGEST_FLOW, EndReason
 from idsctl.readers.capture.meter.meter import BATCH_FLOWS, DISORDER, Ended, Meter
 from idsctl.readers.capture.packets import PacketReader
 from idsctl.readers.capture.records import PACKET, SECOND
-from idsctl.readers.checkpoint import CaptureState, CaptureTail, MeterState
-from idsctl.readers.options import ReadOptions
+from idsctl.readers.checkpoint import CaptureState, CaptureTail, MeterState, Resume, hash_seed
 
 _HICCUP = 2.0
 """Seconds for which a pipe may stall before its silence is taken for the network's."""
@@ -72,9 +72,14 @@ class CapturePipeline:
     """`read` its packets, and then either `finish` or `pause`. Then a `rest` can be taken."""
 
     def __init__(
-        self, origin: FlowOrigin, reading: ReadOptions, rest: CaptureState | None = None
+        self,
+        origin: FlowOrigin,
+        adds_context: bool,
+        resume: Resume | None = None,
+        rest: CaptureState | None = None,
+        watermark: Watermark | None = None,
     ) -> None:
-        self._origin, self._reading = origin, reading
+        self._origin, self._watermark = origin, watermark or Watermark()
         self._schema = flow_features.schema(with_early_packets=origin.packets > 0)
         self._meter = Meter(origin.profile == Profile.CIC_LEGACY, origin.packets)
         self._fragments = Fragments(rest.fragments if rest else None)
@@ -83,9 +88,9 @@ class CapturePipeline:
         self._paused: tuple[int, MeterState] | None = None
         if rest:
             self._meter.resume(rest.meter)
-        past = rest.history.chunks(EVENT) if rest else () if reading.resume else None
+        past = rest.history.chunks(EVENT) if rest else () if resume else None
         estimates = rest.estimates.whole() if rest and rest.estimates else None
-        self._room = ReorderBuffer(reading.seed, past, estimates) if reading.adds_context else None
+        self._room = ReorderBuffer(hash_seed(resume), past, estimates) if adds_context else None
 
     def read(
         self, arrivals: Iterable[Arrival], is_live: bool, threaded: bool
@@ -181,7 +186,7 @@ class CapturePipeline:
                 yield flows
             if is_live:
                 reached = max(settled, harvest.quiet_until // _NANOSECONDS)
-                self._reading.watermark.advance(min(reached, room.earliest) if room else reached)
+                self._watermark.advance(min(reached, room.earliest) if room else reached)
 
     def _to_batch(self, ended: Ended) -> pa.RecordBatch:
         return flow_features.to_batch(ended, self._schema, self._origin.profile)

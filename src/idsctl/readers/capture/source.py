@@ -12,7 +12,9 @@ from idsctl.errors import InputError, listing
 from idsctl.files.input import InputFile
 from idsctl.flows.columns import with_context
 from idsctl.flows.origin import CAPTURE, FlowOrigin, Profile
+from idsctl.flows.time import Watermark
 from idsctl.parallel.pool import Pool
+from idsctl.readers.capture.frames import FrameReader
 from idsctl.readers.capture.meter import flow_features
 from idsctl.readers.capture.pipeline import Arrival, CapturePipeline, arrivals
 from idsctl.readers.capture.rotation import Rotation
@@ -20,10 +22,27 @@ from idsctl.readers.checkpoint import DAY, CaptureState, Resume
 from idsctl.readers.options import ReadOptions
 
 
+def open_source(
+    files: list[InputFile], options: ReadOptions, resume: Resume | None
+) -> "CaptureSource":
+    """Open capture files as one source, since flows may run on from one file into the next."""
+    return CaptureSource(files, options, resume)
+
+
+def is_truncated(file: InputFile) -> bool:
+    """Whether the capture ends within a packet."""
+    stats = RunStats()
+    for _ in FrameReader(file, stats):
+        pass
+    return bool(stats.notes or stats.damage)
+
+
 class CaptureSource:
     awaits_context = False
 
-    def __init__(self, files: list[InputFile], reading: ReadOptions) -> None:
+    def __init__(
+        self, files: list[InputFile], reading: ReadOptions, resume: Resume | None = None
+    ) -> None:
         """Either one pipe, or any number of files."""
         self.name = listing([file.name for file in files], most=3) or "the open flows"
         metered = flow_features.schema(with_early_packets=reading.packets > 0)
@@ -31,8 +50,9 @@ class CaptureSource:
         self.origin = FlowOrigin(
             CAPTURE, reading.profile or Profile.STANDARD, packets=reading.packets
         )
-        self._files, self._reading = files, reading
+        self._files, self._resume, self._adds_context = files, resume, reading.adds_context
         self._is_live = any(file.is_live for file in files)
+        self.watermark = Watermark() if self._is_live else None
         # A thread that waits for a decompressor's input could not be stopped.
         self._threaded = reading.jobs > 1 and all(file.is_live or file.path for file in files)
 
@@ -59,7 +79,7 @@ class CaptureSource:
             yield self._of_pipe(stats)
             return
         rotation = Rotation(self._files, stats)
-        if resume := self._reading.resume:
+        if resume := self._resume:
             yield from self._resumed(rotation, resume, stats)
         while rotation.has_more:
             yield self._of_files(rotation, None, stats)
@@ -86,7 +106,7 @@ class CaptureSource:
                 carry.captures.append(rest)
 
     def _of_pipe(self, stats: RunStats) -> Iterator[pa.RecordBatch]:
-        sensor = CapturePipeline(self.origin, self._reading)
+        sensor = CapturePipeline(self.origin, self._adds_context, watermark=self.watermark)
         for flows in sensor.read(arrivals(self._files[0], stats), True, self._threaded):
             stats.warn_early(sensor.warnings(self.name))
             yield flows
@@ -97,11 +117,11 @@ class CaptureSource:
         self, rotation: Rotation, rest: CaptureState | None, stats: RunStats
     ) -> Iterator[pa.RecordBatch]:
         sensor, before = (
-            CapturePipeline(self.origin, self._reading, rest),
+            CapturePipeline(self.origin, self._adds_context, self._resume, rest),
             rest.tail if rest else None,
         )
         yield from sensor.read(map(Arrival, rotation.follow(before)), False, self._threaded)
-        resume, tail = self._reading.resume, rotation.tail
+        resume, tail = self._resume, rotation.tail
         if resume and tail and not rotation.has_left_behind(tail):
             is_ending = resume.is_final or tail is before
             yield from sensor.finish(self._threaded) if is_ending else sensor.pause()

@@ -56,13 +56,13 @@ def find_label(
 ) -> Labelling | None:
     """Decide from a table's first rows where its label is, if it has one."""
     keys = [name_key(name) for name in names]
-    named = reading.label_column or reading.usual_label_column
+    named = reading.label_column or (reading.expected and reading.expected.origin.label_column)
     if named and name_key(named) in keys:
         return _single(keys.index(name_key(named)), head, reading)
     if reading.label_column:
         raise InputError(f"{file}: has no column {reading.label_column}; it has {listing(names)}")
 
-    features = map(name_key, reading.expected.features if reading.expected else [])
+    features = map(name_key, reading.expected.encoding.features if reading.expected else [])
     usable = {*keys} - {*features}
     found = [_single(keys.index(key), head, reading) for key in _LABELS if key in usable]
     if not found:

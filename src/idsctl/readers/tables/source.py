@@ -1,12 +1,10 @@
 """A table or a sensor's log as a source of flows."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
-from xxhash import xxh3_64
 
 from idsctl._internal.arrays import hash_columns
 from idsctl.diagnostics.stats import RunStats
@@ -16,7 +14,9 @@ from idsctl.files.input import InputFile
 from idsctl.files.parquet import PARQUET_MAGIC, check_width
 from idsctl.flows.columns import COLUMNS, allows_context
 from idsctl.flows.origin import UNKNOWN_LAYOUT, FlowOrigin
+from idsctl.flows.time import Watermark
 from idsctl.parallel.threads import ordered_map
+from idsctl.readers.checkpoint import Resume
 from idsctl.readers.options import ReadOptions
 from idsctl.readers.tables.dialect_mapping import DialectMapping
 from idsctl.readers.tables.generic_mapping import GenericMapping
@@ -32,7 +32,22 @@ from idsctl.readers.tables.timestamps import check_zone
 Columns = dict[str, pa.Array]
 
 
+def open_source(
+    files: list[InputFile], options: ReadOptions, resume: Resume | None
+) -> "TableSource":
+    """Open one table or sensor log."""
+    (file,) = files
+    return TableSource(file, options)
+
+
+def is_truncated(file: InputFile) -> bool:
+    """Whether the table ends within a line."""
+    return not file.ends_with(b"\n", b"\r")
+
+
 class TableSource:
+    watermark: Watermark | None = None
+
     def __init__(self, file: InputFile, reading: ReadOptions) -> None:
         if reading.timezone:
             check_zone(reading.timezone)
@@ -47,7 +62,9 @@ class TableSource:
         for at in self._label_columns:
             del head.columns[at]
         known = DialectMapping.find(self._cells, head, reading.timezone, self.name)
-        self._layout = known or GenericMapping(self._cells, head, reading.expected)
+        self._layout = known or GenericMapping(
+            self._cells, head, reading.expected.encoding if reading.expected else None
+        )
         self._is_one_way = known is not None and known.dialect.is_one_way
         self._time_warnings = known.time_warnings if known else []
 
@@ -62,9 +79,7 @@ class TableSource:
         self.awaits_context = wanted and known is not None and allows_context(self.schema)
 
     def batches(self, stats: RunStats) -> Iterator[pa.RecordBatch]:
-        with self._file.on_disk().open("rb") as stream:
-            identity = int.from_bytes(hashlib.file_digest(stream, xxh3_64).digest()[:7])
-        records = self._records(identity, stats)
+        records = self._records(self._file.digest, stats)
         yield from map(self._to_batch, _paired(records)) if self._is_one_way else records
 
     def _records(self, identity: int, stats: RunStats) -> Iterator[Any]:
