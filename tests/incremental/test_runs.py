@@ -24,7 +24,7 @@ from support.traffic import CLIENT, NOON, SERVER, random_traffic, talk
 from support.unprivileged import unprivileged
 from support.zeek import saved, zeek_log
 
-from idsctl.cli.detecting import Detecting
+from idsctl.workflows.detect import _Detection
 from idsctl.flows.origin import Profile
 
 pytestmark = pytest.mark.usefixtures("captures")
@@ -184,7 +184,7 @@ def test_a_late_file_does_not_take_the_successors_of_the_others():
 def test_files_that_are_renamed_during_a_run_are_left_to_the_next(monkeypatch):
     arrive("1", hour(0))
     arrive("0", hour(1))
-    write = Detecting._write
+    write = _Detection._write
 
     def after_rotation(*arguments):
         Path("caps/1").rename("caps/2")
@@ -193,7 +193,7 @@ def test_files_that_are_renamed_during_a_run_are_left_to_the_next(monkeypatch):
         return write(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Detecting, "_write", after_rotation)
+        patch.setattr(_Detection, "_write", after_rotation)
         assert "moved or replaced" in idsctl(*LINE, status=1).stderr
     run("--flush")
     assert_as_one_run()

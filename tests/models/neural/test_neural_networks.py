@@ -288,7 +288,7 @@ def test_vgg_lstm_samples_flows_whose_maps_would_not_fit(toy, monkeypatch):
 
 def test_long_training_tells_of_its_progress_and_ctrl_c_spares_the_old_model(toy):
     Path("m").write_text("old")
-    program = "from idsctl.cli import bar, main; bar._LINE_EVERY = 0; main.main()"
+    program = "from idsctl.cli import progress_bar, main; progress_bar._LINE_EVERY = 0; main.main()"
     line = [
         sys.executable,
         "-c",
