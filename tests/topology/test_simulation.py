@@ -11,7 +11,7 @@ from support.toy_data import toy_table
 from idsctl.files.input import InputFile
 from idsctl.topology.router import Router
 from idsctl.topology.routes import direct_routes, plan_routes
-from idsctl.topology.simulation import each_second, simulate_field
+from idsctl.topology.simulation import random_waypoint, simulate_field
 from idsctl.topology.subnets import Partition
 
 
@@ -45,7 +45,7 @@ def test_subnets_form_by_the_protocol(seed, count):
 def test_moving_nodes_are_always_in_range_of_their_head(seed):
     rows, site = simulated("--nodes", 80, "--duration", 45, "--period", 20, "--seed", seed)
     random = np.random.default_rng(seed)
-    fields = each_second(simulate_field(80, 3, random), *random.spawn(1))
+    fields = random_waypoint(simulate_field(80, 3, random), *random.spawn(1))
     nodes, lost_links, repairs = rows[:80], 0, 0
     for second, field in zip(range(45), fields, strict=False):
         moved = nodes.assign(x=field.positions[:, 0], y=field.positions[:, 1])

@@ -12,29 +12,30 @@ from idsctl.flows.derived import ratio
 
 @dataclass(frozen=True)
 class Links:
-    """Who hears whom. Each pair of neighbours is listed both ways round."""
+    """The neighbour links of a network. Each pair is listed in both directions."""
 
     senders: Array
     receivers: Array
 
     @classmethod
     def between(cls, one: Array, other: Array) -> Self:
+        """Build the links from two arrays that list each pair of neighbours once."""
         return cls(np.concatenate([one, other]), np.concatenate([other, one]))
 
 
 @dataclass(frozen=True)
 class Formation:
-    """Each array has an element for each node that took part."""
+    """The result of subnet formation. Each array has an element per node that took part."""
 
     nodes: Array
     heads: Array
     rounds: Array
-    """That in which the node joined or announced a subnet, from 1."""
+    """The round in which the node joined or announced a subnet, from 1."""
     neighbours: Array
     messages: Counter[str]
 
     def columns(self, first_subnet: int = 0) -> dict[str, Array]:
-        """What the subnets artifact says of these nodes."""
+        """Return these nodes' columns of the subnets artifact."""
         return {
             "node": self.nodes,
             "subnet": first_subnet + np.unique(self.heads, return_inverse=True)[1],
@@ -70,17 +71,17 @@ def form_subnets(
         announces[receivers[drawn[senders] > drawn[receivers]]] = False
 
         # SDC: every neighbour of an announcer joins the best it hears.
-        announcers, hearers = senders[announces[senders]], receivers[announces[senders]]
-        score = _share(energies[announcers], hearers) + _share(neighbours[announcers], hearers)
-        chosen = group_argmax(hearers, score)  # Equation 1.
-        heads[hearers[chosen]] = announcers[chosen]
+        announcers, listeners = senders[announces[senders]], receivers[announces[senders]]
+        score = _share(energies[announcers], listeners) + _share(neighbours[announcers], listeners)
+        chosen = group_argmax(listeners, score)  # Equation 1.
+        heads[listeners[chosen]] = announcers[chosen]
 
-        waiting[announces] = waiting[hearers] = False
+        waiting[announces] = waiting[listeners] = False
         sent = {"RVP": is_heard, "SDC": announces & is_heard, "report": announces}
         messages.update({name: int(by.sum()) for name, by in sent.items()}, join=len(chosen))
     return Formation(nodes, heads[nodes], rounds[nodes], neighbours[nodes], messages)
 
 
-def _share(amounts: Array, hearers: Array) -> Array:
-    """Each amount over the sum of all that the same node heard."""
-    return ratio(amounts, np.bincount(hearers, amounts)[hearers])
+def _share(amounts: Array, listeners: Array) -> Array:
+    """Divide each amount by the sum of all that the same node heard."""
+    return ratio(amounts, np.bincount(listeners, amounts)[listeners])

@@ -1,7 +1,4 @@
-"""The subnets artifact: a row for each node, and what holds of the site as a whole.
-
-A partitioned network, as far as a model keeps it: each node's controller, and the routes.
-"""
+"""The subnets artifact, and the partition that a model keeps of it."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -15,20 +12,22 @@ from idsctl.artifacts.tables import TableArtifact, open_artifact
 from idsctl.errors import DamageError, InputError
 from idsctl.files.input import InputFile
 
-MOST_NODES, MOST_CONTROLLERS = 2_000_000, 100
-_LEADING = ("node", "address", "subnet", "head", "controller")
+MAX_NODES, MAX_CONTROLLERS = 2_000_000, 100
+_REQUIRED_COLUMNS = ("node", "address", "subnet", "head", "controller")
 
 
 @dataclass(frozen=True)
 class Controllers:
+    """A site's SDN controllers, and the routes between them."""
+
     names: list[str]
     routes: list[list[list[int]]]
-    """`routes[a][b]` lists the controllers that judge a flow from a node of `a` to one of `b`."""
+    """`routes[a][b]` lists the controllers that score a flow from a node of `a` to one of `b`."""
     gateway: int | None = None
-    """The one by which outside addresses enter. A simulated field has no outside."""
+    """The controller by which outside addresses enter. A simulated field has no outside."""
     positions: list[list[float]] = field(default_factory=list)
     addresses: list[str] = field(default_factory=list)
-    """Those that are known to be controllers' own."""
+    """The addresses that are known to be controllers' own."""
 
     def __post_init__(self) -> None:
         known = range(len(self.names))
@@ -42,7 +41,7 @@ class Controllers:
 
 @dataclass(frozen=True)
 class SimulationClock:
-    """A simulation's seconds. It begins at `start`, and again whenever it has run its course."""
+    """The time span of a simulation, which begins at `start` and repeats every `duration` seconds."""
 
     start: float
     duration: int
@@ -50,10 +49,12 @@ class SimulationClock:
 
 @dataclass(frozen=True)
 class Motion:
+    """How often subnets formed again in a simulation with moving nodes."""
+
     clock: SimulationClock
     period: int
     periodic: int
-    """The times that all subnets formed again."""
+    """How many times all subnets formed again."""
     lost_links: int
     repairs: int
     """The subnets that formed again because a member lost its link to the head."""
@@ -61,7 +62,7 @@ class Motion:
 
 @dataclass(frozen=True)
 class Site:
-    """The artifact's details."""
+    """The details of a subnets artifact: what holds of the site as a whole."""
 
     source: str
     controllers: Controllers
@@ -72,23 +73,26 @@ class Site:
 
 @dataclass(frozen=True)
 class Subnets:
+    """The content of a subnets artifact."""
+
     rows: pa.Table
-    """One for each node. If nodes move, another follows each time that one's subnet forms again."""
+    """A row per node. If nodes move, another follows each time that its subnet forms again."""
     site: Site
 
     @classmethod
     def of(cls, columns: dict[str, Any], addresses: pa.Array, site: Site) -> Self:
-        """`columns` gives controllers by number, and `addresses` has one for each node."""
+        """Build the artifact's rows. `columns` numbers the controllers; `addresses` is by node."""
         named = {
             "address": addresses.take(columns["node"]),
             "controller": pa.array(site.controllers.names).take(columns["controller"]),
         }
-        return cls(pa.table(dict.fromkeys(_LEADING) | columns | named), site)
+        return cls(pa.table(dict.fromkeys(_REQUIRED_COLUMNS) | columns | named), site)
 
     @classmethod
     def read(cls, artifact: TableArtifact) -> Self:
+        """Read and check a subnets artifact."""
         site = artifact.details(Site)
-        names = [*_LEADING, *["time"] * bool(site.motion)]
+        names = [*_REQUIRED_COLUMNS, *["time"] * bool(site.motion)]
         kinds = {it: pa.string() if it in ("address", "controller") else pa.int64() for it in names}
         artifact.require(pa.schema(kinds), filled=names)
         subnets = cls(artifact.read(), site)
@@ -100,22 +104,26 @@ class Subnets:
 
     @property
     def at_start(self) -> pa.Table:
+        """The rows of the first formation, one per node."""
         return self.rows.filter(pc.equal(self.rows["time"], 0)) if self.site.motion else self.rows
 
 
 def numbered_controllers(count: int) -> list[str]:
+    """Return the default names of controllers: c1, c2 and so on."""
     return [f"c{number + 1}" for number in range(count)]
 
 
 @dataclass(frozen=True)
 class Partition:
+    """What a model keeps of the subnets: each node's controller over time, and the routes."""
+
     controllers: Controllers
     addresses: list[str]
-    """Each node's. In an address plan, a node is a CIDR block."""
+    """Each node's address. In an address plan, a node is a CIDR block."""
     terms: list[int]
     """Ascending: whenever a node comes under a controller, `node * seconds + second`."""
     node_controllers: list[int]
-    """For each term."""
+    """The controller's number, for each entry of `terms`."""
     clock: SimulationClock | None = None
 
     def __post_init__(self) -> None:
@@ -126,10 +134,12 @@ class Partition:
 
     @property
     def seconds(self) -> int:
+        """The length of the simulation, or 1 if nodes do not move."""
         return self.clock.duration if self.clock else 1
 
     @classmethod
     def read(cls, file: InputFile) -> Self:
+        """Read the partition from a subnets artifact."""
         subnets = Subnets.read(open_artifact(file, Kind.SUBNETS))
         controllers, rows, first = subnets.site.controllers, subnets.rows, subnets.at_start
         clock = subnets.site.motion.clock if subnets.site.motion else None

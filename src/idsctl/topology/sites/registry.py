@@ -1,4 +1,4 @@
-"""Telling which form a description of a site has."""
+"""Detecting whether a site is described by an inventory, an address plan or traffic."""
 
 from contextlib import suppress
 
@@ -8,7 +8,7 @@ from idsctl.files.input import InputFile
 from idsctl.readers.capture.magic import is_capture
 from idsctl.readers.tables.strict_table import StrictTable
 from idsctl.topology.sites import address_plan, inventory
-from idsctl.topology.subnets import MOST_NODES, Subnets
+from idsctl.topology.subnets import MAX_NODES, Subnets
 
 
 def find_sheet(files: list[InputFile]) -> StrictTable | None:
@@ -23,13 +23,14 @@ def find_sheet(files: list[InputFile]) -> StrictTable | None:
     ):
         return None
     with suppress(InputError):  # Reading it as flows will say what is wrong with it.
-        sheet = StrictTable(file)
-        return sheet if sheet.has(address_plan.BLOCK) and not sheet.has(["src_ip"]) else None
+        table = StrictTable(file)
+        return table if table.has(address_plan.BLOCK) and not table.has(["src_ip"]) else None
     return None
 
 
-def from_sheet(sheet: StrictTable, gateway: str | None, seed: int) -> Subnets:
-    sheet.load(MOST_NODES)
-    if inventory.is_inventory(sheet):
-        return inventory.partition(sheet, gateway, seed)
-    return address_plan.partition(sheet, gateway)
+def from_sheet(table: StrictTable, gateway: str | None, seed: int) -> Subnets:
+    """Load an inventory or an address plan, and partition the site that it describes."""
+    table.load(MAX_NODES)
+    if inventory.is_inventory(table):
+        return inventory.partition(table, gateway, seed)
+    return address_plan.partition(table, gateway)

@@ -18,8 +18,8 @@ from idsctl.flows.counts import FlowCounts
 from idsctl.readers.reader import FlowReader
 from idsctl.topology.formation import Formation, Links, form_subnets
 from idsctl.topology.routes import direct_routes
-from idsctl.topology.sites.common import gateway_among
-from idsctl.topology.subnets import MOST_NODES, Controllers, Site, Subnets, numbered_controllers
+from idsctl.topology.sites.common import choose_gateway
+from idsctl.topology.subnets import MAX_NODES, Controllers, Site, Subnets, numbered_controllers
 
 _ENDS = ["src_ip", "dst_ip"]
 _PRIVATE = "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 169.254.0.0/16 fc00::/7 fe80::/10"
@@ -29,9 +29,10 @@ _OUTSIDE = -1
 def partition(
     flows: FlowReader, count: int, inside: Sequence[Cidr], gateway: str | None, seed: int
 ) -> Subnets:
+    """Form subnets of the site's own hosts, and share them among `count` controllers."""
     names = numbered_controllers(count)
-    gateway_among(names, gateway, 0)  # A wrong name should fail before the long read.
-    pairs = _who_talks_to_whom(flows)
+    choose_gateway(names, gateway, 0)  # A wrong name should fail before the long read.
+    pairs = _host_pairs(flows)
     hosts = _hosts(pairs, inside, flows.name)
     one, other = (pc.index_in(pairs[end], hosts).fill_null(_OUTSIDE).to_numpy() for end in _ENDS)
     low, high = np.minimum(one, other).astype(int), np.maximum(one, other)
@@ -39,15 +40,15 @@ def partition(
     links = Links.between(*np.divmod(np.unique((low * len(hosts) + high)[is_link]), len(hosts)))
     formation = form_subnets(links, np.ones(len(hosts)), np.random.default_rng(seed))
 
-    numbers = _shared_out(formation, links, count)
+    numbers = _assign_controllers(formation, links, count)
     leaves = (low == _OUTSIDE) & (high != _OUTSIDE)
     outward = np.bincount(numbers[high[leaves]], pairs["flows"].to_numpy()[leaves], count)
-    chosen = gateway_among(names, gateway, int(outward.argmax()))
+    chosen = choose_gateway(names, gateway, int(outward.argmax()))
     site = Site("traffic", Controllers(names, direct_routes(count), chosen), {**formation.messages})
     return Subnets.of(formation.columns() | {"controller": numbers}, hosts, site)
 
 
-def _who_talks_to_whom(flows: FlowReader) -> pa.Table:
+def _host_pairs(flows: FlowReader) -> pa.Table:
     if not has_addresses(by_name(flows.schema.empty_table(), _ENDS).schema):
         raise InputError(
             f"{flows.name}: describes no site; give flows with addresses, an inventory with "
@@ -60,21 +61,21 @@ def _who_talks_to_whom(flows: FlowReader) -> pa.Table:
 
 
 def _hosts(pairs: pa.Table, inside: Sequence[Cidr], name: str) -> pa.Array:
-    """The site's own, in the order of their addresses."""
+    """Return the site's own hosts, in the order of their addresses."""
     seen = pa.concat_arrays([pairs[end].combine_chunks() for end in _ENDS]).unique()
     packed = addresses.to_bytes(seen)
     blocks = CidrSet(inside or [*map(ip_network, _PRIVATE.split())])
     own = np.flatnonzero(blocks.contains(packed) & addresses.is_host(packed))
-    if not 0 < len(own) <= MOST_NODES:
+    if not 0 < len(own) <= MAX_NODES:
         which = "lie in the blocks of --inside" if inside else "are private"
         raise InputError(
             f"{name}: {len(own):,} of its {len(seen):,} addresses {which}, and a site has from 1 "
-            f"to {MOST_NODES:,} hosts; name its blocks with --inside"
+            f"to {MAX_NODES:,} hosts; name its blocks with --inside"
         )
     return seen.take(own[np.argsort(packed[own])])
 
 
-def _shared_out(formation: Formation, links: Links, count: int) -> Array:
+def _assign_controllers(formation: Formation, links: Links, count: int) -> Array:
     """Line the subnets up so that those that talk stand close, and cut the line in equal parts."""
     nodes = len(formation.nodes)
     graph = csr_array((np.ones(len(links.senders)), (links.senders, links.receivers)), (nodes,) * 2)
