@@ -34,14 +34,14 @@ def to_text(high: Array, low: Array) -> pa.Array:
     return pc.replace_with_mask(text, is_ipv6, written.take(rows))
 
 
-def in_usual_form(column: pa.Array) -> pa.Array:
-    """Sensors write IPv6 in full or in capitals. Shorten it, so that one host has one name."""
+def canonical(column: pa.Array) -> pa.Array:
+    """Shorten IPv6 that a sensor wrote in full or in capitals, so that one host has one name."""
     is_ipv6 = pc.match_substring(column, ":").fill_null(False)
     if not is_ipv6.true_count:
         return column
     values, rows = factorize(column.filter(is_ipv6))
-    usual = [_shortened(value) for value in values]
-    return pc.replace_with_mask(column, is_ipv6, pa.array(usual).take(rows))
+    shortened = [_shortened(value) for value in values]
+    return pc.replace_with_mask(column, is_ipv6, pa.array(shortened).take(rows))
 
 
 def _shortened(text: str) -> str:
@@ -57,16 +57,18 @@ def to_bytes(column: pa.Array) -> Array:
 
 
 def is_address(packed: Array) -> Array:
+    """Mark the results of `to_bytes` that are addresses."""
     valid: Array = packed != _NO_ADDRESS
     return valid
 
 
 def is_ipv4(packed: Array) -> Array:
+    """Mark the results of `to_bytes` that are IPv4 addresses."""
     return CidrSet([IPv4Network("0.0.0.0/0")]).contains(packed)
 
 
 def is_host(packed: Array) -> Array:
-    """Whether each is an address that can be one machine's on a network."""
+    """Mark the addresses that can be one machine's on a network."""
     hosts: Array = is_address(packed) & ~CidrSet([*map(ip_network, _NO_HOST.split())]).contains(
         packed
     )
@@ -74,27 +76,28 @@ def is_host(packed: Array) -> Array:
 
 
 class CidrSet:
-    """CIDR blocks, which may nest, as disjoint stretches of addresses."""
+    """A set of CIDR blocks, which may nest, held as disjoint address ranges for quick look-up."""
 
-    def __init__(self, networks: Sequence[Cidr]) -> None:
+    def __init__(self, blocks: Sequence[Cidr]) -> None:
         # No IPv6 block holds IPv4 addresses, although they are mapped into its space.
-        numbered = [(-1, IPv4Network("0.0.0.0/0")), *enumerate(networks)]
+        numbered = [(-1, IPv4Network("0.0.0.0/0")), *enumerate(blocks)]
         numbered.sort(key=lambda each: (each[1].version == 4, each[1].prefixlen))
         spans = np.array(
             [(_parse(str(each[0])), _parse(str(each[-1])) + b"\1") for _, each in numbered], "S17"
         )
         self._edges = np.unique(spans)
         self._owners = np.full(len(self._edges) + 1, -1)
-        stretches = np.searchsorted(self._edges, spans, "right")
-        for (number, _), (first, end) in zip(numbered, stretches, strict=True):
+        ranges = np.searchsorted(self._edges, spans, "right")
+        for (number, _), (first, end) in zip(numbered, ranges, strict=True):
             self._owners[first:end] = number
 
     def find(self, packed: Array) -> Array:
-        """The number of the narrowest block that holds each address, or -1."""
+        """Return the number of the narrowest block that holds each address, or -1."""
         owners: Array = self._owners[np.searchsorted(self._edges, packed, "right")]
         return owners
 
     def contains(self, packed: Array) -> Array:
+        """Mark the addresses that some block holds."""
         return self.find(packed) >= 0
 
 

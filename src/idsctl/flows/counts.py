@@ -6,7 +6,7 @@ _UNMERGED_ROWS = 200_000
 
 
 class FlowCounts:
-    """Memory grows with the distinct keys, not with the flows."""
+    """Counts flows by key columns. Memory grows with the distinct keys, not with the flows."""
 
     def __init__(self, keys: list[str]) -> None:
         self._keys = keys
@@ -15,7 +15,7 @@ class FlowCounts:
         self._merge_at = _UNMERGED_ROWS
 
     def add(self, flows: pa.RecordBatch) -> None:
-        """The keys are text."""
+        """Count a batch of flows. Their keys are taken as text."""
         keys = {name: flows[name].cast(pa.string()) for name in self._keys}
         self._parts.append(pa.table(keys | {"flows": pa.repeat(1, len(flows))}))
         if sum(map(len, self._parts)) > self._merge_at:
@@ -23,6 +23,6 @@ class FlowCounts:
             self._merge_at = 2 * len(self._parts[0]) + _UNMERGED_ROWS
 
     def table(self) -> pa.Table:
-        """The keys, and `flows`."""
+        """Return the distinct keys, with their counts in the column `flows`."""
         groups = pa.concat_tables(self._parts).group_by(self._keys)
         return groups.aggregate([("flows", "sum")]).rename_columns({"flows_sum": "flows"})

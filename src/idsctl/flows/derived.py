@@ -14,12 +14,12 @@ _TIMES = ("gap_", "fwd_gap_", "bwd_gap_", "fwd_duration", "bwd_duration", "idle_
 
 
 def ratio(amount: Array, per: Array) -> Array:
-    """0 where there is nothing to divide by. A missing value stays missing."""
+    """Divide, giving 0 where there is nothing to divide by. A missing value stays missing."""
     result: Array = np.divide(amount, per, out=np.zeros(len(amount)), where=~(per <= 0))
     return result
 
 
-def _least(fwd_count: Array, fwd: Array, bwd_count: Array, bwd: Array) -> Array:
+def _pooled_minimum(fwd_count: Array, fwd: Array, bwd_count: Array, bwd: Array) -> Array:
     return np.minimum(np.where(fwd_count, fwd, bwd), np.where(bwd_count, bwd, fwd))
 
 
@@ -62,7 +62,7 @@ _FORMULAS = {
         for name, flags in (("control_flags", ("fin", "syn", "rst")), ("flags", TCP_FLAGS))
         for side in _SIDES
     },
-    "payload_min": _Formula(_least, _each_side("packets", "payload_min")),
+    "payload_min": _Formula(_pooled_minimum, _each_side("packets", "payload_min")),
     "payload_max": _Formula(np.maximum, _each_side("payload_max")),
     "payload_mean": _Formula(ratio, ("total_payload_bytes", "total_packets")),
     "payload_std": _Formula(
@@ -76,6 +76,7 @@ _FORMULAS = {
 
 
 def derivable(given: Collection[str]) -> Iterator[str]:
+    """Yield the names of the columns that follow from those given, in the order to compute them."""
     known = set(given)
     for name, formula in _FORMULAS.items():
         if name not in known and known.issuperset(formula.inputs):
@@ -91,12 +92,14 @@ def complete(given: dict[str, Array], profile: Profile | None) -> dict[str, Arra
             compute, inputs = _FORMULAS[name]
             columns[name] = compute(*(columns[each] for each in inputs))
     if profile == Profile.CIC_LEGACY:
-        columns |= {name: _coarse(columns[name]) for name in columns if name.startswith(_TIMES)}
+        columns |= {
+            name: _round_like_cic(columns[name]) for name in columns if name.startswith(_TIMES)
+        }
     return columns
 
 
-def _coarse(seconds: Array) -> Array:
+def _round_like_cic(seconds: Array) -> Array:
     """Some days of CIC-IDS-2017 have three digits only from 10 s up, which gives away the label."""
-    coarse, long = np.array(seconds), np.flatnonzero(seconds >= 10)
-    coarse[long] = np.where(coarse[long] < 100, coarse[long].round(1), coarse[long].round())
-    return coarse
+    rounded, long = np.array(seconds), np.flatnonzero(seconds >= 10)
+    rounded[long] = np.where(rounded[long] < 100, rounded[long].round(1), rounded[long].round())
+    return rounded

@@ -1,4 +1,4 @@
-"""Who attacked whom in each flow, and by which service."""
+"""Who attacked whom in each flow, and on which port."""
 
 import polars as pl
 import pyarrow as pa
@@ -15,6 +15,7 @@ from idsctl.flows.protocols import (
     TCP,
     WITH_PORTS,
 )
+from idsctl.flows.server_side import is_from_server
 from idsctl.flows.time import LAST_DATE, time_spans
 
 _COUNTS = ("fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes")
@@ -22,7 +23,7 @@ HAS_PORTS, IS_ICMP = (col("protocol").is_in(some) for some in (WITH_PORTS, [ICMP
 
 
 def identities(flows: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
-    """The identity columns, of one type whatever the source, and null where it lacks them or
+    """Return the identity columns, of one type whatever the source, and null where it lacks them or
     they cannot be right. `start` and `end` are in microseconds."""
     is_known, unknown = has_addresses(flows.schema), pa.nulls(len(flows))
     starts, ends = time_spans(flows)
@@ -49,13 +50,13 @@ def identities(flows: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
 
 
 def with_roles(flows: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
-    """The identities, with `attacker`, `victim` and `port`: the victim's, or for ICMP the type.
+    """Return the identities with `attacker`, `victim` and `port`: the victim's, or ICMP's type.
 
     Unless the meter knows who began a connection, the side with a server's port did not. UDP is
     left as it is, since a reflected flood truly comes from a server's port.
     """
-    is_from_server = tier("src_port") < tier("dst_port")
-    is_reversed = col("protocol").eq_missing(TCP) & is_from_server & (profile != Profile.STANDARD)
+    from_server = is_from_server(col("src_port").fill_null(0), col("dst_port").fill_null(0))
+    is_reversed = col("protocol").eq_missing(TCP) & from_server & (profile != Profile.STANDARD)
 
     def either(usual: str, other: str) -> pl.Expr:
         return pl.when(is_reversed).then(other).otherwise(usual)
@@ -68,7 +69,7 @@ def with_roles(flows: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
 
 
 def tier(port: str) -> pl.Expr:
-    """0 for a server's port, 2 for a client's, and 1 for one that may be either."""
+    """Classify a port: 0 for a server's, 2 for a client's, and 1 for one that may be either."""
     return pl.sum_horizontal(
         col(port) >= FIRST_UNPRIVILEGED_PORT, col(port) >= FIRST_EPHEMERAL_PORT
     )

@@ -1,4 +1,4 @@
-"""What a TCP flow shows of its handshake. Detections and verdicts carry it on to the rules."""
+"""What a TCP flow shows of its handshake, which detections and verdicts carry to firewall rules."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +14,7 @@ OPENING, ESTABLISHED = (pa.field(it, pa.bool_()) for it in ("tcp_opening", "tcp_
 
 
 def handshake_columns(flows: pa.RecordBatch) -> Iterator[tuple[pa.Field, pa.Array]]:
-    """Those of the two that can be worked out from flows, or that detections already have."""
+    """Yield `OPENING` and `ESTABLISHED`, as far as flows show them or detections have them."""
     has = partial(has_numbers, flows.schema)
     yield from ((it, flows[it.name]) for it in (OPENING, ESTABLISHED) if it in list(flows.schema))
     if OPENING.name in flows.column_names or not has("protocol"):

@@ -13,7 +13,7 @@ ATTACK = "attack"
 """The class of an attack whose kind is not known, or not asked for."""
 ANOMALY = "anomaly"
 """The class of a flow that is merely unlike normal traffic."""
-MOST_LABELS = 1000
+MAX_LABELS = 1000
 
 _BENIGN_NAMES = {"benign", "normal", "normal traffic", "benigntraffic", "legitimate"}
 _PLACEHOLDERS = {"", "-", "?", "nan", "null", "n/a", "no label", "needmanuallabel", "unlabeled"}
@@ -28,8 +28,8 @@ _MISSPELT = {"backdoors": "backdoor", "infilteration": "infiltration"}
 def class_name(value: str | None, benign: Collection[str] = ()) -> str | None:
     """Return the class a cell stands for. `benign` adds to the spellings of normal traffic."""
     name = _tidy(value or "")
-    told = {_tidy(each).casefold() for each in benign}
-    if name.casefold().removesuffix(".") in _BENIGN_NAMES or name.casefold() in told:
+    given = {_tidy(each).casefold() for each in benign}
+    if name.casefold().removesuffix(".") in _BENIGN_NAMES or name.casefold() in given:
         return BENIGN
     return None if name.casefold() in _PLACEHOLDERS else name
 
@@ -40,6 +40,7 @@ def yes_or_no(name: str) -> str | None:
 
 
 def class_names(column: pa.Array, benign: Collection[str] = ()) -> pa.Array:
+    """Return the class that each cell of a label column stands for."""
     if pa.types.is_nested(column.type):
         raise InputError(f"the label column holds {column.type}; name another with --label-column")
     values, rows = factorize(column.cast(pa.string()))
@@ -47,6 +48,7 @@ def class_names(column: pa.Array, benign: Collection[str] = ()) -> pa.Array:
 
 
 def with_labels(flows: pa.RecordBatch, labels: pa.Array) -> pa.RecordBatch:
+    """Return the flows with their labels replaced."""
     return flows.set_column(flows.schema.get_field_index("label"), "label", labels)
 
 
@@ -54,21 +56,22 @@ class LabelNormalizer:
     """Gives each class one name, however it is written: the first that it is met under."""
 
     def __init__(self, known: Iterable[str] = ()) -> None:
-        self._names = {_essence(name): name for name in known}
-        self._met: set[str] = set()
+        self._names = {_spelling_key(name): name for name in known}
+        self._seen: set[str] = set()
 
     def merge(self, labels: pa.Array, name: str) -> pa.Array:
+        """Return the labels with one name per class. `name` is the input's, for errors."""
         if labels.null_count == len(labels):
             return labels
         values, rows = factorize(labels)
-        merged = [value and self._names.setdefault(_essence(value), value) for value in values]
-        self._met.update(filter(None, merged))
-        if len(self._met) > MOST_LABELS:
+        merged = [value and self._names.setdefault(_spelling_key(value), value) for value in values]
+        self._seen.update(filter(None, merged))
+        if len(self._seen) > MAX_LABELS:
             raise InputError(
-                f"{name}: the label has over {MOST_LABELS:,} classes, such as "
+                f"{name}: the label has over {MAX_LABELS:,} classes, such as "
                 f"{listing(filter(None, merged), 3)}; name the right column with --label-column"
             )
-        if ATTACK in self._met and (numbers := sorted(filter(str.isdigit, self._met))):
+        if ATTACK in self._seen and (numbers := sorted(filter(str.isdigit, self._seen))):
             raise InputError(
                 f"some inputs' labels are yes or no, but others go on to {listing(numbers)}; "
                 "say which class is normal traffic with --benign"
@@ -76,7 +79,7 @@ class LabelNormalizer:
         return labels if merged == values else pa.array(merged, pa.string()).take(rows)
 
 
-def _essence(name: str) -> str:
+def _spelling_key(name: str) -> str:
     """Marks between digits are kept, since 1.2 is not 12."""
     plain = re.sub(r"(?<=[^\W\d_])[\s_.-]+|[\s_.-]+(?=[^\W\d_])", "", name.casefold())
     return _MISSPELT.get(plain, plain)

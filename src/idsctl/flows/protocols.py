@@ -36,7 +36,7 @@ NAMES = {number: names.split()[0] for number, names in _SPELLINGS.items()}
 ICMP_PAIRS = ((8, 0), (10, 9), (13, 14), (15, 16), (17, 18))
 """Request and reply types of echo, router discovery, timestamp, information and address mask."""
 ICMPV6_PAIRS = ((128, 129), (130, 131), (133, 134), (135, 136), (139, 140))
-"""Those of echo, listener query, router discovery, neighbour discovery and node information."""
+"""ICMPv6's: echo, listener query, router and neighbour discovery, and node information."""
 
 ECHO_REQUESTS = {ICMP: 8, ICMPV6: 128}
 

@@ -18,7 +18,7 @@ from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import ResultWarning
 from idsctl.features.host_context.events import events_of
 from idsctl.features.host_context.history import ContextHistory
-from idsctl.features.host_context.sorter import EventTimeSorter, PendingBatch, pages_of, some_ends
+from idsctl.features.host_context.sorter import EventTimeSorter, PendingBatch, pages_of, sample_ends
 from idsctl.files.spill import Spool
 from idsctl.parallel.pool import Pool
 from idsctl.readers.checkpoint import DAY, LogState
@@ -37,7 +37,7 @@ def add_host_context(
 
     def put_by(source: Source, flows: Iterable[pa.RecordBatch]) -> _Input:
         batches = deque(PendingBatch(each, events_of(each, reading.seed), spool) for each in flows)
-        return log_of(source, (each.some_ends for each in batches)), batches
+        return log_of(source, (each.sample_ends for each in batches)), batches
 
     of_each = [[put_by(it, flows) for flows in _inputs(it, stats, spool)] for it in sources]
     waiting = {log: batches for log, batches in chain.from_iterable(of_each) if log}
@@ -47,7 +47,7 @@ def add_host_context(
         left = (_rest(sensor, waiting) for sensor in sensors)
         carry.logs = [rest for rest in left if time.time() - rest.heard < 2 * DAY]
 
-    total = sum(batch.unmeasured for batch in chain.from_iterable(waiting.values()))
+    total = sum(batch.missing_context for batch in chain.from_iterable(waiting.values()))
     advance = counter("Adding context", total, "flows", progress)
     for sensor in sensors:
         stats.warnings += [] if sensor[-1].rest else _measure(sensor, waiting, spool, advance)
@@ -85,7 +85,7 @@ def first_of_sensor(
 
 def _survey(seed: int, source: Source) -> list[Log]:
     inputs = _inputs(source, RunStats(), Spool())
-    logs = (log_of(source, (some_ends(events_of(it, seed)) for it in own)) for own in inputs)
+    logs = (log_of(source, (sample_ends(events_of(it, seed)) for it in own)) for own in inputs)
     return [*filter(None, logs)]
 
 
@@ -95,14 +95,14 @@ def _measure(
     spool: Spool,
     advance: Callable[[int], None],
 ) -> Iterator[ResultWarning]:
-    timeline = EventTimeSorter()
+    sorter = EventTimeSorter()
     for log in sensor:
-        timeline.recall(pages_of(log.rest.history, spool) if log.rest else [])
+        sorter.add_history(pages_of(log.rest.history, spool) if log.rest else [])
         for batch in waiting.get(log, ()):
-            timeline.add(batch)
-    for count in timeline.measuring():
+            sorter.add(batch)
+    for count in sorter.compute_in_steps():
         advance(count)
-    return timeline.warnings(sensor[0].name)
+    return sorter.warnings(sensor[0].name)
 
 
 def _rest(sensor: list[Log], waiting: dict[Log, deque[PendingBatch]]) -> LogState:

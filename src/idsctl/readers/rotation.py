@@ -8,7 +8,7 @@ import numpy as np
 
 from idsctl._internal.arrays import Array
 from idsctl.diagnostics.stats import RunStats
-from idsctl.features.host_context.windows import LONGEST_SPAN
+from idsctl.features.host_context.windows import LONG_WINDOW
 from idsctl.flows.time import MICROSECONDS
 from idsctl.readers.checkpoint import LogState, TimeRange
 from idsctl.readers.gaps import Coverage, gap_between, last_of_series
@@ -37,9 +37,9 @@ class Log:
         return own.first >= last - LATEST and own.middle > last and self.layout == other.layout
 
 
-def log_of(source: Source, some_ends: Iterable[Array]) -> Log | None:
+def log_of(source: Source, sample_ends: Iterable[Array]) -> Log | None:
     """Given a few ends from each batch. None if no flow has a time."""
-    ends = np.sort(np.concatenate([np.zeros(0, int), *some_ends]))
+    ends = np.sort(np.concatenate([np.zeros(0, int), *sample_ends]))
     if not len(ends):
         return None
     strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
@@ -54,7 +54,7 @@ def by_sensor(logs: list[Log], stats: RunStats) -> list[list[Log]]:
     recent: list[list[Log]] = []
     for log in sorted(logs, key=attrgetter("reach.middle", "name")):
         recent = [
-            each for each in recent if log.reach.earliest - each[-1].reach.latest < LONGEST_SPAN
+            each for each in recent if log.reach.earliest - each[-1].reach.latest < LONG_WINDOW
         ]
         ended = [each for each in recent if log.continues(each[-1])]
         if ended:
@@ -63,7 +63,7 @@ def by_sensor(logs: list[Log], stats: RunStats) -> list[list[Log]]:
             sensor.append(log)
             continue
         lasts = (each[-1].coverage for each in sensors)
-        before = last_of_series(lasts, log.coverage, LONGEST_SPAN / MICROSECONDS)
+        before = last_of_series(lasts, log.coverage, LONG_WINDOW / MICROSECONDS)
         stats.warnings += [] if log.rest else gap_between(before, log.coverage)
         if any(not log.rest and log.reach.first <= each[-1].reach.last for each in recent):
             stats.warnings.append(overlap_warning(log.name))

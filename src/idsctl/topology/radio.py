@@ -61,7 +61,7 @@ def nearest_controllers(field: RadioField, nodes: Array) -> Array:
 
 
 def _range_groups(field: RadioField) -> Iterator[tuple[Array, KDTree, float]]:
-    """Group nodes by ranges within a factor of two, or one mast would make every pair a candidate."""
+    """Group nodes by range, within a factor of two, or one mast would make all pairs candidates."""
     nodes = np.arange(len(field.ranges))
     while len(nodes):
         ranges = field.ranges[nodes]

@@ -41,7 +41,7 @@ class Controllers:
 
 @dataclass(frozen=True)
 class SimulationClock:
-    """The time span of a simulation, which begins at `start` and repeats every `duration` seconds."""
+    """The time span of a simulation: it begins at `start`, and repeats after `duration` s."""
 
     start: float
     duration: int

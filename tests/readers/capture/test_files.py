@@ -22,7 +22,7 @@ from support.traffic import CLIENT, NOON, SERVER, metered, random_traffic, talk
 
 from idsctl.diagnostics.stats import RunStats
 from idsctl.files.input import InputFile
-from idsctl.readers.capture.fragments import Fragments
+from idsctl.readers.capture.fragments import FragmentReassembler
 from idsctl.readers.capture.meter import meter
 from idsctl.readers.capture.packets import PacketReader
 from idsctl.readers.capture.pipeline import arrivals
@@ -57,9 +57,9 @@ def test_any_chunking_gives_the_same_flows(container, legacy, monkeypatch):
 
     def flows(chunk_bytes, packets_at_once):
         packets = np.concatenate([*PacketReader(InputFile("capture"), RunStats(), chunk_bytes)])
-        table, fragments = meter.Meter(legacy, early_packets=1), Fragments()
+        table, fragments = meter.FlowMeter(legacy, early_packets=1), FragmentReassembler()
         parts = np.split(packets, range(packets_at_once, len(packets), packets_at_once))
-        ended = [each for part in parts for each in table.feed(fragments.place(part))]
+        ended = [each for part in parts for each in table.feed(fragments.reassemble(part))]
         flows, early = map(np.concatenate, zip(*ended, *table.finish(), strict=True))
         return flows[["start", "last", "end_reason", "gap", "idle"]].tolist(), early.tolist()
 

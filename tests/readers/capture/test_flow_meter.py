@@ -174,7 +174,7 @@ def test_a_flow_that_follows_a_pause_is_written_on_time(profile, timeout):
     ]
     Path("capture").write_bytes(pcap([*others[:2], *talk("50>", UDP), *others[2:]]))
     (packets,) = PacketReader(InputFile("capture"), RunStats())
-    table = meter.Meter(legacy=profile == "cic-legacy")
+    table = meter.FlowMeter(legacy=profile == "cic-legacy")
     assert not [*table.feed(packets[packets["time"] <= (NOON + 50 + timeout + 5) * 10**9])]
     assert CLIENT[1] in table.take_ended().flows["src"]["port"]
 

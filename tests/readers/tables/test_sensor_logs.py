@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 from support.cli import idsctl, prepared
 
 from idsctl.readers.tables import biflow
-from idsctl.readers.tables.dialects.cic_names import MARKS
+from idsctl.readers.tables.dialects.cicflowmeter_names import REQUIRED_COLUMNS
 from idsctl.readers.tables.parsers import lines
 
 CONNECTION = {
@@ -143,7 +143,11 @@ def test_a_build_that_books_the_first_packet_backward_is_repaired(data):
     ],
 )
 def test_later_cicflowmeters_are_read_but_have_no_profile(changes, layout, duration):
-    row = dict.fromkeys(MARKS, 2) | {"protocol": 6, "flow_pkts_s": 2, "pkt_size_avg": 1} | changes
+    row = (
+        dict.fromkeys(REQUIRED_COLUMNS, 2)
+        | {"protocol": 6, "flow_pkts_s": 2, "pkt_size_avg": 1}
+        | changes
+    )
     flows, summary = from_text(pd.DataFrame([row]).to_csv(index=False))
     assert (summary["layout"], summary["profile"], flows.duration[0]) == (layout, None, duration)
 
@@ -255,7 +259,7 @@ def test_pairing_gives_the_same_flows_in_bounded_memory(monkeypatch):
     ]
     expected, _ = from_text(NFDUMP + "".join(rows))
     assert (len(expected), {*expected.bwd_packets}) == (900, {1})
-    monkeypatch.setattr(biflow, "REACH", 70)
+    monkeypatch.setattr(biflow, "STITCH_WINDOW_ROWS", 70)
     monkeypatch.setattr(lines, "HEAD_BYTES", 1000)
     monkeypatch.setattr(lines, "BLOCK_BYTES", 1500)
     assert_frame_equal(prepared("log")[0], expected)

@@ -1,4 +1,4 @@
-"""A hash table of running counts: one tally for each host, pair of hosts, port or service."""
+"""A hash table of running counts: a counter for each host, pair of hosts, port or service."""
 
 from typing import NamedTuple, Self
 
@@ -9,7 +9,7 @@ from idsctl._internal.jit import inline, prefetch, record, unlink
 from idsctl.flows.columns import WINDOWS
 
 _EACH_WINDOW = (len(WINDOWS),)
-_TALLY = record(
+_COUNTER = record(
     key=np.uint64,
     chained=np.int32,
     flows=(np.int32, _EACH_WINDOW),
@@ -23,70 +23,84 @@ _TALLY = record(
     last=np.int64,
     actions=np.uint64,  # For a source: its latest, a byte each.
 )
-_SPACE = record(unused=np.int32, free=np.int32, used=np.int32)
+_ALLOCATOR = record(unused=np.int32, free=np.int32, used=np.int32)
 
-BLANK = 0
+EMPTY_SLOT = 0
 """The slot that is found for an unknown key. Its counts are all 0."""
 
 
 class CounterTable(NamedTuple):
+    """The counters by hashed key, as arrays that kernels can take."""
+
     slots: Array
     buckets: Array
-    space: Array
+    allocator: Array
 
     @classmethod
     def empty(cls, capacity: int) -> Self:
+        """Allocate a table for `capacity` counters."""
         buckets = np.zeros(2 << capacity.bit_length(), np.int32)
-        return cls(np.zeros(1 + capacity, _TALLY), buckets, np.array([(1, BLANK, 1)], _SPACE))
+        return cls(
+            np.zeros(1 + capacity, _COUNTER), buckets, np.array([(1, EMPTY_SLOT, 1)], _ALLOCATOR)
+        )
 
 
 @inline
-def room(tallies: CounterTable) -> int:
-    return int(len(tallies.slots) - tallies.space[0].used)
+def free_slots(counters: CounterTable) -> int:
+    """Return how many more counters fit."""
+    return int(len(counters.slots) - counters.allocator[0].used)
 
 
 @inline
-def prefetch_bucket(key: np.uint64, tallies: CounterTable) -> None:
-    prefetch(tallies.buckets, _bucket_of(key, tallies))
+def prefetch_bucket(key: np.uint64, counters: CounterTable) -> None:
+    """Ask the processor to load a key's hash bucket into its cache."""
+    prefetch(counters.buckets, _bucket_of(key, counters))
 
 
 @inline
-def prefetch_chain(key: np.uint64, tallies: CounterTable) -> None:
-    prefetch(tallies.slots, tallies.buckets[_bucket_of(key, tallies)])
+def prefetch_chain(key: np.uint64, counters: CounterTable) -> None:
+    """Ask the processor to load the first counter in a key's bucket into its cache."""
+    prefetch(counters.slots, counters.buckets[_bucket_of(key, counters)])
 
 
 @inline
-def find(key: np.uint64, tallies: CounterTable) -> int:
-    slot = int(tallies.buckets[_bucket_of(key, tallies)])
-    while slot != BLANK and tallies.slots[slot].key != key:
-        slot = tallies.slots[slot].chained
+def find(key: np.uint64, counters: CounterTable) -> int:
+    """Return the slot of a key's counter, or `EMPTY_SLOT`."""
+    slot = int(counters.buckets[_bucket_of(key, counters)])
+    while slot != EMPTY_SLOT and counters.slots[slot].key != key:
+        slot = counters.slots[slot].chained
     return slot
 
 
 @inline
-def find_or_add(key: np.uint64, tallies: CounterTable) -> int:
-    slot = find(key, tallies)
-    if slot == BLANK:
-        space, bucket = tallies.space[0], _bucket_of(key, tallies)
-        slot = space.unused if space.free == BLANK else space.free
-        space.unused += space.free == BLANK
-        space.used += 1
-        tally = tallies.slots[slot]
-        space.free, tally.chained, tally.key = tally.chained, tallies.buckets[bucket], key
-        tallies.buckets[bucket] = slot
+def find_or_add(key: np.uint64, counters: CounterTable) -> int:
+    """Return the slot of a key's counter, which is added if need be. A slot must be free."""
+    slot = find(key, counters)
+    if slot == EMPTY_SLOT:
+        allocator, bucket = counters.allocator[0], _bucket_of(key, counters)
+        slot = allocator.unused if allocator.free == EMPTY_SLOT else allocator.free
+        allocator.unused += allocator.free == EMPTY_SLOT
+        allocator.used += 1
+        counter = counters.slots[slot]
+        allocator.free, counter.chained, counter.key = (
+            counter.chained,
+            counters.buckets[bucket],
+            key,
+        )
+        counters.buckets[bucket] = slot
     return slot
 
 
 @inline
-def remove(slot: int, tallies: CounterTable) -> None:
-    """Its counts must all have come back to 0."""
-    space, tally = tallies.space[0], tallies.slots[slot]
-    unlink(slot, _bucket_of(tally.key, tallies), tallies.buckets, tallies.slots)
-    tally.chained, space.free = space.free, slot
-    space.used -= 1
-    tally.actions = 0
+def remove(slot: int, counters: CounterTable) -> None:
+    """Free a counter's slot. Its counts must all have come back to 0."""
+    allocator, counter = counters.allocator[0], counters.slots[slot]
+    unlink(slot, _bucket_of(counter.key, counters), counters.buckets, counters.slots)
+    counter.chained, allocator.free = allocator.free, slot
+    allocator.used -= 1
+    counter.actions = 0
 
 
 @inline
-def _bucket_of(key: np.uint64, tallies: CounterTable) -> int:
-    return np.int64(key) & len(tallies.buckets) - 1  # type: ignore[return-value]
+def _bucket_of(key: np.uint64, counters: CounterTable) -> int:
+    return np.int64(key) & len(counters.buckets) - 1  # type: ignore[return-value]

@@ -1,4 +1,4 @@
-"""All that host context needs to know of a flow: when it ended, between whom, and how."""
+"""Flow events, which are all that host context needs of a flow: its end, hosts and service."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,9 +8,10 @@ from idsctl._internal.jit import inline, kernel, mix64, record
 from idsctl.features.sequences import action_tokens
 from idsctl.flows.time import end_times
 
+# The cron state stores this record, so its field names and layout are fixed.
 EVENT = record(
     end=np.int64,
-    batch=np.int32,
+    batch=np.int32,  # With `row`, where the flow waits for its context.
     row=np.int32,
     src=np.uint64,  # Hashes of the addresses.
     dst=np.uint64,
@@ -21,7 +22,7 @@ EVENT = record(
 
 
 def events_of(flows: pa.RecordBatch, seed: int) -> Array:
-    """In order of their end. A flow without a time or an address has no event.
+    """Return the flows' events in order of their end. A flow without a time or address has none.
 
     The seed is a secret, so that no traffic can be built to make two hosts count as one.
     """
@@ -29,7 +30,7 @@ def events_of(flows: pa.RecordBatch, seed: int) -> Array:
     events["end"] = end_times(flows)
     events["row"] = np.arange(len(flows))
     for side in ("src", "dst"):
-        events[side] = _hashed(flows[f"{side}_ip"], seed)
+        events[side] = _hash_strings(flows[f"{side}_ip"], seed)
     port, protocol, replies = (_counts(flows, n) for n in ("dst_port", "protocol", "bwd_packets"))
     events["port"] = port | protocol.astype(np.int32) << 16
     events["is_unanswered"] = replies == 0
@@ -39,7 +40,7 @@ def events_of(flows: pa.RecordBatch, seed: int) -> Array:
         if needed.null_count:
             is_known = needed.is_valid().to_numpy(zero_copy_only=False)
             events = events[is_known[events["row"]]]
-    return in_order(events)
+    return sort_by_end(events)
 
 
 def _counts(flows: pa.RecordBatch, name: str) -> Array:
@@ -49,25 +50,27 @@ def _counts(flows: pa.RecordBatch, name: str) -> Array:
     return counts
 
 
-def in_order(events: Array) -> Array:
+def sort_by_end(events: Array) -> Array:
+    """Sort events by their end, stably."""
     return events.take(np.argsort(events["end"], kind="stable"))
 
 
 @inline
-def combined(key: np.uint64, part: int | np.uint64) -> np.uint64:
+def hash_combine(key: np.uint64, part: int | np.uint64) -> np.uint64:
+    """Mix one more value into a hash."""
     return mix64(key, np.uint64(part), np.uint64(0x9E3779B97F4A7C15))
 
 
-def _hashed(texts: pa.Array, seed: int) -> Array:
-    _, offsets, letters = texts.buffers()
+def _hash_strings(texts: pa.Array, seed: int) -> Array:
+    _, offsets, characters = texts.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
-    return _hash_each(np.frombuffer(letters, np.uint8), bounds, np.uint64(seed))
+    return _hash_each(np.frombuffer(characters, np.uint8), bounds, np.uint64(seed))
 
 
 @kernel
-def _hash_each(letters: Array, bounds: Array, seed: np.uint64) -> Array:
+def _hash_each(characters: Array, bounds: Array, seed: np.uint64) -> Array:
     hashes = np.full(len(bounds) - 1, seed)
     for row in range(len(hashes)):
         for at in range(bounds[row], bounds[row + 1]):
-            hashes[row] = combined(hashes[row], letters[at])
+            hashes[row] = hash_combine(hashes[row], characters[at])
     return hashes

@@ -1,9 +1,4 @@
-"""What host context must keep of the past, if a later run is to go on where this one stops.
-
-Context that is worked out ahead, for pending flows whose past is too long for a state to keep.
-
-A flow's id changes with its next packet, so an estimate is used only if none came.
-"""
+"""What host context keeps between runs, so that a later run goes on where this one stops."""
 
 import heapq
 from collections.abc import Iterable
@@ -14,60 +9,76 @@ import pyarrow as pa
 
 from idsctl._internal.arrays import Array, run_lengths
 from idsctl._internal.jit import record
-from idsctl.features.host_context.events import EVENT, in_order
-from idsctl.features.host_context.windows import LONGEST_SPAN, MEASURES, MOST_FLOWS
+from idsctl.features.host_context.events import EVENT, sort_by_end
+from idsctl.features.host_context.windows import FEATURES, LONG_WINDOW, MOST_FLOWS
 from idsctl.features.sequences import ACTIONS_KEPT
 from idsctl.files.compressed_array import CompressedArray
 from idsctl.flows.columns import ACTIONS
 from idsctl.flows.time import end_times
 
-MOST_EVENTS = 2 * MOST_FLOWS
-"""As many as two windows can hold."""
-_MOST_HELD = MOST_EVENTS * 5 // 4
+MAX_EVENTS = 2 * MOST_FLOWS
+"""As many events as two long windows can hold."""
+_MAX_BUFFERED = MAX_EVENTS * 5 // 4
 """Parts are dropped whole, and they overlap in time."""
 MOST_IN_DOUBT = 100_000
+"""The most ended flows that wait in the cron state for open flows to end."""
+
+# The cron state stores this record, so its field names and layout are fixed.
+ESTIMATE = record(
+    flow_id=np.int64,
+    end=np.int64,
+    actions=np.uint64,
+    measures=(np.float32, (len(FEATURES),)),
+)
+OPEN_FLOW_COLUMNS = ["flow_id", "start", "duration", "bwd_packets", "label"]
+"""The columns that an open flow needs in order to be given all its context."""
 
 
 class ContextHistory:
-    """A flow sees one window back, and the gaps in that window reach into another. A source's last
-    actions may be older still."""
+    """The recent events that later flows may look back on, compressed.
+
+    A flow sees one window back, and the gaps in that window reach into another. A source's last
+    actions may be older still.
+    """
 
     def __init__(self) -> None:
         self._parts: list[tuple[int, int, CompressedArray]] = []  # A heap, by their middle end.
-        self._numbers, self._held = count(), 0
+        self._numbers, self._buffered = count(), 0
 
     def add(self, events: Array) -> None:
-        """They must be in order."""
+        """Add events, which must be in order of their end."""
         for part in np.split(events, range(1 << 16, len(events), 1 << 16)) if len(events) else ():
             part = part.astype(EVENT)
             part["batch"] = part["row"] = 0  # They have served, and would not compress.
             middle = int(part["end"][len(part) // 2])
             heapq.heappush(self._parts, (middle, next(self._numbers), CompressedArray.of(part)))
-            self._held += len(part)
-            while self._held > _MOST_HELD:
-                self._held -= len(heapq.heappop(self._parts)[-1])
+            self._buffered += len(part)
+            while self._buffered > _MAX_BUFFERED:
+                self._buffered -= len(heapq.heappop(self._parts)[-1])
 
-    def needed_from(self, time: int, most: int = MOST_EVENTS) -> Array:
-        """The events that a flow could see which ends at that time or later, in order. If there
-        are over `most`, the latest."""
-        edge = time - 2 * LONGEST_SPAN
+    def needed_from(self, time: int, max_events: int = MAX_EVENTS) -> Array:
+        """Return, in order, the events that a flow ending at `time` or later could see: the latest
+        `max_events` of them."""
+        edge = time - 2 * LONG_WINDOW
         ends = np.sort(
             np.concatenate([np.zeros(0, int), *(it["end"].copy() for it in self._all())])
         )
-        first = max(time - ACTIONS_KEPT * LONGEST_SPAN, int(ends[-most:][0]) if len(ends) else 0)
+        first = max(
+            time - ACTIONS_KEPT * LONG_WINDOW, int(ends[-max_events:][0]) if len(ends) else 0
+        )
         events, filled = np.zeros(np.count_nonzero(ends >= first), EVENT), 0
         del ends
         for part in self._all():
             part = part[part["end"] >= first]
             events[filled : filled + len(part)] = part
             filled += len(part)
-        events = in_order(events)[-most:]
+        events = sort_by_end(events)[-max_events:]
         old, recent = np.split(events, [np.searchsorted(events["end"], edge)])
         old = old[np.isin(old["src"], recent["src"])] if len(old) else old  # Silence ends actions.
         old = old[np.lexsort((old["action"], old["end"], old["src"]))]
         counts = run_lengths(old["src"])
         from_last = np.repeat(counts.cumsum(), counts) - np.arange(len(old))
-        old = in_order(old[from_last <= ACTIONS_KEPT])
+        old = sort_by_end(old[from_last <= ACTIONS_KEPT])
         needed = events[len(events) - len(recent) - len(old) :]
         needed[: len(old)] = old
         return needed
@@ -77,41 +88,46 @@ class ContextHistory:
         return (chunk for *_, part in in_turn for chunk in part.chunks(EVENT))
 
 
-class Doubts:
-    """Which events would have another context if an open flow proved to have ended, or if a packet
-    came from `latest` on.
+class OpenFlowDependencies:
+    """Finds the ended flows whose context could still change: if an open flow proved to have ended,
+    or a packet came from `latest` on.
 
     Only flows with the same source, or the same destination, are counted in a flow's context. So
-    each source and each destination of an open flow is a cause of doubt, and `latest` is one more.
+    each source and each destination of an open flow is a cause for holding flows back, and `latest`
+    is one more.
     """
 
-    def __init__(self, still_open: Array, latest: int) -> None:
+    def __init__(self, open_flows: Array, latest: int) -> None:
         """The open flows' events must be in order."""
         self._latest = latest
         self._hosts: dict[str, tuple[Array, Array]] = {}
-        for side in ("src", "dst") if len(still_open) else ():
-            hosts, first = np.unique(still_open[side], return_index=True)
-            self._hosts[side] = hosts, still_open["end"][first]
+        for side in ("src", "dst") if len(open_flows) else ():
+            hosts, first = np.unique(open_flows[side], return_index=True)
+            self._hosts[side] = hosts, open_flows["end"][first]
         causes = 2 + sum(len(hosts) for hosts, _ in self._hosts.values())
-        self._is_heeded = np.arange(causes) > 0  # Cause 0 is none.
+        self._is_honoured = np.arange(causes) > 0  # Cause 0 is none.
 
     def limit(self, ended: Iterable[Array]) -> None:
-        """Leave `MOST_IN_DOUBT` of these events in doubt at most. The causes that hold up the most
-        are no longer heeded, since the busier a host is, the less one flow changes its counts."""
-        held_up, in_doubt = np.zeros(len(self._is_heeded), int), 0
+        """Hold back `MOST_IN_DOUBT` of these events at most.
+
+        The causes that hold back the most are ignored from now on, since the busier a host is, the
+        less one flow changes its counts.
+        """
+        blocked, held_back = np.zeros(len(self._is_honoured), int), 0
         for causes in map(self._causes, ended):
-            np.add.at(held_up, causes[causes > 0], 1)
-            in_doubt += int(causes.any(axis=0).sum())
-        if in_doubt > MOST_IN_DOUBT:
-            order = np.argsort(held_up, kind="stable")
-            self._is_heeded[order[held_up[order].cumsum() > MOST_IN_DOUBT]] = False
+            np.add.at(blocked, causes[causes > 0], 1)
+            held_back += int(causes.any(axis=0).sum())
+        if held_back > MOST_IN_DOUBT:
+            order = np.argsort(blocked, kind="stable")
+            self._is_honoured[order[blocked[order].cumsum() > MOST_IN_DOUBT]] = False
 
     def contains(self, ended: Array) -> Array:
-        in_doubt: Array = np.asarray(self._is_heeded[self._causes(ended)].any(axis=0))
-        return in_doubt
+        """Mark the events whose context could still change."""
+        held_back: Array = np.asarray(self._is_honoured[self._causes(ended)].any(axis=0))
+        return held_back
 
     def _causes(self, ended: Array) -> Array:
-        """Of shape (up to 3, events)."""
+        """Number the causes that hold back each event, in the shape (up to 3, events)."""
         causes, first = [(ended["end"] >= self._latest).astype(int)], 2
         for side, (hosts, since) in self._hosts.items():
             found = np.searchsorted(hosts, ended[side]) % len(hosts)
@@ -121,31 +137,26 @@ class Doubts:
         return np.array(causes)
 
 
-ESTIMATE = record(
-    flow_id=np.int64,
-    end=np.int64,
-    actions=np.uint64,
-    measures=(np.float32, (len(MEASURES),)),
-)
-NEEDED_COLUMNS = ["flow_id", "start", "duration", "bwd_packets", "label"]
-"""Of an open flow, for it to be given all its context."""
-
-
 def estimates_of(pending: Iterable[pa.RecordBatch], before: int) -> Array:
-    """The context of those flows that ended before a time, in order of id."""
+    """Return the context of the pending flows that ended before a time, in order of id."""
     parts = [np.zeros(0, ESTIMATE)]
     for flows in pending:
         flows = flows.filter(end_times(flows) < before)
         parts.append(part := np.zeros(len(flows), ESTIMATE))
         part["flow_id"], part["end"] = flows["flow_id"].to_numpy(), end_times(flows)
         part["actions"] = flows[ACTIONS.name].to_numpy()
-        for index, name in enumerate(MEASURES):
+        for index, name in enumerate(FEATURES):
             part["measures"][:, index] = flows[name].to_numpy(zero_copy_only=False)
     estimates = np.concatenate(parts)
     return estimates.take(np.argsort(estimates["flow_id"]))
 
 
-class Estimates:
+class ContextEstimates:
+    """Context computed ahead, for pending flows whose past is too long for a state to keep.
+
+    A flow's id changes with its next packet, so an estimate is used only if none came.
+    """
+
     def __init__(self, estimates: Array) -> None:
         self._estimates, self._ids = estimates, estimates["flow_id"].copy()
         self.until = int(estimates["end"].max(initial=-1)) + 1
@@ -155,7 +166,7 @@ class Estimates:
         return len(self._ids)
 
     def find(self, flows: pa.RecordBatch) -> tuple[Array, Array, Array]:
-        """The rows that have one, with their measures and actions."""
+        """Return the rows that have an estimate, with their features and actions."""
         ids = flows["flow_id"].to_numpy()
         places = np.searchsorted(self._ids, ids) % len(self)
         rows = np.flatnonzero(self._ids[places] == ids)

@@ -1,4 +1,5 @@
-"""Crediting IP fragments to their flow. Only a datagram's first fragment says which that is.
+"""IP fragment reassembly, as far as the meter needs it: each fragment gets the ports of its
+datagram's first fragment. Payloads are not joined.
 
 Recent fragments are kept in a ring, each numbered and linked to the one before it in its hash
 bucket. A later fragment takes its first's endpoints. If it comes early, it waits for them.
@@ -15,43 +16,45 @@ from idsctl.readers.capture.meter.clock import are_in_range
 from idsctl.readers.capture.records import PACKET, SECOND
 
 RING_SIZE = 1 << 16
-_PATIENCE = 30 * SECOND
+_REASSEMBLY_TIMEOUT = 30 * SECOND
 """As long as Linux waits for the rest of a datagram."""
 
 _ENTRY = record(
     packet=PACKET,
     key=np.uint64,
-    before=np.int64,
+    before=np.int64,  # The number of the previous entry in the same hash bucket.
     is_waiting=np.bool_,
 )
 _STATE = record(
     seed=np.uint64,
     newest=np.int64,  # Entries are numbered from 1.
-    settled=np.int64,  # No entry up to this one is waiting.
+    expired=np.int64,  # No entry up to this one is waiting.
     waiting=np.int64,
-    passed=np.int64,  # Packets written to the output so far.
+    emitted=np.int64,  # Packets written to the output so far.
 )
 
 
-class Fragments:
+class FragmentReassembler:
+    """Assigns IP fragments to their flows. `recent` restores an earlier run's entries."""
+
     def __init__(self, recent: Array | None = None) -> None:
         self._ring = np.zeros(RING_SIZE, _ENTRY)
         self._buckets = np.zeros(RING_SIZE, np.int64)
         self._state = np.zeros(1, _STATE)
         self._state["seed"] = secrets.randbits(64) | 1
         if recent is not None and len(recent):
-            _recall(recent[2 - RING_SIZE :].astype(_ENTRY), self._ring, self._buckets, self._state)
+            _restore(recent[2 - RING_SIZE :].astype(_ENTRY), self._ring, self._buckets, self._state)
 
     def recent(self, now: int) -> Array:
-        """The entries that a packet to come may need."""
+        """Return the ring entries that a later packet may need, for the cron state."""
         newest = int(self._state["newest"][0])
         entries = self._ring[np.arange(max(0, newest - RING_SIZE) + 1, newest + 1) % RING_SIZE]
         kept: Array = entries[
-            entries["is_waiting"] | (entries["packet"]["time"] >= now - _PATIENCE)
+            entries["is_waiting"] | (entries["packet"]["time"] >= now - _REASSEMBLY_TIMEOUT)
         ]
         return kept
 
-    def place(self, packets: Array, now: int | None = None) -> Array:
+    def reassemble(self, packets: Array, now: int | None = None) -> Array:
         """Pass packets on, with fragments in their flows. `now` is a time after the last of them.
 
         A fragment whose first never comes is passed on as it is: with addresses, but no ports.
@@ -59,22 +62,22 @@ class Fragments:
         waiting = self._state["waiting"][0]
         if not waiting and not _has_fragments(packets):
             return packets
-        placed = np.empty(len(packets) + waiting, PACKET)
-        _credit_all(packets, placed, self._ring, self._buckets, self._state)
+        output = np.empty(len(packets) + waiting, PACKET)
+        _reassemble(packets, output, self._ring, self._buckets, self._state)
         if now is not None:
-            _give_up_at(now, placed, self._ring, self._state)
-        return placed[: self._state["passed"][0]]
+            _expire_at(now, output, self._ring, self._state)
+        return output[: self._state["emitted"][0]]
 
 
 def is_sound(recent: Array) -> bool:
-    """Whether `Fragments` can take them. Their links are made anew, and need no check."""
+    """Whether stored entries are safe to restore. Their links are made anew, and need no check."""
     return has_layout(recent, _ENTRY) and are_in_range(recent["packet"]["time"])
 
 
 @kernel
-def _recall(entries: Array, ring: Array, buckets: Array, states: Array) -> None:
+def _restore(entries: Array, ring: Array, buckets: Array, states: Array) -> None:
     for entry in entries:
-        _remember(entry.packet, entry.key, ring, buckets, states[0]).is_waiting = entry.is_waiting
+        _insert(entry.packet, entry.key, ring, buckets, states[0]).is_waiting = entry.is_waiting
         states[0].waiting += entry.is_waiting
 
 
@@ -87,51 +90,51 @@ def _has_fragments(packets: Array) -> bool:
 
 
 @kernel
-def _credit_all(packets: Array, placed: Array, ring: Array, buckets: Array, states: Array) -> None:
+def _reassemble(packets: Array, output: Array, ring: Array, buckets: Array, states: Array) -> None:
     state = states[0]
-    state.passed = 0
+    state.emitted = 0
     for packet in packets:
-        _give_up(packet.time, placed, ring, state)
+        _expire(packet.time, output, ring, state)
         if packet.is_later_fragment:
             number = _find(packet.datagram, buckets[_bucket(packet.datagram, state)], ring, state)
             first = ring[number % RING_SIZE]
             if not number or not _is_first_of(first, packet):
-                _remember(packet, packet.datagram, ring, buckets, state).is_waiting = True
+                _insert(packet, packet.datagram, ring, buckets, state).is_waiting = True
                 state.waiting += 1
                 continue
-            _adopt(packet, first)
-        _pass_on(packet, placed, state)
+            _copy_endpoints(packet, first)
+        _emit(packet, output, state)
         for key in (np.uint64(0) if packet.is_later_fragment else packet.datagram, packet.carrier):
             if key:
-                _release(_remember(packet, key, ring, buckets, state), placed, ring, state)
+                _release(_insert(packet, key, ring, buckets, state), output, ring, state)
 
 
 @kernel
-def _give_up_at(now: int, placed: Array, ring: Array, states: Array) -> None:
-    _give_up(now, placed, ring, states[0])
+def _expire_at(now: int, output: Array, ring: Array, states: Array) -> None:
+    _expire(now, output, ring, states[0])
 
 
 @inline
-def _give_up(now: int, placed: Array, ring: Array, state: Record) -> None:
+def _expire(now: int, output: Array, ring: Array, state: Record) -> None:
     """Pass on the fragments that have waited too long, or are about to be overwritten."""
-    while state.settled < state.newest:
-        entry = ring[(state.settled + 1) % RING_SIZE]
+    while state.expired < state.newest:
+        entry = ring[(state.expired + 1) % RING_SIZE]
         if entry.is_waiting:
-            has_room = state.newest - state.settled < RING_SIZE - 2  # A packet makes two at most.
-            if has_room and abs(now - entry.packet.time) <= _PATIENCE:
+            has_room = state.newest - state.expired < RING_SIZE - 2  # A packet makes two at most.
+            if has_room and abs(now - entry.packet.time) <= _REASSEMBLY_TIMEOUT:
                 return
-            _stop_waiting(entry, placed, state)
-        state.settled += 1
+            _stop_waiting(entry, output, state)
+        state.expired += 1
 
 
 @inline
-def _release(first: Record, placed: Array, ring: Array, state: Record) -> None:
+def _release(first: Record, output: Array, ring: Array, state: Record) -> None:
     """Pass on the fragments that have been waiting for this one."""
     number = _find(first.key, first.before, ring, state)
     while number and ring[number % RING_SIZE].is_waiting:
         entry = ring[number % RING_SIZE]
-        _adopt(entry.packet, first)
-        _stop_waiting(entry, placed, state)
+        _copy_endpoints(entry.packet, first)
+        _stop_waiting(entry, output, state)
         number = _find(first.key, entry.before, ring, state)
 
 
@@ -142,7 +145,7 @@ def _bucket(key: np.uint64, state: Record) -> int:
 
 @inline
 def _find(key: np.uint64, number: int, ring: Array, state: Record) -> int:
-    """The newest entry with the key, from `number` back, or 0."""
+    """Return the number of the newest entry with the key, from `number` back, or 0."""
     while number > max(0, state.newest - RING_SIZE):
         if ring[number % RING_SIZE].key == key:
             return number
@@ -151,7 +154,7 @@ def _find(key: np.uint64, number: int, ring: Array, state: Record) -> int:
 
 
 @inline
-def _remember(packet: Record, key: np.uint64, ring: Array, buckets: Array, state: Record) -> Record:
+def _insert(packet: Record, key: np.uint64, ring: Array, buckets: Array, state: Record) -> Record:
     state.newest += 1
     entry, bucket = ring[state.newest % RING_SIZE], _bucket(key, state)
     entry.packet, entry.key, entry.is_waiting = packet, key, False
@@ -162,11 +165,11 @@ def _remember(packet: Record, key: np.uint64, ring: Array, buckets: Array, state
 @inline
 def _is_first_of(entry: Record, packet: Record) -> bool:
     is_first = entry.key == entry.packet.carrier or not entry.packet.is_later_fragment
-    return bool(is_first and abs(packet.time - entry.packet.time) <= _PATIENCE)
+    return bool(is_first and abs(packet.time - entry.packet.time) <= _REASSEMBLY_TIMEOUT)
 
 
 @inline
-def _adopt(later: Record, first: Record) -> None:
+def _copy_endpoints(later: Record, first: Record) -> None:
     later.src, later.dst = first.packet.src, first.packet.dst
     later.protocol, later.is_reply = first.packet.protocol, first.packet.is_reply
     if first.key == first.packet.carrier:  # This IP header is the tunnel's, not the flow's.
@@ -174,13 +177,13 @@ def _adopt(later: Record, first: Record) -> None:
 
 
 @inline
-def _stop_waiting(entry: Record, placed: Array, state: Record) -> None:
+def _stop_waiting(entry: Record, output: Array, state: Record) -> None:
     entry.is_waiting = False
     state.waiting -= 1
-    _pass_on(entry.packet, placed, state)
+    _emit(entry.packet, output, state)
 
 
 @inline
-def _pass_on(packet: Record, placed: Array, state: Record) -> None:
-    placed[state.passed] = packet
-    state.passed += 1
+def _emit(packet: Record, output: Array, state: Record) -> None:
+    output[state.emitted] = packet
+    state.emitted += 1

@@ -10,34 +10,36 @@ from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import WarningType
 from idsctl.files.decompression import MOST_CAPTURE_GROWTH
 from idsctl.files.input import ChunkReader, InputFile
-from idsctl.readers.capture.container import LARGEST_BLOCK, Container, Stop
+from idsctl.readers.capture.container import MAX_BLOCK_BYTES, ContainerParser, StopReason
 from idsctl.readers.capture.magic import SECTION_BLOCK
-from idsctl.readers.capture.pcap import Pcap
-from idsctl.readers.capture.pcapng import Pcapng
+from idsctl.readers.capture.pcap import PcapParser
+from idsctl.readers.capture.pcapng import PcapngParser
 from idsctl.readers.capture.records import FRAME, SECOND
 
 CHUNK_BYTES = 1 << 19
 """Small enough to be still in the processor's cache when it is decoded."""
-MOST_FRAMES = 1 << 13
+MAX_FRAMES = 1 << 13
 EDGE_FRAMES = 5
-TICK = 0.25
+POLL_SECONDS = 0.25
 """Seconds after which a silent pipe is reported as a chunk without frames."""
 
 
 class FrameReader:
+    """Reads the link-layer frames of one capture file or pipe."""
+
     def __init__(self, file: InputFile, stats: RunStats, chunk_bytes: int = CHUNK_BYTES) -> None:
         self._file = file
         self._stats = stats
         self._chunk_bytes = chunk_bytes
         is_pcapng = int.from_bytes(file.head[:4]) == SECTION_BLOCK
-        self._container: Container = Pcapng() if is_pcapng else Pcap()
-        self._data = np.empty(LARGEST_BLOCK + self._chunk_bytes, np.uint8)
+        self._container: ContainerParser = PcapngParser() if is_pcapng else PcapParser()
+        self._data = np.empty(MAX_BLOCK_BYTES + self._chunk_bytes, np.uint8)
         self._offset = 0  # Where in the file the buffer begins.
-        self._held = 0  # The bytes in it.
+        self._buffered = 0  # The bytes in it.
         self._frames = 0
         self._failure: str | None = None
         self.last_times: list[int] = []
-        """Those of the last few frames so far."""
+        """The times of the last few frames so far."""
         self.silence = 0
         """The longest time between two frames so far, if that is over a second."""
         self.waited = 0.0
@@ -45,23 +47,23 @@ class FrameReader:
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         """Yield a buffer and the frames in it. Both are overwritten by the next step."""
-        data, frames = self._data, np.empty(MOST_FRAMES, FRAME)
+        data, frames = self._data, np.empty(MAX_FRAMES, FRAME)
         for arrived in self._chunks():
-            at, end, stop = 0, self._held + arrived, Stop.MORE_TO_DO
-            while stop == Stop.MORE_TO_DO:
-                count, at, stop = self._container.walk(data, at, end, frames)
+            at, end, stop = 0, self._buffered + arrived, StopReason.MORE_TO_DO
+            while stop == StopReason.MORE_TO_DO:
+                count, at, stop = self._container.parse(data, at, end, frames)
                 known = max(0, self._file.records_before - self._frames)
                 self._file.records = self._frames = self._frames + count
                 new = frames[min(known, count) : count]
-                self._note_times(new["time"])
+                self._track_times(new["time"])
                 yield data, new
-            self._offset, self._held = self._offset + at, end - at
-            if stop == Stop.DAMAGED:
-                return self._lose_rest("a record has an impossible length or header")
-            data[: self._held] = data[at:end]
-        self._explain_ending()
+            self._offset, self._buffered = self._offset + at, end - at
+            if stop == StopReason.DAMAGED:
+                return self._report_damage("a record has an impossible length or header")
+            data[: self._buffered] = data[at:end]
+        self._report_ending()
 
-    def _note_times(self, times: Array) -> None:
+    def _track_times(self, times: Array) -> None:
         before = self.last_times[-1:] or times[:1].tolist()
         self.last_times = [*self.last_times, *times[-EDGE_FRAMES:].tolist()][-EDGE_FRAMES:]
         if len(times) and self.last_times[-1] - before[0] > max(SECOND, self.silence):
@@ -71,9 +73,9 @@ class FrameReader:
         """Append to the buffer, and yield how many bytes came."""
         with ChunkReader(self._file, MOST_CAPTURE_GROWTH) as reader:
             while True:
-                space = self._data.data[self._held : self._held + self._chunk_bytes]
+                space = self._data.data[self._buffered : self._buffered + self._chunk_bytes]
                 began = time.monotonic()
-                has_bytes = self._file.has_bytes(within=TICK)
+                has_bytes = self._file.has_bytes(within=POLL_SECONDS)
                 self.waited += time.monotonic() - began
                 if not has_bytes:
                     yield 0
@@ -83,22 +85,24 @@ class FrameReader:
                     break
         self._failure = reader.failure
 
-    def _explain_ending(self) -> None:
+    def _report_ending(self) -> None:
         if self._file.is_interrupted:
             message = f"reading was stopped by Ctrl-C, after packet {self._frames:,}"
             self._stats.warn(WarningType.INTERRUPTED, f"{self._file.name}: {message}")
         elif self._failure:
-            self._lose_rest(self._failure)
+            self._report_damage(self._failure)
         elif not self._offset:
             self._stats.damage.append(f"{self._file.name}: cut off inside its file header")
-        elif not self._container.is_plausible_start(self._data.data[: self._held]):
-            self._lose_rest("a record is longer than the rest of the file")
-        elif self._held and not self._file.path:
-            self._lose_rest("the pipe closed inside a packet, so the command before this failed")
-        elif self._held and not self._file.is_growing:  # As a killed tcpdump leaves it.
+        elif not self._container.is_truncated_record(self._data.data[: self._buffered]):
+            self._report_damage("a record is longer than the rest of the file")
+        elif self._buffered and not self._file.path:
+            self._report_damage(
+                "the pipe closed inside a packet, so the command before this failed"
+            )
+        elif self._buffered and not self._file.is_growing:  # As a killed tcpdump leaves it.
             self._stats.notes.append(f"{self._file.name}: cut off in its last packet")
 
-    def _lose_rest(self, cause: str) -> None:
+    def _report_damage(self, cause: str) -> None:
         self._stats.damage.append(
             f"{self._file.name}: damaged at byte {self._offset:,}, after packet {self._frames:,} "
             f"({cause}); the rest was not read"

@@ -1,4 +1,4 @@
-"""A capture's frames as batches of packet records, with an account of those that give none."""
+"""Decoding a capture into batches of packet records, and counting the frames that are skipped."""
 
 import time
 from collections import Counter
@@ -11,14 +11,14 @@ from idsctl.diagnostics.stats import RunStats
 from idsctl.files.input import InputFile
 from idsctl.readers.capture.decode.decoder import decode
 from idsctl.readers.capture.decode.layers import FIRST_LAYER, Layer
-from idsctl.readers.capture.frames import CHUNK_BYTES, MOST_FRAMES, TICK, FrameReader
+from idsctl.readers.capture.frames import CHUNK_BYTES, MAX_FRAMES, POLL_SECONDS, FrameReader
 from idsctl.readers.capture.records import PACKET
 
 _BATCH_PACKETS = 1 << 15
 
-_ORDINARY = {
+_SKIP_REASONS = {
     Layer.NOT_IP: "not IP",
-    Layer.CUT_SHORT: "IP header not captured",
+    Layer.TRUNCATED: "IP header not captured",
     Layer.MALFORMED: "malformed IP header",
 }
 _UNSUPPORTED = {
@@ -51,23 +51,25 @@ _LINK_NAMES = {number: name for name, numbers in _LINKS.items() for number in nu
 
 
 class PacketReader:
+    """Reads the IP packets of one capture file or pipe."""
+
     def __init__(self, file: InputFile, stats: RunStats, chunk_bytes: int = CHUNK_BYTES) -> None:
         self._file = file
         self._stats = stats
-        self.chunks = FrameReader(file, stats, chunk_bytes)
+        self.frame_reader = FrameReader(file, stats, chunk_bytes)
         self._unsupported: Counter[str] = Counter()
 
     def __iter__(self) -> Iterator[Array]:
-        """Yield full batches. From a pipe, also yield what there is at every tick, even nothing."""
-        packets, count = np.empty(_BATCH_PACKETS + MOST_FRAMES, PACKET), 0
-        outcomes, due = np.empty(MOST_FRAMES, np.uint8), time.monotonic() + TICK
-        for data, frames in self.chunks:
+        """Yield full batches. From a pipe, also yield what there is at every poll, even nothing."""
+        packets, count = np.empty(_BATCH_PACKETS + MAX_FRAMES, PACKET), 0
+        outcomes, due = np.empty(MAX_FRAMES, np.uint8), time.monotonic() + POLL_SECONDS
+        for data, frames in self.frame_reader:
             decoded = decode(data, frames, packets[count:], outcomes)
-            self._account(frames, outcomes[: len(frames)], decoded)
+            self._count_outcomes(frames, outcomes[: len(frames)], decoded)
             count += decoded
             if count >= _BATCH_PACKETS or time.monotonic() >= due:
                 yield packets[:count]
-                packets, count, due = np.empty_like(packets), 0, time.monotonic() + TICK
+                packets, count, due = np.empty_like(packets), 0, time.monotonic() + POLL_SECONDS
         yield packets[:count]
 
         for link, lost in self._unsupported.items():
@@ -76,13 +78,13 @@ class PacketReader:
                 f"{self._file.name}: {link} is not decoded, and holds {lost:,} of the packets"
             )
 
-    def _account(self, frames: Array, outcomes: Array, decoded: int) -> None:
+    def _count_outcomes(self, frames: Array, outcomes: Array, decoded: int) -> None:
         self._stats.packets += len(frames)
         self._stats.packets_metered += decoded
         if decoded == len(frames):
             return
         counts = np.bincount(outcomes, minlength=FIRST_LAYER).tolist()
-        for outcome, reason in _ORDINARY.items():
+        for outcome, reason in _SKIP_REASONS.items():
             self._stats.skip(reason, counts[outcome])
         self._unsupported += {name: counts[outcome] for outcome, name in _UNSUPPORTED.items()}
         if counts[Layer.UNSUPPORTED_LINK]:

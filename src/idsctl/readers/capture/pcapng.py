@@ -7,7 +7,13 @@ import numpy as np
 
 from idsctl._internal.arrays import Array
 from idsctl._internal.jit import Record, inline, kernel, record
-from idsctl.readers.capture.container import LARGEST_BLOCK, LARGEST_PACKET, Stop, place, word
+from idsctl.readers.capture.container import (
+    MAX_BLOCK_BYTES,
+    MAX_PACKET_BYTES,
+    StopReason,
+    read_u32,
+    set_frame,
+)
 from idsctl.readers.capture.magic import SECTION_BLOCK
 from idsctl.readers.capture.records import SECOND
 
@@ -19,53 +25,55 @@ _BYTE_ORDER_MARK = 0x1A2B3C4D
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
 _LAST_SECOND = 1 << 32
 """As in pcap. It keeps the difference between any two times within 64 bits."""
-_MOST_INTERFACES = 4096
+_MAX_INTERFACES = 4096
 
 _INTERFACE_RECORD = record(
     link=np.uint16, snap_length=np.int64, ticks_per_second=np.int64, offset=np.int64
 )
 
 
-class Pcapng:
-    """Packet blocks are walked in compiled code; the few that describe them are parsed here."""
+class PcapngParser:
+    """Parses pcapng: packet blocks in compiled code, section and interface blocks in Python."""
 
     def __init__(self) -> None:
         self._order = "<"
-        self._interfaces = np.zeros(_MOST_INTERFACES, _INTERFACE_RECORD)
-        self._described = 0
+        self._interfaces = np.zeros(_MAX_INTERFACES, _INTERFACE_RECORD)
+        self._interface_count = 0
         self._time = 0
 
-    def walk(self, data: Array, at: int, end: int, frames: Array) -> tuple[int, int, Stop]:
-        interfaces = self._interfaces[: self._described]
-        count, at, stop = _walk_pcapng(
+    def parse(self, data: Array, at: int, end: int, frames: Array) -> tuple[int, int, StopReason]:
+        """Fill `frames`; return their number, the first byte not consumed, and the reason."""
+        interfaces = self._interfaces[: self._interface_count]
+        count, at, stop = _parse_blocks(
             data, at, end, frames, interfaces, self._order == ">", self._time
         )
         if count:
             self._time = int(frames[count - 1]["time"])
-        if stop != Stop.AT_DESCRIPTION:
+        if stop != StopReason.AT_HEADER:
             return count, at, stop
         try:
-            return count, at + self._describe(data.data[at:end]), Stop.MORE_TO_DO
+            return count, at + self._parse_header(data.data[at:end]), StopReason.MORE_TO_DO
         except (struct.error, IndexError, OverflowError):
-            return count, at, Stop.DAMAGED
+            return count, at, StopReason.DAMAGED
 
-    def is_plausible_start(self, rest: memoryview) -> bool:
-        if len(rest) <= _USUAL_OVERHEAD:
+    def is_truncated_record(self, remaining: memoryview) -> bool:
+        """Whether an unfinished block is no longer than its packet can explain."""
+        if len(remaining) <= _USUAL_OVERHEAD:
             return True
-        kind, simple, timed = struct.unpack_from(f"{self._order}I4xI8xI", rest)
+        kind, simple, timed = struct.unpack_from(f"{self._order}I4xI8xI", remaining)
         packet = simple if kind == _SIMPLE_PACKET else timed if kind in _PACKET_BLOCKS else 0
-        return bool(len(rest) <= packet + _USUAL_OVERHEAD)
+        return bool(len(remaining) <= packet + _USUAL_OVERHEAD)
 
-    def _describe(self, block: memoryview) -> int:
-        """Take in a section or interface block, and return its length."""
+    def _parse_header(self, block: memoryview) -> int:
+        """Parse a section or interface block, and return its length."""
         is_section = int.from_bytes(block[:4]) == SECTION_BLOCK
         if is_section:
             self._order = ">" if int.from_bytes(block[8:12]) == _BYTE_ORDER_MARK else "<"
-            self._described = 0
+            self._interface_count = 0
         length: int = struct.unpack_from(f"{self._order}I", block, 4)[0]
         if not is_section:
-            self._interfaces[self._described] = _interface(block[8 : length - 4], self._order)
-            self._described += 1
+            self._interfaces[self._interface_count] = _interface(block[8 : length - 4], self._order)
+            self._interface_count += 1
         return length
 
 
@@ -75,52 +83,52 @@ def _interface(body: memoryview, order: str) -> tuple[int, int, int, int]:
     resolution = options.get(_RESOLUTION_OPTION, b"\x06")[0]
     ticks_per_second = 2 ** (resolution & 0x7F) if resolution & 0x80 else 10**resolution
     (offset,) = struct.unpack(f"{order}q", options.get(_OFFSET_OPTION, bytes(8)))
-    return link, snap_length or LARGEST_PACKET, ticks_per_second, offset
+    return link, snap_length or MAX_PACKET_BYTES, ticks_per_second, offset
 
 
-def _options(rest: memoryview, order: str) -> Iterator[tuple[int, bytes]]:
-    while len(rest) >= 4:
-        code, length = struct.unpack_from(f"{order}HH", rest)
-        yield code, bytes(rest[4 : 4 + length])
-        rest = rest[4 + length + -length % 4 :]
+def _options(remaining: memoryview, order: str) -> Iterator[tuple[int, bytes]]:
+    while len(remaining) >= 4:
+        code, length = struct.unpack_from(f"{order}HH", remaining)
+        yield code, bytes(remaining[4 : 4 + length])
+        remaining = remaining[4 + length + -length % 4 :]
 
 
 @kernel
-def _walk_pcapng(
+def _parse_blocks(
     data: Array, at: int, end: int, frames: Array, interfaces: Array, big_endian: bool, time: int
-) -> tuple[int, int, Stop]:
+) -> tuple[int, int, StopReason]:
     """`time` is that of the packet before, which a simple block takes for want of its own."""
     count = 0
     while count < len(frames):
         if end - at < 12:
-            return count, at, Stop.NEEDS_BYTES
-        kind = word(data, at, big_endian)
+            return count, at, StopReason.NEEDS_BYTES
+        kind = read_u32(data, at, big_endian)
         if kind == SECTION_BLOCK:
-            big_endian = word(data, at + 8, True) == _BYTE_ORDER_MARK
-        length = word(data, at + 4, big_endian)
-        longest = LARGEST_PACKET if kind in _PACKET_BLOCKS else LARGEST_BLOCK
+            big_endian = read_u32(data, at + 8, True) == _BYTE_ORDER_MARK
+        length = read_u32(data, at + 4, big_endian)
+        longest = MAX_PACKET_BYTES if kind in _PACKET_BLOCKS else MAX_BLOCK_BYTES
         if not 12 <= length <= longest or length % 4:
-            return count, at, Stop.DAMAGED
+            return count, at, StopReason.DAMAGED
         if end - at < length:
-            return count, at, Stop.NEEDS_BYTES
-        if word(data, at + length - 4, big_endian) != length:
-            return count, at, Stop.DAMAGED
+            return count, at, StopReason.NEEDS_BYTES
+        if read_u32(data, at + length - 4, big_endian) != length:
+            return count, at, StopReason.DAMAGED
 
         if kind in (SECTION_BLOCK, _INTERFACE):
-            return count, at, Stop.AT_DESCRIPTION
+            return count, at, StopReason.AT_HEADER
         if kind in _PACKET_BLOCKS:
             frame = frames[count]
             frame.time = time
             if kind == _SIMPLE_PACKET:
-                sound = _simple_block(data, at, length, big_endian, interfaces, frame)
+                is_valid = _simple_block(data, at, length, big_endian, interfaces, frame)
             else:
-                sound = _timed_block(data, at, length, big_endian, interfaces, frame)
-            if not sound:
-                return count, at, Stop.DAMAGED
+                is_valid = _timed_block(data, at, length, big_endian, interfaces, frame)
+            if not is_valid:
+                return count, at, StopReason.DAMAGED
             time = frame.time
             count += 1
         at += length
-    return count, at, Stop.MORE_TO_DO
+    return count, at, StopReason.MORE_TO_DO
 
 
 @inline
@@ -129,18 +137,18 @@ def _timed_block(
 ) -> bool:
     if length < 32:
         return False
-    index = word(data, at + 8, big_endian)
-    if word(data, at, big_endian) == _OLD_PACKET:  # Half of this word is a count of drops.
+    index = read_u32(data, at + 8, big_endian)
+    if read_u32(data, at, big_endian) == _OLD_PACKET:  # Half of this word is a count of drops.
         index = index >> 16 if big_endian else index & 0xFFFF
-    captured = word(data, at + 20, big_endian)
+    captured = read_u32(data, at + 20, big_endian)
     if index >= len(interfaces) or captured > length - 32:
         return False
     interface = interfaces[index]
-    ticks = word(data, at + 12, big_endian) << 32 | word(data, at + 16, big_endian)
+    ticks = read_u32(data, at + 12, big_endian) << 32 | read_u32(data, at + 16, big_endian)
     seconds, fraction = divmod(ticks, interface.ticks_per_second)
     nanoseconds = int(fraction * (SECOND / interface.ticks_per_second))
     frame.time = min(max(interface.offset + seconds, 0), _LAST_SECOND) * SECOND + nanoseconds
-    place(frame, at + 28, captured, word(data, at + 24, big_endian), interface.link)
+    set_frame(frame, at + 28, captured, read_u32(data, at + 24, big_endian), interface.link)
     return True
 
 
@@ -150,7 +158,7 @@ def _simple_block(
 ) -> bool:
     if length < 16 or len(interfaces) == 0:
         return False
-    wire_bytes = word(data, at + 8, big_endian)
+    wire_bytes = read_u32(data, at + 8, big_endian)
     captured = min(wire_bytes, interfaces[0].snap_length, length - 16)
-    place(frame, at + 12, captured, wire_bytes, interfaces[0].link)
+    set_frame(frame, at + 12, captured, wire_bytes, interfaces[0].link)
     return True

@@ -19,10 +19,10 @@ from idsctl.files.compressed_array import CompressedArray
 from idsctl.files.input import InputFile
 from idsctl.flows.origin import FlowOrigin, Profile
 from idsctl.parallel.threads import read_ahead
-from idsctl.readers.capture.fragments import Fragments
+from idsctl.readers.capture.fragments import FragmentReassembler
 from idsctl.readers.capture.meter import flow_features
-from idsctl.readers.capture.meter.expiry import LONGEST_FLOW, EndReason
-from idsctl.readers.capture.meter.meter import BATCH_FLOWS, DISORDER, Ended, Meter
+from idsctl.readers.capture.meter.expiry import ACTIVE_TIMEOUT, EndReason
+from idsctl.readers.capture.meter.meter import BATCH_FLOWS, MAX_REORDERING, FlowMeter, FlowRecords
 from idsctl.readers.capture.packets import PacketReader
 from idsctl.readers.capture.records import PACKET, SECOND
 from idsctl.readers.checkpoint import CaptureState, CaptureTail, MeterState
@@ -44,8 +44,8 @@ def arrivals(file: InputFile, stats: RunStats) -> Iterator[Arrival]:
     last_time, waited_before = 0, 0.0
     for packets in reader:
         if len(packets):
-            last_time, waited_before = int(packets["time"][-1]), reader.chunks.waited
-        silent = reader.chunks.waited - waited_before - _HICCUP
+            last_time, waited_before = int(packets["time"][-1]), reader.frame_reader.waited
+        silent = reader.frame_reader.waited - waited_before - _HICCUP
         yield Arrival(packets, last_time + int(silent * SECOND) if silent > 0 else None)
 
 
@@ -59,10 +59,10 @@ _NANOSECONDS = 1000
 class _Harvest(NamedTuple):
     """Ended flows, with what the meter knew when it gave them up."""
 
-    ended: Ended
+    ended: FlowRecords
     settled: int
     latest: int
-    still_open: Ended | None = None
+    open_flows: FlowRecords | None = None
     """Given when a pipe has fallen silent."""
     quiet_until: int = 0
     """Given when it has, and no flow is open."""
@@ -76,8 +76,8 @@ class CapturePipeline:
     ) -> None:
         self._origin, self._reading = origin, reading
         self._schema = flow_features.schema(with_early_packets=origin.packets > 0)
-        self._meter = Meter(origin.profile == Profile.CIC_LEGACY, origin.packets)
-        self._fragments = Fragments(rest.fragments if rest else None)
+        self._meter = FlowMeter(origin.profile == Profile.CIC_LEGACY, origin.packets)
+        self._fragments = FragmentReassembler(rest.fragments if rest else None)
         self._carried = pa.table(rest.in_doubt).to_batches(BATCH_FLOWS) if rest else []
         self._written_early = self._open = 0
         self._paused: tuple[int, MeterState] | None = None
@@ -100,7 +100,7 @@ class CapturePipeline:
 
     def finish(self, threaded: bool) -> Iterator[pa.RecordBatch]:
         def harvests() -> Iterator[_Harvest]:
-            waiting = self._fragments.place(np.zeros(0, PACKET), _FOREVER)
+            waiting = self._fragments.reassemble(np.zeros(0, PACKET), _FOREVER)
             yield from map(self._reap, self._meter.feed(waiting))
             yield from map(self._reap, self._meter.finish())
 
@@ -113,19 +113,21 @@ class CapturePipeline:
         yield from self._flows([self._reap(meter.take_ended())], False, False)
         self._open = meter.count_open()
         if room := self._room:
-            for still_open in meter.open_batches():
-                room.add_open(self._to_batch(still_open))
-        self._paused = meter.settled(), meter.pause()  # The table's memory is wanted now.
+            for open_flows in meter.open_batches():
+                room.add_open(self._to_batch(open_flows))
+        self._paused = meter.watermark(), meter.pause()  # The table's memory is wanted now.
         if room:
-            yield from room.release_sure((meter.latest - DISORDER) // _NANOSECONDS)
+            yield from room.release_final((meter.latest - MAX_REORDERING) // _NANOSECONDS)
 
     def rest(self, tail: CaptureTail) -> CaptureState:
-        settled, meter = self._paused or (self._meter.settled(), self._meter.pause())
+        settled, meter = self._paused or (self._meter.watermark(), self._meter.pause())
         in_doubt = [pa.RecordBatch.from_pylist([], self._schema)]
         history, estimates = CompressedArray.of(np.zeros(0, EVENT)), None
         if self._room:
-            history, estimates = map(CompressedArray.of, self._room.past(settled // _NANOSECONDS))
-            in_doubt += (each.select(self._schema.names) for each in self._room.in_doubt)
+            history, estimates = map(
+                CompressedArray.of, self._room.state_from(settled // _NANOSECONDS)
+            )
+            in_doubt += (each.select(self._schema.names) for each in self._room.held_back)
         fragments = self._fragments.recent(self._meter.latest)
         flows = pa.concat_batches(in_doubt)
         pending = self._open + len(flows)
@@ -140,24 +142,24 @@ class CapturePipeline:
                 f"{name}: over {self._meter.capacity:,} flows were open at once, "
                 f"so {self._written_early:,} were ended early",
             )
-        yield from self._room.timeline.warnings(name) if self._room else ()
+        yield from self._room.sorter.warnings(name) if self._room else ()
 
-    def _reap(self, ended: Ended) -> _Harvest:
-        return _Harvest(ended, self._meter.settled(), self._meter.latest)
+    def _reap(self, ended: FlowRecords) -> _Harvest:
+        return _Harvest(ended, self._meter.watermark(), self._meter.latest)
 
     def _harvests(self, arrivals: Iterable[Arrival], is_live: bool) -> Iterator[_Harvest | None]:
         """Yields at least once for every arrival, so that whoever waits for it can give up."""
         meter, flushed = self._meter, time.monotonic()
         for packets, now in arrivals:
-            yield from map(self._reap, meter.feed(self._fragments.place(packets, now)))
+            yield from map(self._reap, meter.feed(self._fragments.reassemble(packets, now)))
             if is_live and time.monotonic() - flushed > _FLUSH_EVERY:
                 yield from map(self._reap, meter.expire(now)) if now else ()
                 is_silent = now and now - meter.latest > _SILENCE
                 can_guess = is_silent and meter.count_open() <= BATCH_FLOWS
-                still_open = meter.still_open() if can_guess else None
-                quiet_until = now if now and still_open and not len(still_open.flows) else 0
+                open_flows = meter.open_flows() if can_guess else None
+                quiet_until = now if now and open_flows and not len(open_flows.flows) else 0
                 harvest = self._reap(meter.take_ended())
-                yield harvest._replace(still_open=still_open, quiet_until=quiet_until)
+                yield harvest._replace(open_flows=open_flows, quiet_until=quiet_until)
                 flushed = time.monotonic()
             yield None
 
@@ -172,10 +174,10 @@ class CapturePipeline:
             settled = harvest.settled // _NANOSECONDS
             if room := self._room:
                 # One wild time would hold up a pipe for good.
-                latest = harvest.latest + LONGEST_FLOW if is_live else _FOREVER
+                latest = harvest.latest + ACTIVE_TIMEOUT if is_live else _FOREVER
                 room.add(flows, latest // _NANOSECONDS)
                 yield from room.release(
-                    settled, harvest.still_open and self._to_batch(harvest.still_open)
+                    settled, harvest.open_flows and self._to_batch(harvest.open_flows)
                 )
             else:
                 yield flows
@@ -183,5 +185,5 @@ class CapturePipeline:
                 reached = max(settled, harvest.quiet_until // _NANOSECONDS)
                 self._reading.watermark.advance(min(reached, room.earliest) if room else reached)
 
-    def _to_batch(self, ended: Ended) -> pa.RecordBatch:
+    def _to_batch(self, ended: FlowRecords) -> pa.RecordBatch:
         return flow_features.to_batch(ended, self._schema, self._origin.profile)

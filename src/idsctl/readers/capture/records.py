@@ -1,4 +1,7 @@
-"""What passes between the stages of the meter, declared once as numpy records."""
+"""The numpy records that pass between the stages: frames, packets and flows.
+
+The cron state stores packets and flows as they are, so their field names and layouts are fixed.
+"""
 
 import numpy as np
 
@@ -24,7 +27,7 @@ PACKET = record(
     src=ENDPOINT,
     dst=ENDPOINT,
     datagram=np.uint64,  # If it is a fragment, a key that it shares with the others; or else 0.
-    carrier=np.uint64,  # The same for the tunnel's packet that it came in.
+    carrier=np.uint64,  # The same key for the outer packet, if it came through a tunnel.
     ip_bytes=np.uint32,
     payload_bytes=np.uint32,
     sequence=np.uint32,
@@ -36,7 +39,7 @@ PACKET = record(
     is_later_fragment=np.bool_,
 )
 
-SERIES = record(
+STATISTICS = record(
     mean=np.float64,
     squares=np.float64,  # Sum of squared distances from the mean.
     min=np.float32,
@@ -49,8 +52,8 @@ SIDE = record(
     payload_bytes=np.int64,
     header_bytes=np.int64,
     last=np.int64,
-    payload=SERIES,
-    gap=SERIES,
+    payload=STATISTICS,
+    gap=STATISTICS,
     data_packets=np.uint32,
     syn_sequence=np.uint32,
     first_window=np.uint16,
@@ -71,17 +74,17 @@ FLOW = record(
     older=np.int32,
     newer=np.int32,
     touched=np.int64,  # The table's clock when the timer was last restarted.
-    first_packet=np.int64,
+    first_packet=np.int64,  # The first packet's number in the capture.
     start=np.int64,
     last=np.int64,
-    gap=SERIES,
+    gap=STATISTICS,  # Inter-arrival times, in seconds.
     fwd=SIDE,
     bwd=SIDE,
     burst_start=np.int64,
     bursts=np.uint32,
     pauses=np.uint32,
-    active=SERIES,
-    idle=SERIES,
+    active=STATISTICS,
+    idle=STATISTICS,
 )
 
 EARLY_PACKET = np.dtype(  # Packed, since a flow may keep many.
@@ -91,7 +94,7 @@ EARLY_PACKET = np.dtype(  # Packed, since a flow may keep many.
 
 @inline
 def hash_endpoint(endpoint: Record, seed: np.uint64) -> np.uint64:
-    """`seed` must be odd."""
+    """Hash an address and a port. `seed` must be odd."""
     mixed = seed
     for word in (endpoint.high, endpoint.low, np.uint64(endpoint.port)):
         mixed = mix64(mixed, word, seed)
@@ -100,9 +103,11 @@ def hash_endpoint(endpoint: Record, seed: np.uint64) -> np.uint64:
 
 @inline
 def same_address(one: Record, other: Record) -> bool:
+    """Whether two endpoints have the same IP address."""
     return bool(one.low == other.low and one.high == other.high)
 
 
 @inline
 def same_endpoint(one: Record, other: Record) -> bool:
+    """Whether two endpoints have the same IP address and port."""
     return bool(one.port == other.port and same_address(one, other))

@@ -79,7 +79,9 @@ class Rotation:
             capture = self._unread.pop(index)
             reader = PacketReader(capture.file, self._stats)
             yield from reader
-            index = self._go_past(capture, _Ending(reader.chunks.last_times, reader.chunks.silence))
+            index = self._go_past(
+                capture, _Ending(reader.frame_reader.last_times, reader.frame_reader.silence)
+            )
 
     def runs(self, pool: Pool) -> Iterator[list[InputFile]]:
         """Yield the files that each call of `follow` would read."""

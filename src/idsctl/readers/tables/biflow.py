@@ -1,4 +1,4 @@
-"""Joining one-way records into flows, by the standard profile's rules as far as records allow."""
+"""Biflow stitching: joining one-way records into flows, with the standard profile's timeouts."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,17 +9,18 @@ from polars import col
 from idsctl._internal.arrays import Array
 from idsctl._internal.jit import kernel
 from idsctl.flows.columns import FIN, RST, SYN
-from idsctl.flows.protocols import FIRST_EPHEMERAL_PORT, FIRST_UNPRIVILEGED_PORT, TCP
-from idsctl.readers.capture.meter.expiry import CLOSED, CONNECTION, DATAGRAM, LONGEST_FLOW, TIMEOUTS
+from idsctl.flows.protocols import TCP
+from idsctl.flows.server_side import is_from_server
+from idsctl.readers.capture.meter.expiry import ACTIVE_TIMEOUT, TIMEOUTS, idle_timer
 from idsctl.readers.tables.dialects.conversions import is_icmp, is_icmp_reply
 
-REACH = 200_000
-"""Records that are no more rows apart than this are sure to be joined."""
+STITCH_WINDOW_ROWS = 200_000
+"""Records that are no more rows apart than this are sure to be stitched."""
 
 _SUMS = ("fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes")
 _FLAGS = ("fwd_control_flags", "bwd_control_flags")
 _OPPOSITES = (("src_ip", "dst_ip"), ("src_port", "dst_port"), _SUMS[:2], _SUMS[2:], _FLAGS)
-_SHARED = ("protocol", "vantage", "label")
+_SHARED = ("protocol", "exporter", "label")
 
 _src, _dst = col("src_port"), col("dst_port")
 _is_icmp_reply = is_icmp_reply(col("protocol"), _src)
@@ -27,24 +28,24 @@ _begins = col("start").dt.epoch("ns").fill_null(0)
 _ends = _begins + (col("duration") * 1e9).cast(pl.Int64, strict=False).fill_null(0)
 
 
-def paired(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Yield flows in the order of their last records. Each has the id of its earliest."""
-    held: list[pl.DataFrame] = []
+def stitch(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Yield flows in the order of their last records. Each has the id of its earliest record."""
+    buffered: list[pl.DataFrame] = []
     read = unjoined = 0
     for batch in batches:
-        held.append(_as_flows(batch, read))
+        buffered.append(_as_flows(batch, read))
         read, unjoined = read + len(batch), unjoined + len(batch)
-        if unjoined >= REACH:
-            flows = _join(pl.concat(held, how="diagonal"))
-            is_settled = col("row") < read - REACH
-            yield _from_initiator(flows.filter(is_settled))
-            held, unjoined = [flows.filter(~is_settled)], 0
-    if held:
-        yield _from_initiator(_join(pl.concat(held, how="diagonal")))
+        if unjoined >= STITCH_WINDOW_ROWS:
+            flows = _join(pl.concat(buffered, how="diagonal"))
+            is_complete = col("row") < read - STITCH_WINDOW_ROWS
+            yield _from_initiator(flows.filter(is_complete))
+            buffered, unjoined = [flows.filter(~is_complete)], 0
+    if buffered:
+        yield _from_initiator(_join(pl.concat(buffered, how="diagonal")))
 
 
 def _as_flows(records: pl.DataFrame, first_row: int) -> pl.DataFrame:
-    """A record is a flow whose other side has yet to be heard."""
+    """Treat each record as a flow with nothing in the other direction yet."""
     defaults = {"start": pl.lit(None, pl.Datetime("us", "UTC")), **dict.fromkeys(_FLAGS, pl.lit(0))}
     absent = {name: default for name, default in defaults.items() if name not in records}
     return records.with_columns(**absent).with_columns(
@@ -67,9 +68,9 @@ def _join(records: pl.DataFrame) -> pl.DataFrame:
         is_tcp=col("protocol").eq_missing(TCP),
     ).sort("key", "begins", seems_reply, "row")
 
-    facts = records.select("key", "side", "begins", "ends", "is_tcp", *_FLAGS)
-    firsts = pl.Series("first", _find_firsts(facts.to_numpy(structured=True)))
-    records = _turned(records.with_columns(firsts), col("side") != col("side").gather("first"))
+    keys = records.select("key", "side", "begins", "ends", "is_tcp", *_FLAGS)
+    firsts = pl.Series("first", _first_records(keys.to_numpy(structured=True)))
+    records = _reversed(records.with_columns(firsts), col("side") != col("side").gather("first"))
     flows = records.group_by("first").agg(
         col("flow_id", "start", "src_ip", "src_port", "dst_ip", "dst_port", *_SHARED).first(),
         *(pl.when(col(name).null_count() == 0).then(col(name).sum()) for name in _SUMS),
@@ -81,19 +82,19 @@ def _join(records: pl.DataFrame) -> pl.DataFrame:
 
 
 @kernel
-def _find_firsts(records: Array) -> Array:
+def _first_records(records: Array) -> Array:
     """Return the index of the first record of each one's flow. They are sorted by key and start."""
     firsts, flags = np.empty(len(records), np.int64), np.zeros(2, np.int64)
     first = last_seen = 0
     for index in range(len(records)):
         record = records[index]
         is_closed = (flags[0] | flags[1]) & RST or flags[0] & flags[1] & FIN
-        timer = (CLOSED if is_closed else CONNECTION) if record.is_tcp else DATAGRAM
+        timer = idle_timer(record.is_tcp, is_closed != 0)
         if (
             index == 0
             or record.key != records[first].key
             or record.begins - last_seen > TIMEOUTS[timer]
-            or record.begins - records[first].begins > LONGEST_FLOW
+            or record.begins - records[first].begins > ACTIVE_TIMEOUT
             or record.fwd_control_flags & flags[record.side] & SYN
         ):
             first, last_seen, flags[:] = index, record.ends, 0
@@ -104,14 +105,12 @@ def _find_firsts(records: Array) -> Array:
 
 
 def _from_initiator(flows: pl.DataFrame) -> pl.DataFrame:
-    """As in the meter, the ports decide where the handshake was missed."""
-    limits = (FIRST_UNPRIVILEGED_PORT, FIRST_EPHEMERAL_PORT)
-    from_server = pl.any_horizontal((_src < limit) & (_dst >= limit) for limit in limits)
+    """Make each flow's initiator its source. As in the meter, ports decide without a handshake."""
     was_missed = (col("protocol") == TCP) & (col("fwd_control_flags") & SYN == 0)
-    return _turned(flows, (was_missed & from_server) | _is_icmp_reply)
+    return _reversed(flows, (was_missed & is_from_server(_src, _dst)) | _is_icmp_reply)
 
 
-def _turned(flows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
+def _reversed(flows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
     swaps = {a: b for pair in _OPPOSITES for a, b in (pair, pair[::-1])}
     return flows.with_columns(
         pl.when(where).then(b).otherwise(a).alias(a) for a, b in swaps.items()

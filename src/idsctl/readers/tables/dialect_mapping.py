@@ -1,4 +1,4 @@
-"""A known layout: applying a dialect to one file."""
+"""Mapping a file in a known layout to flow columns, by its dialect."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Self
@@ -11,13 +11,13 @@ from idsctl._internal.arrays import Array, is_number, is_text
 from idsctl.flows import addresses, derived
 from idsctl.flows.columns import COLUMNS, name_key
 from idsctl.readers.tables.dialect import Dialect
-from idsctl.readers.tables.dialects import recognising
+from idsctl.readers.tables.dialects.registry import matching_dialects
 from idsctl.readers.tables.parsers.base import ParsedRows, TableParser
 from idsctl.readers.tables.parsers.lines import to_arrow
 from idsctl.readers.tables.timestamps import TimestampParser
 from idsctl.readers.tables.type_inference import (
-    first_marked,
-    narrowed,
+    cast_or_null,
+    first_masked,
     read_numbers,
     to_numbers,
     to_text,
@@ -28,69 +28,78 @@ _COUNTS = ("fwd_packets", "bwd_packets", "total_packets")
 
 
 class DialectMapping:
-    """The columns that a dialect gives, of those that the file has the means for."""
+    """The flow columns that a dialect can make of one file's columns."""
 
     def __init__(
-        self, dialect: Dialect, cells: TableParser, head: ParsedRows, zone: str | None, file: str
+        self, dialect: Dialect, parser: TableParser, head: ParsedRows, zone: str | None, file: str
     ):
         self.dialect = dialect
-        self._cells = cells
-        self._positions = _positions(dialect, cells, head)
+        self._parser = parser
+        self._positions = _positions(dialect, parser, head)
         self.notes = [dialect.note] if dialect.note else []
         self.time_warnings: list[str] = []
 
-        rules = (
-            _Plan(dialect, self._positions, {why: rule}) for why, rule in dialect.not_flows.items()
+        filters = (
+            _ExpressionPlan(dialect, self._positions, {reason: condition})
+            for reason, condition in dialect.skip_conditions.items()
         )
-        self._skipping = [plan for plan in rules if plan.results]
-        head = ParsedRows(head.columns, head.places)
-        self._omit_other_rows(head)
-        self._clocks: dict[str, TimestampParser] = {}
+        self._skip_plans = [plan for plan in filters if plan.results]
+        head = ParsedRows(head.columns, head.row_numbers)
+        self._skip_other_rows(head)
+        self._time_parsers: dict[str, TimestampParser] = {}
         for name in (name for name in dialect.times if name in self._positions):
             written = _series(head.columns[self._positions[name]])
-            if clock := TimestampParser.of(written, dialect, zone, file):
-                self._clocks[name] = clock
-                self.notes += clock.notes
-                self.time_warnings += clock.warnings
+            if time_parser := TimestampParser.of(written, dialect, zone, file):
+                self._time_parsers[name] = time_parser
+                self.notes += time_parser.notes
+                self.time_warnings += time_parser.warnings
             else:
                 example, at = written.drop_nulls()[0], self._positions.pop(name)
                 self.notes.append(
-                    f"{cells.names[at]} was left out, as '{example}' is no date and time"
+                    f"{parser.names[at]} was left out, as '{example}' is no date and time"
                 )
 
-        self._plan = _Plan(dialect, self._positions, dialect.columns)
-        plans = [self._plan, *self._skipping]
+        self._plan = _ExpressionPlan(dialect, self._positions, dialect.columns)
+        plans = [self._plan, *self._skip_plans]
         self.wanted = {self._positions[name] for plan in plans for name in plan.needs}
         others = {*dialect.text, *dialect.times}
         self.numeric = {self._positions[name] for name in self._plan.needs - others}
         self.fields = flow_fields(dialect, self._plan.results)
 
     @classmethod
-    def find(cls, cells: TableParser, head: ParsedRows, zone: str | None, file: str) -> Self | None:
-        for dialect in recognising(cells.names):
-            signs = {str(number): sign for number, sign in enumerate(dialect.signs)}
-            if not signs or any(_probe(dialect, cells, head, signs).row(0)):
+    def find(
+        cls, parser: TableParser, head: ParsedRows, zone: str | None, file: str
+    ) -> Self | None:
+        """Return the mapping of the first dialect that fits the header and first rows, if any."""
+        for dialect in matching_dialects(parser.names):
+            discriminators = {
+                str(number): sign for number, sign in enumerate(dialect.discriminators)
+            }
+            if not discriminators or any(_probe(dialect, parser, head, discriminators).row(0)):
                 counts = {
                     name: dialect.columns[name] for name in _COUNTS if name in dialect.columns
                 }
-                values = _probe(dialect, cells, head, counts).to_numpy()
+                values = _probe(dialect, parser, head, counts).to_numpy()
                 # A copy that was scaled for learning has the names, but no longer their meaning.
                 is_scaled = np.count_nonzero(values % 1 > 0) > values.size / 4
-                return None if is_scaled else cls(dialect, cells, head, zone, file)
+                return None if is_scaled else cls(dialect, parser, head, zone, file)
         return None
 
     def convert(self, rows: ParsedRows) -> dict[str, pa.Array]:
-        self._omit_other_rows(rows)
-        read_numbers(rows, self.numeric, self._cells.names, self._cells.decimal_comma)
-        for name, clock in self._clocks.items():
+        """Compute the dialect's columns. Rows that give no flow are skipped in `rows`."""
+        self._skip_other_rows(rows)
+        read_numbers(rows, self.numeric, self._parser.names, self._parser.decimal_comma)
+        for name, time_parser in self._time_parsers.items():
             if name in self._plan.needs:
-                self._read_times(rows, self._positions[name], clock)
+                self._read_times(rows, self._positions[name], time_parser)
         flows = self._run(self._plan, rows)
-        is_void = _is_void(flows)
-        rows.omit(
-            is_void, "not a flow", "its count of packets is negative, or missing with its address"
+        is_invalid = _invalid_rows(flows)
+        rows.skip(
+            is_invalid,
+            "not a flow",
+            "its count of packets is negative, or missing with its address",
         )
-        flows = flows.filter(~is_void) if is_void.any() else flows
+        flows = flows.filter(~is_invalid) if is_invalid.any() else flows
         return {column.name: to_arrow(column) for column in flows}
 
     def complete(self, columns: dict[str, pa.Array]) -> list[pa.Array]:
@@ -105,29 +114,29 @@ class DialectMapping:
             numbers[name] = np.where((port >= 0) & (port < 1 << 16), port, np.nan)
         columns = columns | derived.complete(numbers, self.dialect.profile)
         for name in {"src_ip", "dst_ip"} & columns.keys():
-            columns[name] = addresses.in_usual_form(columns[name])
-        return [narrowed(columns[field.name], field.type) for field in self.fields]
+            columns[name] = addresses.canonical(columns[name])
+        return [cast_or_null(columns[field.name], field.type) for field in self.fields]
 
-    def _omit_other_rows(self, rows: ParsedRows) -> None:
-        for plan in self._skipping:
-            marks = self._run(plan, rows).to_series()
-            rows.omit(marks.fill_null(False).to_numpy(), marks.name)
+    def _skip_other_rows(self, rows: ParsedRows) -> None:
+        for plan in self._skip_plans:
+            mask = self._run(plan, rows).to_series()
+            rows.skip(mask.fill_null(False).to_numpy(), mask.name)
 
-    def _run(self, plan: "_Plan", rows: ParsedRows) -> pl.DataFrame:
+    def _run(self, plan: "_ExpressionPlan", rows: ParsedRows) -> pl.DataFrame:
         return plan.run({name: rows.columns[self._positions[name]] for name in plan.needs})
 
-    def _read_times(self, rows: ParsedRows, at: int, clock: TimestampParser) -> None:
+    def _read_times(self, rows: ParsedRows, at: int, time_parser: TimestampParser) -> None:
         cells = rows.columns[at]
         written = _series(cells)
-        times = clock.read(written)
+        times = time_parser.read(written)
         rows.columns[at] = to_arrow(times)
         if (bad := (times.is_null() & written.is_not_null()).to_numpy()).any():
-            fault = f"{self._cells.names[at]} is '{first_marked(cells, bad)}', which is not a time"
-            rows.omit(bad, "not a time", fault)
+            fault = f"{self._parser.names[at]} is '{first_masked(cells, bad)}', which is not a time"
+            rows.skip(bad, "not a time", fault)
 
 
-class _Plan:
-    """Those of some expressions that a file has the columns for."""
+class _ExpressionPlan:
+    """The expressions that a file has the columns for, and the columns that they need."""
 
     def __init__(self, dialect: Dialect, present: Iterable[str], wanted: Mapping[str, pl.Expr]):
         self._text = dialect.text
@@ -163,26 +172,26 @@ def _inputs(expression: pl.Expr, needs: Mapping[str, set[str]]) -> set[str] | No
     return set().union(*(needs[root] for root in roots)) if needs.keys() >= {*roots} else None
 
 
-def _positions(dialect: Dialect, cells: TableParser, head: ParsedRows) -> dict[str, int]:
-    """Of a repeated column, the first."""
-    return {dialect.published(name_key(cells.names[at])): at for at in reversed(head.columns)}
+def _positions(dialect: Dialect, parser: TableParser, head: ParsedRows) -> dict[str, int]:
+    """Return each column's position by its canonical name; of a repeated column, the first."""
+    return {dialect.canonical_name(name_key(parser.names[at])): at for at in reversed(head.columns)}
 
 
 def _probe(
-    dialect: Dialect, cells: TableParser, head: ParsedRows, wanted: Mapping[str, pl.Expr]
+    dialect: Dialect, parser: TableParser, head: ParsedRows, wanted: Mapping[str, pl.Expr]
 ) -> pl.DataFrame:
     """Evaluate what can be evaluated of some expressions over numbers, on the first rows."""
-    positions = _positions(dialect, cells, head)
-    plan = _Plan(dialect, positions, wanted)
+    positions = _positions(dialect, parser, head)
+    plan = _ExpressionPlan(dialect, positions, wanted)
     if not plan.results:
         return pl.DataFrame({"nothing": [0]})
     numbers = {
-        n: to_numbers(head.columns[positions[n]], cells.decimal_comma)[0] for n in plan.needs
+        n: to_numbers(head.columns[positions[n]], parser.decimal_comma)[0] for n in plan.needs
     }
     return plan.run(numbers)
 
 
-def _is_void(flows: pl.DataFrame) -> Array:
+def _invalid_rows(flows: pl.DataFrame) -> Array:
     """Mark rows such as a spreadsheet's row of units, and those that no meter could write."""
     vital = [flows[name] for name in ("src_ip", "fwd_packets", "total_packets") if name in flows]
     void = np.full(len(flows), bool(vital))
@@ -198,10 +207,10 @@ def _series(times: pa.Array) -> pl.Series:
 
 
 def flow_fields(dialect: Dialect, mapped: Collection[str]) -> list[pa.Field]:
-    """Our columns, in the column table's order and types, and after them the dialect's own."""
+    """Return the declared columns in the column table's order and types, then the dialect's own."""
     given = {*mapped}
     if dialect.is_one_way:
-        given = (given | {name.replace("fwd_", "bwd_") for name in given}) - {"vantage"}
+        given = (given | {name.replace("fwd_", "bwd_") for name in given}) - {"exporter"}
     if dialect.profile:
         given |= {*derived.derivable(given)}
     ours = [pa.field(name, COLUMNS[name].type) for name in COLUMNS if name in given]

@@ -1,4 +1,4 @@
-"""A layout that is not known: deciding once what each of its columns is called and holds."""
+"""Mapping a table of unknown layout, whose columns stay its own."""
 
 import re
 from collections.abc import Iterator
@@ -17,11 +17,11 @@ _NAMELESS = re.compile(r"(unnamed:?_\d+|index_level_\d+)?")
 
 
 class GenericMapping:
-    """The file's own columns. Text that reads as numbers becomes float64."""
+    """The names and types of an unknown layout's columns. Text that is numbers becomes float64."""
 
-    def __init__(self, cells: TableParser, head: ParsedRows, expected: Encoding | None) -> None:
-        self._cells = cells
-        names = _unique_names({at: cells.names[at] for at in _without_clutter(cells, head)})
+    def __init__(self, parser: TableParser, head: ParsedRows, expected: Encoding | None) -> None:
+        self._parser = parser
+        names = _unique_names({at: parser.names[at] for at in _meaningful_columns(parser, head)})
         is_numeric: dict[int, bool] = {}
         if expected:  # The model settles its features' types; a column it ignores must cost no row.
             wanted = {name_key(name): name not in expected.categories for name in expected.features}
@@ -30,44 +30,47 @@ class GenericMapping:
             names = {at: names[at] for at, key in keys.items() if key in wanted or key in IDENTITY}
 
         text = [at for at in names if is_text(head.columns[at].type)]
-        censuses = _take_census(cells, head, [at for at in text if at not in is_numeric])
-        is_numeric |= {at: census.is_numeric for at, census in censuses.items()}
+        inferences = _infer_types(parser, head, [at for at in text if at not in is_numeric])
+        is_numeric |= {at: inference.is_numeric for at, inference in inferences.items()}
         kinds = {at: head.columns[at].type for at in names}
         kinds |= {at: pa.float64() for at in text if is_numeric[at]}
-        kinds |= {at: pa.null() for at, census in censuses.items() if census.is_empty}
+        kinds |= {at: pa.null() for at, inference in inferences.items() if inference.is_empty}
 
         self._fields = {at: pa.field(name, kinds[at]) for at, name in names.items()}
         self.fields = list(self._fields.values())
         self.wanted = {at for at in names if kinds[at] != pa.null()}
         self.numeric = {at for at in names if is_number(kinds[at])}
         self.notes = [
-            f"{names[at]} is read as text, since values such as '{census.odd}' are not numbers"
-            for at, census in censuses.items()
-            if census.numbers > census.others and not census.is_numeric
+            f"{names[at]} is read as text, since values such as "
+            f"'{inference.first_other}' are not numbers"
+            for at, inference in inferences.items()
+            if inference.numbers > inference.others and not inference.is_numeric
         ]
 
     def convert(self, rows: ParsedRows) -> dict[str, pa.Array]:
-        read_numbers(rows, self.numeric, self._cells.names, self._cells.decimal_comma)
-        columns = {field.name: pa.nulls(len(rows.places)) for field in self.fields}
+        """Convert the columns to their types. Rows with a bad number are skipped in `rows`."""
+        read_numbers(rows, self.numeric, self._parser.names, self._parser.decimal_comma)
+        columns = {field.name: pa.nulls(len(rows.row_numbers)) for field in self.fields}
         for at in self.wanted:
             column, field = rows.columns[at], self._fields[at]
             columns[field.name] = to_text(column) if is_text(field.type) else column
         return columns
 
     def complete(self, columns: dict[str, pa.Array]) -> list[pa.Array]:
+        """Return the fields' arrays. An unknown layout has no derived columns."""
         return [columns[field.name] for field in self.fields]
 
 
-def _without_clutter(cells: TableParser, head: ParsedRows) -> Iterator[int]:
+def _meaningful_columns(parser: TableParser, head: ParsedRows) -> Iterator[int]:
     """Leave out what saving a table adds: an index, a last empty column, a column's copy."""
     originals: dict[str, pa.Array] = {}
-    keys = [name_key(name) for name in cells.names]
+    keys = [name_key(name) for name in parser.names]
     for at, column in head.columns.items():
         if _NAMELESS.fullmatch(keys[at]):
             is_index = keys[at].startswith("index") or all(map(_NAMELESS.fullmatch, keys[:at]))
             if is_index or column.null_count == len(column):
                 continue
-        original = originals.get(name_key(re.sub(r"\.\d+$", "", cells.names[at].strip())))
+        original = originals.get(name_key(re.sub(r"\.\d+$", "", parser.names[at].strip())))
         if original is None or not column.equals(original):
             originals.setdefault(keys[at], column)
             yield at
@@ -84,17 +87,17 @@ def _unique_names(names: dict[int, str]) -> dict[int, str]:
     return unique
 
 
-def _take_census(
-    cells: TableParser, head: ParsedRows, positions: list[int]
+def _infer_types(
+    parser: TableParser, head: ParsedRows, positions: list[int]
 ) -> dict[int, TypeInference]:
-    """Judge each column by its first values, reading on for any that begins empty."""
-    censuses: dict[int, TypeInference] = {}
+    """Infer each column's type from its first values, reading on for any that begins empty."""
+    inferences: dict[int, TypeInference] = {}
     unsettled = set(positions)
-    for rows in chain([head], (cells.read(each, unsettled) for each in cells.pieces(RunStats()))):
-        censuses |= {
-            at: TypeInference.of(rows.columns[at], cells.decimal_comma) for at in unsettled
+    for rows in chain([head], (parser.read(each, unsettled) for each in parser.chunks(RunStats()))):
+        inferences |= {
+            at: TypeInference.of(rows.columns[at], parser.decimal_comma) for at in unsettled
         }
-        unsettled -= {at for at in unsettled if not censuses[at].is_empty}
+        unsettled -= {at for at in unsettled if not inferences[at].is_empty}
         if not unsettled:
             break
-    return censuses
+    return inferences

@@ -18,13 +18,13 @@ _LABELS = """
 _DETAILS = (*_LABELS, "detailed_label", "det_label", "attack_name")
 """Columns that name the class, if they agree with a label that only says yes or no."""
 _VAGUE_DETAILS = ("category", "cat", "type")
-"""These might hold anything, so they must show it by calling benign flows benign."""
+"""Columns that might hold anything, so they count only if they call benign flows benign."""
 _NAMELESS_ATTACKS = {ATTACK, "malicious", "anomaly", "abnormal"}
 
 
 @dataclass(frozen=True)
-class Labelling:
-    """Columns are given by position."""
+class LabelColumns:
+    """The positions of a table's label and of any column that names the class beside it."""
 
     label: int
     is_flag: bool
@@ -33,15 +33,17 @@ class Labelling:
 
     @property
     def columns(self) -> set[int]:
+        """The positions of the columns to read."""
         return {self.label} if self.detail is None else {self.label, self.detail}
 
     def read(self, cells: Mapping[int, pa.Array], file: str) -> pa.Array:
+        """Return the class name of each row."""
         labels = class_names(cells[self.label], self.benign)
         if self.is_flag:
             values, rows = factorize(labels)
-            if odd := [value for value in values if value and not yes_or_no(value)]:
+            if others := [value for value in values if value and not yes_or_no(value)]:
                 raise InputError(
-                    f"{file}: the label begins as yes or no, but goes on to {listing(odd)}; "
+                    f"{file}: the label begins as yes or no, but goes on to {listing(others)}; "
                     "say which class is normal traffic with --benign"
                 )
             labels = pa.array([value and yes_or_no(value) for value in values], "string").take(rows)
@@ -52,19 +54,19 @@ class Labelling:
 
 
 def find_label(
-    names: list[str], head: Mapping[int, pa.Array], reading: ReadOptions, file: str
-) -> Labelling | None:
+    names: list[str], head: Mapping[int, pa.Array], options: ReadOptions, file: str
+) -> LabelColumns | None:
     """Decide from a table's first rows where its label is, if it has one."""
     keys = [name_key(name) for name in names]
-    named = reading.label_column or reading.usual_label_column
+    named = options.label_column or options.usual_label_column
     if named and name_key(named) in keys:
-        return _single(keys.index(name_key(named)), head, reading)
-    if reading.label_column:
-        raise InputError(f"{file}: has no column {reading.label_column}; it has {listing(names)}")
+        return _single(keys.index(name_key(named)), head, options)
+    if options.label_column:
+        raise InputError(f"{file}: has no column {options.label_column}; it has {listing(names)}")
 
-    features = map(name_key, reading.expected.features if reading.expected else [])
+    features = map(name_key, options.expected.features if options.expected else [])
     usable = {*keys} - {*features}
-    found = [_single(keys.index(key), head, reading) for key in _LABELS if key in usable]
+    found = [_single(keys.index(key), head, options) for key in _LABELS if key in usable]
     if not found:
         return None
     # Of several, take the first that can tell benign flows from the rest.
@@ -75,18 +77,20 @@ def find_label(
             detail = keys.index(key)
             if detail == plain.label or not is_text(head[detail].type):
                 continue
-            details = class_names(head[detail], reading.benign)
+            details = class_names(head[detail], options.benign)
             if _agree(details, labels) and (key in _DETAILS or BENIGN in _classes(details)):
                 return replace(plain, detail=detail)
     return plain
 
 
-def _single(position: int, head: Mapping[int, pa.Array], reading: ReadOptions) -> Labelling:
+def _single(position: int, head: Mapping[int, pa.Array], options: ReadOptions) -> LabelColumns:
     classes = _classes(class_names(head[position]))
     is_flag = bool(classes) and all(map(yes_or_no, classes))
     # Told which value is benign, there is no need to know what yes and no mean.
-    told = BENIGN in _classes(class_names(pa.array(["0", "1", *classes]), reading.benign))
-    return Labelling(position, is_flag and not told, reading.benign)
+    has_benign_value = BENIGN in _classes(
+        class_names(pa.array(["0", "1", *classes]), options.benign)
+    )
+    return LabelColumns(position, is_flag and not has_benign_value, options.benign)
 
 
 def _agree(details: pa.Array, labels: pa.Array) -> bool:

@@ -23,9 +23,9 @@ from idsctl.readers.tables.generic_mapping import GenericMapping
 from idsctl.readers.tables.label_column import find_label
 from idsctl.readers.tables.parsers import lines
 from idsctl.readers.tables.parsers.base import NoFlowsError, ParsedRows, TableParser
-from idsctl.readers.tables.parsers.delimited import DelimitedCells
-from idsctl.readers.tables.parsers.json_lines import JsonCells, is_json
-from idsctl.readers.tables.parsers.parquet import ParquetCells
+from idsctl.readers.tables.parsers.delimited import DelimitedParser
+from idsctl.readers.tables.parsers.json_lines import JsonLinesParser, is_json
+from idsctl.readers.tables.parsers.parquet import ParquetParser
 from idsctl.readers.tables.row_stats import RowStats
 from idsctl.readers.tables.timestamps import check_zone
 
@@ -39,15 +39,15 @@ class TableSource:
         self.name = file.name
         self._file = file
         self._jobs = reading.jobs
-        self._cells = open_cells(file)
+        self._parser = open_parser(file)
         head = self._first_rows()
 
-        self._labelling = find_label(self._cells.names, head.columns, reading, self.name)
-        self._label_columns = self._labelling.columns if self._labelling else set()
+        self._label_reader = find_label(self._parser.names, head.columns, reading, self.name)
+        self._label_columns = self._label_reader.columns if self._label_reader else set()
         for at in self._label_columns:
             del head.columns[at]
-        known = DialectMapping.find(self._cells, head, reading.timezone, self.name)
-        self._layout = known or GenericMapping(self._cells, head, reading.expected)
+        known = DialectMapping.find(self._parser, head, reading.timezone, self.name)
+        self._layout = known or GenericMapping(self._parser, head, reading.expected)
         self._is_one_way = known is not None and known.dialect.is_one_way
         self._time_warnings = known.time_warnings if known else []
 
@@ -65,24 +65,24 @@ class TableSource:
         with self._file.on_disk().open("rb") as stream:
             identity = int.from_bytes(hashlib.file_digest(stream, xxh3_64).digest()[:7])
         records = self._records(identity, stats)
-        yield from map(self._to_batch, _paired(records)) if self._is_one_way else records
+        yield from map(self._to_batch, _stitched(records)) if self._is_one_way else records
 
     def _records(self, identity: int, stats: RunStats) -> Iterator[Any]:
         """One-way records as columns, to be paired first; any other rows as finished flows."""
 
-        def read(piece: Any) -> tuple[Any, ParsedRows]:
-            rows = self._cells.read(
-                piece, self._layout.wanted | self._label_columns, self._layout.numeric
+        def read(chunk: Any) -> tuple[Any, ParsedRows]:
+            rows = self._parser.read(
+                chunk, self._layout.wanted | self._label_columns, self._layout.numeric
             )
-            rows.forget_up_to(self._file.records_before)
+            rows.drop_up_to(self._file.records_before)
             columns = self._layout.convert(rows)
-            columns["flow_id"] = pa.array(hash_columns(identity, rows.places))
+            columns["flow_id"] = pa.array(hash_columns(identity, rows.row_numbers))
             columns["label"] = self._labels(rows)
             return columns if self._is_one_way else self._to_batch(columns), rows
 
-        account, notes = RowStats(self.name, self._cells.place_name), list(self._layout.notes)
+        account, notes = RowStats(self.name, self._parser.row_word), list(self._layout.notes)
         workers = self._jobs if self._jobs > 1 else 0
-        for records, rows in ordered_map(read, self._cells.pieces(stats), workers):
+        for records, rows in ordered_map(read, self._parser.chunks(stats), workers):
             account.add(rows)
             self._file.records = max(self._file.records, self._file.records_before, rows.last)
             notes += (note for note in rows.notes if note not in notes)
@@ -93,19 +93,19 @@ class TableSource:
             stats.warn(WarningType.TIMESTAMPS, f"{self.name}: {warning}")
 
     def _labels(self, rows: ParsedRows) -> pa.Array:
-        if self._labelling:
-            return self._labelling.read(rows.columns, self.name)
-        return pa.nulls(len(rows.places), pa.string())
+        if self._label_reader:
+            return self._label_reader.read(rows.columns, self.name)
+        return pa.nulls(len(rows.row_numbers), pa.string())
 
     def _to_batch(self, columns: Columns) -> pa.RecordBatch:
         arrays = [columns["flow_id"], *self._layout.complete(columns), columns["label"]]
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def _first_rows(self) -> ParsedRows:
-        trial, account = RunStats(), RowStats(self.name, self._cells.place_name)
-        for piece in self._cells.pieces(trial):
-            rows = self._cells.read(piece, range(len(self._cells.names)))
-            if len(rows.places):
+        trial, account = RunStats(), RowStats(self.name, self._parser.row_word)
+        for chunk in self._parser.chunks(trial):
+            rows = self._parser.read(chunk, range(len(self._parser.names)))
+            if len(rows.row_numbers):
                 return rows
             account.add(rows)
         if damage := account.stats().damage + trial.damage:
@@ -113,20 +113,24 @@ class TableSource:
         raise NoFlowsError(f"{self.name}: the table has no rows")
 
 
-def open_cells(file: InputFile, remarks: str | None = None) -> TableParser:
-    """`remarks` is a pattern for lines of text that are no rows."""
-    cells: TableParser
+def open_parser(file: InputFile, comment_pattern: str | None = None) -> TableParser:
+    """`comment_pattern` is a pattern for lines of text that are no rows."""
+    parser: TableParser
     if file.head.startswith(PARQUET_MAGIC):
-        cells = ParquetCells(file)
+        parser = ParquetParser(file)
     else:
         head = lines.head(file)
-        cells = JsonCells(file, head) if is_json(head) else DelimitedCells(file, head, remarks)
-    check_width(len(cells.names), file.name)
-    return cells
+        parser = (
+            JsonLinesParser(file, head)
+            if is_json(head)
+            else DelimitedParser(file, head, comment_pattern)
+        )
+    check_width(len(parser.names), file.name)
+    return parser
 
 
-def _paired(records: Iterator[Columns]) -> Iterator[Columns]:
-    from idsctl.readers.tables.biflow import paired  # numba is slow to import.
+def _stitched(records: Iterator[Columns]) -> Iterator[Columns]:
+    from idsctl.readers.tables.biflow import stitch  # numba is slow to import.
 
-    for flows in paired(map(pl.DataFrame, records)):
+    for flows in stitch(map(pl.DataFrame, records)):
         yield {column.name: lines.to_arrow(column) for column in flows}

@@ -1,4 +1,4 @@
-"""Reading a column of times, however they are written, into UTC."""
+"""Timestamp parsing: a column of times, however they are written, into UTC."""
 
 import re
 from contextlib import suppress
@@ -17,7 +17,7 @@ _UTC_TIME = pl.Datetime("us", "UTC")
 _EPOCH = "seconds, or their fractions, since 1970"
 _GROUPED_EPOCH = "seconds since 1970, with marks between the thousands"
 _SERIAL = "a spreadsheet's days since 1900"
-_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
+_TIME_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
 _OFFSET = re.compile(r"(?:UTC|GMT)?([-+])([01]?\d)(?::?([0-5]\d))?", re.IGNORECASE)
 _FIRST_MORNING_HOUR = 7
 _DAYS_TO_1970, _SERIAL_DAYS = 25_569, (35_000, 70_000)
@@ -27,7 +27,7 @@ _SAMPLE_ROWS = 2000
 
 def _formats(*dates: str) -> list[str]:
     written = (date.replace("-", mark) for date in dates for mark in "-/.")
-    return [f"{date} {clock}" for date, clock in product(written, _CLOCKS)]
+    return [f"{date} {time_format}" for date, time_format in product(written, _TIME_FORMATS)]
 
 
 _ISO = {
@@ -39,7 +39,11 @@ _UNAMBIGUOUS = [
     *_ISO,
     "%Y-%m-%d %H:%M:%S%.f UTC",
     *_formats("%Y-%m-%d"),
-    *(f"{date} {clock}" for date in ("%d-%b-%Y", "%d %B %Y", "%B %d, %Y") for clock in _CLOCKS),
+    *(
+        f"{date} {time_format}"
+        for date in ("%d-%b-%Y", "%d %B %Y", "%B %d, %Y")
+        for time_format in _TIME_FORMATS
+    ),
     _GROUPED_EPOCH,
 ]
 _DAY_FIRST, _MONTH_FIRST = _formats("%d-%m-%Y", "%d-%m-%y"), _formats("%m-%d-%Y", "%m-%d-%y")
@@ -47,12 +51,12 @@ _DAY_FIRST, _MONTH_FIRST = _formats("%d-%m-%Y", "%d-%m-%y"), _formats("%m-%d-%Y"
 
 @dataclass(frozen=True)
 class TimestampParser:
-    """How one file writes its times."""
+    """Parses the times of one column, in the formats that its first values show."""
 
     formats: list[str]
-    """In the order in which to try them."""
+    """The formats, in the order in which to try them."""
     zone: str = "UTC"
-    """That of times without one."""
+    """The time zone of times without one."""
     is_daytime: bool = False
     """Whether early hours are those of the afternoon, on a 12-hour clock."""
     notes: tuple[str, ...] = ()
@@ -60,7 +64,7 @@ class TimestampParser:
 
     @classmethod
     def of(cls, head: pl.Series, dialect: Dialect, zone: str | None, file: str) -> Self | None:
-        """Judge by the first values. None if most of them are no times."""
+        """Detect the format and zone from the first values. None if most are no times."""
         head = head.drop_nulls().gather_every(1 + len(head) // _SAMPLE_ROWS)
         formats, times = _find_formats(head, dialect, file)
         if 2 * times.count() < len(head):
@@ -70,19 +74,19 @@ class TimestampParser:
 
         may_lack_pm = "%p" not in formats[0] and times.dt.hour().is_between(1, 12).all()
         day = cast(datetime, times.median()).date()
-        if testbed := next((t for t in dialect.testbeds if t.first <= day <= t.last), None):
-            return cls(formats, zone or testbed.zone, is_daytime=may_lack_pm)
+        if period := next((t for t in dialect.recording_periods if t.first <= day <= t.last), None):
+            return cls(formats, zone or period.zone, is_daytime=may_lack_pm)
         notes, warnings = [], []
         if not (zone := zone or dialect.zone):
             notes.append("its times have no zone and were read as UTC; --timezone names another")
-        if dialect.testbeds and may_lack_pm and formats[0] in _DAY_FIRST:
+        if dialect.recording_periods and may_lack_pm and formats[0] in _DAY_FIRST:
             warnings.append(
                 "its clock has 12 hours and no AM or PM, so afternoons read as mornings"
             )
         return cls(formats, zone or "UTC", notes=tuple(notes), warnings=tuple(warnings))
 
     def read(self, column: pl.Series) -> pl.Series:
-        """A value that is no time becomes null."""
+        """Parse a column into UTC. A value that is no time becomes null."""
         times = pl.repeat(None, len(column), dtype=_UTC_TIME, eager=True)
         for form in self.formats:
             unread = (times.is_null() & column.is_not_null()).arg_true()
@@ -104,6 +108,7 @@ class TimestampParser:
 
 
 def check_zone(zone: str) -> None:
+    """Raise UsageError unless this is a time zone's name or an offset."""
     try:
         _from_zone(pl.Series([datetime(2000, 1, 1)]), zone)
     except pl.exceptions.PolarsError as error:

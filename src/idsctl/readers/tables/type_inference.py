@@ -1,4 +1,4 @@
-"""Turning a column of text into numbers, and telling whether it is one."""
+"""Type inference and conversion for columns of text: numbers, missing values, decimal commas."""
 
 import re
 from collections.abc import Iterable
@@ -15,8 +15,8 @@ from idsctl.readers.tables.parsers.base import ParsedRows
 _MISSING = ["", "-", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "(empty)"]
 _DECIMAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
 _HEXADECIMAL = r"^0x[0-9a-f]{1,15}$"
-_LONGEST_NUMERAL = 40
-_MOST_DAMAGED = 0.05
+_MAX_NUMERAL_LENGTH = 40
+_MAX_INVALID_SHARE = 0.05
 _TRUTH = {"false": "0", "true": "1"}
 
 
@@ -50,46 +50,50 @@ class TypeInference:
 
     numbers: int
     others: int
-    odd: str | None
-    """The first of the others."""
+    first_other: str | None
+    """The first cell that is no number."""
     varies: bool = True
     """Whether the numbers differ. A lone 0 among words is a placeholder, not a measurement."""
 
     @classmethod
     def of(cls, column: pa.Array, decimal_comma: bool) -> Self:
+        """Count the numbers and the other values in a column."""
         numbers, bad = to_numbers(column, decimal_comma)
         readable = len(numbers) - numbers.null_count
         if bad is None:
             return cls(readable, 0, None)
         varies = pc.count_distinct(numbers).as_py() > 1
-        return cls(readable, int(bad.sum()), first_marked(column, bad), varies)
+        return cls(readable, int(bad.sum()), first_masked(column, bad), varies)
 
     @property
     def is_empty(self) -> bool:
+        """Whether every cell is missing."""
         return not self.numbers + self.others
 
     @property
     def is_numeric(self) -> bool:
-        """A few damaged cells do not turn a column of numbers into text."""
-        few = self.others < self.numbers and self.others <= max(1, _MOST_DAMAGED * self.numbers)
+        """Whether the column holds numbers. A few damaged cells do not make it text."""
+        few = self.others < self.numbers and self.others <= max(
+            1, _MAX_INVALID_SHARE * self.numbers
+        )
         return (few and self.varies) or not self.others
 
 
 def read_numbers(rows: ParsedRows, positions: Iterable[int], names: list[str], comma: bool) -> None:
-    """Turn columns into numbers, and omit the rows in which one is something else."""
-    faulty, faults = np.zeros(len(rows.places), bool), []
+    """Turn columns into numbers, and skip the rows in which one is something else."""
+    faulty, faults = np.zeros(len(rows.row_numbers), bool), []
     for at in positions:
         cells = rows.columns[at]
         rows.columns[at], bad = to_numbers(cells, comma)
         if bad is not None:
             faulty |= bad
-            fault = f"{names[at].strip()} is '{first_marked(cells, bad)}', which is not a number"
+            fault = f"{names[at].strip()} is '{first_masked(cells, bad)}', which is not a number"
             faults.append((bad.argmax(), at, fault))
     if faults:
-        rows.omit(faulty, "not a number", min(faults)[-1])
+        rows.skip(faulty, "not a number", min(faults)[-1])
 
 
-def narrowed(column: pa.Array | Array, kind: pa.DataType) -> pa.Array:
+def cast_or_null(column: pa.Array | Array, kind: pa.DataType) -> pa.Array:
     """Cast to a declared type. A number that the type cannot hold becomes null, as does NaN."""
     if isinstance(column, pa.Array):
         return column.cast(kind)
@@ -102,17 +106,19 @@ def narrowed(column: pa.Array | Array, kind: pa.DataType) -> pa.Array:
     return pa.array(values, mask=None if fits.all() else ~fits)
 
 
-def first_marked(column: pa.Array, marks: Array) -> str:
-    """The first marked cell, short enough for a message."""
-    return str(column[int(marks.argmax())])[:40]
+def first_masked(column: pa.Array, mask: Array) -> str:
+    """Return the first cell that the mask marks, short enough for a message."""
+    return str(column[int(mask.argmax())])[:40]
 
 
 def to_text(column: pa.Array) -> pa.Array:
+    """Return a column as trimmed text, with blank cells null."""
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
 def without_placeholders(column: pa.Array) -> pa.Array:
+    """Return a column as trimmed text, with placeholders such as `-` and `n/a` null."""
     text = to_text(column)
     if pc.min(pc.binary_length(text)).as_py() in range(max(map(len, _MISSING)) + 1):
         return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(_MISSING)), None, text)
@@ -120,12 +126,14 @@ def without_placeholders(column: pa.Array) -> pa.Array:
 
 
 def uses_decimal_commas(cells: list[str]) -> bool | None:
-    """Go by the cells that can be read in only one way, which 1,234 cannot. None if undecided."""
+    """Whether cells have decimal commas, or None if undecided. One like 1,234 is no evidence."""
 
     def witnesses(mark: str) -> int:
         decimal = re.compile(rf"-?[\d., \xa0]*\d[{mark}]\d+([eE][-+]?\d+)?")
         grouped = re.compile(rf"-?[1-9]\d{{0,2}}([{mark}]\d{{3}})+")
-        found = (cell for cell in cells if cell.count(mark) == 1 and len(cell) < _LONGEST_NUMERAL)
+        found = (
+            cell for cell in cells if cell.count(mark) == 1 and len(cell) < _MAX_NUMERAL_LENGTH
+        )
         return sum(bool(decimal.fullmatch(cell)) and not grouped.fullmatch(cell) for cell in found)
 
     commas, points = witnesses(","), witnesses(".")

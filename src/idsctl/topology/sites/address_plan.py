@@ -26,7 +26,7 @@ def partition(table: StrictTable, gateway: str | None) -> Subnets:
     column = _block_column(table)
     blocks, cells = _blocks(table, column), table.text(_CONTROLLER)
     table.refuse(blank_mask(cells), "the block has no controller")
-    if table.says(_CONTROLLER, ["yes", "true", *NO]).all():
+    if table.has_word(_CONTROLLER, ["yes", "true", *NO]).all():
         table.require(["x"])  # It is an inventory, but for the positions.
     is_case_variant = duplicate_mask(pc.utf8_lower(cells)) & ~duplicate_mask(cells)
     table.refuse(
@@ -36,7 +36,7 @@ def partition(table: StrictTable, gateway: str | None) -> Subnets:
     common.check_controller_count(names, table.name)
 
     is_default = np.isin(blocks.to_numpy(zero_copy_only=False), ["0.0.0.0/0", "::/0"])
-    is_marked = table.says(GATEWAY, YES)
+    is_marked = table.has_word(GATEWAY, YES)
     first_default = is_default & (np.cumsum(is_default) == 1)
     marked = common.marked_gateway(table, is_marked if is_marked.any() else first_default, numbers)
     controllers = Controllers(

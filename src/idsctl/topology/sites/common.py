@@ -18,7 +18,7 @@ def parse_addresses(table: StrictTable, cells: pa.Array) -> pa.Array:
     """Return the cells as canonical IP addresses. Any other value but a blank is an error."""
     is_invalid = ~addresses.is_address(addresses.to_bytes(cells)) & ~blank_mask(cells)
     table.refuse(is_invalid, "'{}' is not an IPv4 or IPv6 address", cells)
-    return addresses.in_usual_form(cells)
+    return addresses.canonical(cells)
 
 
 def check_controller_count(names: list[str], site: str) -> None:

@@ -36,7 +36,7 @@ def is_inventory(table: StrictTable) -> bool:
 def partition(table: StrictTable, gateway: str | None, seed: int) -> Subnets:
     """Form subnets from an inventory's positions, radio ranges and energies."""
     hosts = _hosts(table)
-    is_gateway = table.says(GATEWAY, YES) | table.says([*_ROLE, *_CONTROLLER], ["gateway"])
+    is_gateway = table.has_word(GATEWAY, YES) | table.has_word([*_ROLE, *_CONTROLLER], ["gateway"])
     is_controller, names = _controllers(table, hosts, is_gateway)
     field = _field(table, is_controller)
     if count_candidate_pairs(field) > _MAX_PAIRS:
@@ -69,9 +69,9 @@ def _hosts(table: StrictTable) -> pa.Array:
 def _controllers(table: StrictTable, hosts: pa.Array, is_gateway: Array) -> tuple[Array, list[str]]:
     """A controller's cell holds a yes or its name. Without a name it goes by its address."""
     cells = table.text(_CONTROLLER)
-    is_marked = table.says(_CONTROLLER, [*YES, "controller", "gateway"])
-    is_named = ~(is_marked | table.says(_CONTROLLER, NO) | blank_mask(cells))
-    is_controller = is_marked | is_named | is_gateway | table.says(_ROLE, ["controller"])
+    is_marked = table.has_word(_CONTROLLER, [*YES, "controller", "gateway"])
+    is_named = ~(is_marked | table.has_word(_CONTROLLER, NO) | blank_mask(cells))
+    is_controller = is_marked | is_named | is_gateway | table.has_word(_ROLE, ["controller"])
     if not is_controller.any():
         raise InputError(f"{table.name}: no node is a controller; say yes in a column controller")
     names = pc.if_else(is_named, cells, pc.coalesce(table.text(_NAME), hosts))

@@ -1,11 +1,11 @@
-"""Walking a frame's layers down to its innermost IP packet."""
+"""Decoding a frame layer by layer, down to its innermost IP packet."""
 
 from idsctl._internal.arrays import Array
 from idsctl._internal.jit import Record, inline, kernel
 from idsctl.readers.capture.decode import ip, link, transport, tunnel
-from idsctl.readers.capture.decode.layers import FIRST_LAYER, Layer, Next, of_link_type
+from idsctl.readers.capture.decode.layers import FIRST_LAYER, Layer, NextLayer, layer_of_link_type
 
-_MOST_LAYERS = 256
+_MAX_LAYERS = 256
 
 
 @kernel
@@ -14,39 +14,39 @@ def decode(data: Array, frames: Array, packets: Array, outcomes: Array) -> int:
     count = 0
     for index in range(len(frames)):
         frame = frames[index]
-        outcomes[index] = _walk(data[frame.start : frame.end], frame, packets[count])
+        outcomes[index] = _decode_frame(data[frame.start : frame.end], frame, packets[count])
         count += outcomes[index] == Layer.METERED
     return count
 
 
 @inline
-def _walk(data: Array, frame: Record, packet: Record) -> int:
+def _decode_frame(data: Array, frame: Record, packet: Record) -> int:
     packet.time = frame.time
     packet.ip_bytes = packet.datagram = packet.carrier = 0
-    layer, room = of_link_type(frame.link), frame.wire_bytes
-    for _ in range(_MOST_LAYERS):
+    layer, wire_bytes = layer_of_link_type(frame.link), frame.wire_bytes
+    for _ in range(_MAX_LAYERS):
         if layer < FIRST_LAYER:
             break
         if layer == Layer.IP:
-            layer, size = ip.ip(data, room, packet)
+            layer, size = ip.ip(data, wire_bytes, packet)
             if size:  # What lies beyond the packet's length is padding.
-                room = packet.ip_bytes
-                data = data[:room]
+                wire_bytes = packet.ip_bytes
+                data = data[:wire_bytes]
         else:
-            layer, size = _header(layer, data, packet)
+            layer, size = _decode_layer(layer, data, packet)
         if size > len(data):
-            layer = Layer.CUT_SHORT
-        data, room = data[size:], room - size
+            layer = Layer.TRUNCATED
+        data, wire_bytes = data[size:], wire_bytes - size
     if packet.ip_bytes:
         return Layer.METERED
     return layer if layer < FIRST_LAYER else Layer.MALFORMED
 
 
 @inline
-def _header(layer: int, data: Array, packet: Record) -> Next:
+def _decode_layer(layer: int, data: Array, packet: Record) -> NextLayer:
     match layer:
         case Layer.ETHERNET:
-            return link.typed(data, 14)
+            return link.ethertype_header(data, 14)
         case Layer.TCP:
             return transport.tcp(data, packet)
         case Layer.UDP:
@@ -55,30 +55,30 @@ def _header(layer: int, data: Array, packet: Record) -> Next:
             return transport.icmp(data, packet)
         case Layer.SCTP:
             return transport.sctp(data, packet)
-        case Layer.OPTIONS:
+        case Layer.IPV6_OPTIONS:
             return ip.options(data, packet)
-        case Layer.FRAGMENT:
+        case Layer.IPV6_FRAGMENT:
             return ip.fragment(data, packet)
         case Layer.AUTHENTICATION:
             return ip.authentication(data, packet)
-    return _wrapper(layer, data)
+    return _decode_encapsulation(layer, data)
 
 
 @inline
-def _wrapper(layer: int, data: Array) -> Next:
-    """The layers that say nothing of the packet but where it is."""
+def _decode_encapsulation(layer: int, data: Array) -> NextLayer:
+    """Decode a link or tunnel header, which only says where the packet is."""
     match layer:
         case Layer.VLAN:
-            return link.typed(data, 4)
+            return link.ethertype_header(data, 4)
         case Layer.VN_TAG:
-            return link.typed(data, 6)
-        case Layer.LONG_TAG:
-            return link.typed(data, 8)
-        case Layer.TIME_TAG:
-            return link.time_tag(data)
+            return link.ethertype_header(data, 6)
+        case Layer.DOT1BR:
+            return link.ethertype_header(data, 8)
+        case Layer.ARISTA_TIMESTAMP:
+            return link.arista_timestamp(data)
         case Layer.MACSEC:
             return link.macsec(data)
-        case Layer.BACKBONE:
+        case Layer.PBB:
             return Layer.ETHERNET, 4
         case Layer.FABRIC_PATH:
             return Layer.ETHERNET, 2
@@ -90,10 +90,10 @@ def _wrapper(layer: int, data: Array) -> Next:
             return Layer.PPP, 6
         case Layer.PPP:
             return link.ppp(data)
-        case Layer.COOKED:
-            return link.typed(data, 16)
-        case Layer.COOKED_V2:
-            return link.cooked_v2(data)
+        case Layer.LINUX_SLL:
+            return link.ethertype_header(data, 16)
+        case Layer.LINUX_SLL2:
+            return link.linux_sll2(data)
         case Layer.LOOPBACK:
             return link.loopback(data)
         case Layer.NFLOG:

@@ -1,1 +1,9 @@
-"""TODO"""
+"""The flow meter, which turns packets into bidirectional flows in compiled code.
+
+- `clock`: a monotonic clock that follows capture time (`advance`).
+- `expiry`: timeouts, and the other reasons that a flow ends (`EndReason`, `expiry_reason`).
+- `flow_features`: flow columns from the running sums (`to_batch`).
+- `flow_table`: the hash table and timer queues of open flows (`FlowTable`).
+- `meter`: the loop that creates, updates and expires flows (`FlowMeter`).
+- `update`: counting a packet in its flow (`update_flow`).
+"""

@@ -1,4 +1,4 @@
-"""Where flows are cut, by either profile.
+"""Flow expiry: the timeouts, and the packets that end a flow, for each profile.
 
 `standard` follows Zeek. `cic-legacy` follows the CICFlowMeter that wrote the public CIC data sets,
 quirks included, since a model that learned from those has learned the quirks too.
@@ -13,6 +13,8 @@ from idsctl.readers.capture.records import SECOND, same_address, same_endpoint
 
 
 class EndReason(IntEnum):
+    """Why a flow ended. The names, in lower case, are the values of `end_reason`."""
+
     OPEN = 0
     FIN = 1
     RESET = 2
@@ -27,14 +29,17 @@ class EndReason(IntEnum):
 # A legacy flow that has been written is remembered, for the direction of the one that continues it.
 ATTEMPT, CLOSED, DATAGRAM, CONNECTION, LEGACY, REMEMBERED = TIMERS = (0, 1, 2, 3, 4, 5)
 TIMEOUTS = tuple(seconds * SECOND for seconds in (5, 5, 60, 300, 120, 3600))
-LONGEST_FLOW = 1800 * SECOND
+"""Each timer's length in nanoseconds."""
+ACTIVE_TIMEOUT = 1800 * SECOND
+"""The longest that a flow lasts under the standard profile."""
 
 _FINS, _SYNS, _RSTS = (TCP_FLAGS.index(flag) for flag in ("fin", "syn", "rst"))
 
 
 @inline
-def as_legacy(packet: Record) -> None:
-    """The original knew TCP and UDP only, and took every first packet's sender for the source."""
+def adapt_to_legacy(packet: Record) -> None:
+    """Make a packet look as it did to CICFlowMeter, which knew TCP and UDP only, and took every
+    first packet's sender for the source."""
     packet.is_reply = False
     if packet.protocol not in (TCP, UDP):
         packet.protocol = packet.src.port = packet.dst.port = 0
@@ -43,38 +48,50 @@ def as_legacy(packet: Record) -> None:
 
 @inline
 def is_forward(flow: Record, packet: Record, legacy: bool) -> bool:
+    """Whether a packet goes from the flow's source to its destination."""
     if legacy:  # Even a server's packet, if it opens a continuation.
         return flow.fwd.packets == 0 or same_address(packet.src, flow.src)
     return same_endpoint(packet.src, flow.src)
 
 
 @inline
+def idle_timer(is_tcp: bool, is_closed: bool) -> int:
+    """Choose the standard profile's idle timer, for metered and for stitched flows alike.
+
+    A closed connection lingers for the last ACK and for retransmissions.
+    """
+    if not is_tcp:
+        return DATAGRAM
+    return CLOSED if is_closed else CONNECTION
+
+
+@inline
 def timer_of(flow: Record, legacy: bool) -> int:
+    """Choose the timer that will expire a flow in its present state."""
     if legacy:
         return LEGACY
-    if flow.protocol != TCP:
-        return DATAGRAM
-    if _was_reset(flow) or _was_finished(flow):
-        return CLOSED  # It lingers for the last ACK and for retransmissions.
+    timer = idle_timer(flow.protocol == TCP, _was_reset(flow) or _was_finished(flow))
+    if timer != CONNECTION:
+        return timer
     only_syns = flow.bwd.packets == 0 and flow.fwd.flags[_SYNS] == flow.fwd.packets
     return ATTEMPT if only_syns else CONNECTION
 
 
 @inline
 def runs_from_start(timer: int) -> bool:
-    """The other timers run from a flow's last packet."""
+    """Whether a timer runs from a flow's first packet. The others run from its last."""
     return timer in (ATTEMPT, LEGACY, REMEMBERED)
 
 
 @inline
 def has_timed_out(flow: Record, time: int) -> bool:
-    """Also if time has stepped that far back."""
+    """Whether a flow's timer has run out at `time`, or time has stepped back by as much."""
     since = flow.start if runs_from_start(flow.timer) else flow.last
     return bool(abs(time - since) > TIMEOUTS[flow.timer])
 
 
 @inline
-def ends_before(flow: Record, packet: Record, legacy: bool) -> EndReason:
+def expiry_reason(flow: Record, packet: Record, legacy: bool) -> EndReason:
     """Why the packet cannot join the flow that has its endpoints, or OPEN if it can.
 
     After ACTIVE the same conversation goes on, between the same roles.
@@ -93,18 +110,18 @@ def ends_before(flow: Record, packet: Record, legacy: bool) -> EndReason:
         _is_own_syn_ack(flow, packet) if packet.flags & ACK else _is_own_syn(flow, packet)
     ):
         return EndReason.REUSED
-    return EndReason.ACTIVE if packet.time - flow.start > LONGEST_FLOW else EndReason.OPEN
+    return EndReason.ACTIVE if packet.time - flow.start > ACTIVE_TIMEOUT else EndReason.OPEN
 
 
 @inline
-def ends_with(flow: Record, packet: Record, legacy: bool) -> bool:
-    """Whether the packet, which is not yet credited, will be the flow's last."""
+def is_last_packet(flow: Record, packet: Record, legacy: bool) -> bool:
+    """Whether the packet, which is not yet counted, will be the flow's last."""
     return bool(legacy and packet.flags & FIN and flow.fwd.packets)
 
 
 @inline
 def end_reason(flow: Record, cause: EndReason, legacy: bool) -> EndReason:
-    """What the flow says of itself counts for more than what made the meter end it."""
+    """Choose the reason to report: a flow's own FIN or RST outranks the meter's cause."""
     if legacy:
         return EndReason.ACTIVE if cause == EndReason.IDLE else cause
     if _was_finished(flow):
@@ -125,7 +142,8 @@ def _is_own_syn(flow: Record, packet: Record) -> bool:
 
 @inline
 def _is_own_syn_ack(flow: Record, packet: Record) -> bool:
-    """Once a flow has closed, only a retransmission is. Any other answers a SYN yet to be seen."""
+    """Whether a SYN-ACK belongs to the flow. Once it has closed, only a retransmission does; any
+    other answers a SYN yet to be seen."""
     side = flow.fwd if same_endpoint(packet.src, flow.src) else flow.bwd
     return bool(flow.timer != CLOSED or not side.packets or packet.sequence == side.syn_sequence)
 

@@ -1,4 +1,4 @@
-"""From the meter's running sums to the columns of the column table."""
+"""Computing the flow columns from the meter's running sums."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from idsctl.flows import addresses, derived
 from idsctl.flows.columns import EARLY_PACKETS, LABEL, METERED, TCP_FLAGS
 from idsctl.flows.origin import Profile
 from idsctl.readers.capture.meter.expiry import EndReason
-from idsctl.readers.capture.meter.meter import Ended
+from idsctl.readers.capture.meter.meter import FlowRecords
 from idsctl.readers.capture.records import SECOND
 
 _COUNTERS = "packets bytes payload_bytes header_bytes data_packets header_min first_window".split()
@@ -18,12 +18,14 @@ _END_REASONS = [reason.name.lower().replace("_", " ") for reason in EndReason]
 
 
 def schema(with_early_packets: bool) -> pa.Schema:
+    """Return the schema of metered flows, before host context is added."""
     kept = (*METERED, *(EARLY_PACKETS if with_early_packets else ()), LABEL)
     return pa.schema((column.name, column.type) for column in kept)
 
 
-def to_batch(ended: Ended, schema: pa.Schema, profile: Profile | None) -> pa.RecordBatch:
-    columns = dict(_identity(ended.flows)) | derived.complete(dict(_measures(ended.flows)), profile)
+def to_batch(ended: FlowRecords, schema: pa.Schema, profile: Profile | None) -> pa.RecordBatch:
+    """Convert the meter's flow records to an Arrow batch of that schema."""
+    columns = dict(_identity(ended.flows)) | derived.complete(dict(_features(ended.flows)), profile)
     if ended.early.shape[1]:
         columns.update(_early_packets(ended))
     arrays = [_typed(columns[field.name], field.type) for field in schema]
@@ -48,7 +50,7 @@ def _identity(flows: Array) -> Iterator[tuple[str, Array | pa.Array]]:
     yield "label", pa.nulls(len(flows), pa.string())
 
 
-def _measures(flows: Array) -> Iterator[tuple[str, Array]]:
+def _features(flows: Array) -> Iterator[tuple[str, Array]]:
     yield "duration", (flows["last"] - flows["start"]) / SECOND
     for name in ("fwd", "bwd"):
         side = flows[name]
@@ -67,7 +69,7 @@ def _measures(flows: Array) -> Iterator[tuple[str, Array]]:
     yield "bwd_last_window", flows["bwd"]["last_window"]
 
 
-def _early_packets(ended: Ended) -> Iterator[tuple[str, pa.Array]]:
+def _early_packets(ended: FlowRecords) -> Iterator[tuple[str, pa.Array]]:
     packets = ended.flows["fwd"]["packets"] + ended.flows["bwd"]["packets"]
     is_filled = np.arange(ended.early.shape[1]) < packets[:, None]
     offsets = np.concatenate([[0], is_filled.sum(axis=1).cumsum()])
@@ -75,6 +77,6 @@ def _early_packets(ended: Ended) -> Iterator[tuple[str, pa.Array]]:
         yield column.name, pa.ListArray.from_arrays(offsets, ended.early[field][is_filled])
 
 
-def _statistics(name: str, series: Array, count: Array) -> Iterator[tuple[str, Array]]:
-    yield from ((f"{name}_{statistic}", series[statistic]) for statistic in ("min", "max", "mean"))
-    yield f"{name}_std", np.sqrt(derived.ratio(series["squares"], count - 1))
+def _statistics(name: str, summary: Array, count: Array) -> Iterator[tuple[str, Array]]:
+    yield from ((f"{name}_{statistic}", summary[statistic]) for statistic in ("min", "max", "mean"))
+    yield f"{name}_std", np.sqrt(derived.ratio(summary["squares"], count - 1))

@@ -18,7 +18,7 @@ NO_SLOT = 0
 FIRST_SLOT = len(TIMERS)
 """Each timer's queue begins and ends at the slot with the timer's own number."""
 
-_SPACE = record(
+_ALLOCATOR = record(
     seed=np.uint64,  # Random, so that no capture can be built to collide in the hash table.
     unused=np.int32,  # Slots from here on have never held a flow.
     free=np.int32,  # The first of the slots that did, linked through `chained`.
@@ -26,40 +26,44 @@ _SPACE = record(
 
 
 class FlowTable(NamedTuple):
+    """A hash table of open flows, as arrays that kernels can take."""
+
     flows: Array
     early: Array
     """(slots, N): the first N packets of each flow."""
     buckets: Array
-    space: Array
+    allocator: Array
 
     @classmethod
     def empty(cls, capacity: int, early_packets: int) -> Self:
+        """Allocate a table for `capacity` flows that keep `early_packets` packets each."""
         flows = np.zeros(FIRST_SLOT + capacity, FLOW)
         flows["older"][:FIRST_SLOT] = flows["newer"][:FIRST_SLOT] = TIMERS
         early = np.empty((len(flows), early_packets), EARLY_PACKET)
         buckets = np.zeros(1 << capacity.bit_length(), np.int32)
-        space = np.array([(secrets.randbits(64) | 1, FIRST_SLOT, NO_SLOT)], _SPACE)
-        return cls(flows, early, buckets, space)
+        allocator = np.array([(secrets.randbits(64) | 1, FIRST_SLOT, NO_SLOT)], _ALLOCATOR)
+        return cls(flows, early, buckets, allocator)
 
 
 @inline
 def bucket_of(packet: Record, table: FlowTable) -> int:
-    """The same for both directions."""
-    seed = table.space[0].seed
+    """Return a packet's hash bucket, which is the same for both directions."""
+    seed = table.allocator[0].seed
     both = hash_endpoint(packet.src, seed) + hash_endpoint(packet.dst, seed)
     return np.int64((both + packet.protocol) * seed >> np.uint64(33)) & len(table.buckets) - 1  # type: ignore[return-value]
 
 
 @inline
 def find(packet: Record, bucket: int, table: FlowTable) -> int:
+    """Return the slot of a packet's flow, or `NO_SLOT`."""
     slot = int(table.buckets[bucket])
-    while slot != NO_SLOT and not _belongs(packet, table.flows[slot]):
+    while slot != NO_SLOT and not _matches(packet, table.flows[slot]):
         slot = table.flows[slot].chained
     return slot
 
 
 @inline
-def _belongs(packet: Record, flow: Record) -> bool:
+def _matches(packet: Record, flow: Record) -> bool:
     return packet.protocol == flow.protocol and (
         (same_endpoint(packet.src, flow.src) and same_endpoint(packet.dst, flow.dst))
         or (same_endpoint(packet.src, flow.dst) and same_endpoint(packet.dst, flow.src))
@@ -68,19 +72,22 @@ def _belongs(packet: Record, flow: Record) -> bool:
 
 @inline
 def is_full(table: FlowTable) -> bool:
-    return bool(table.space[0].free == NO_SLOT and table.space[0].unused == len(table.flows))
+    """Whether every slot holds a flow."""
+    return bool(
+        table.allocator[0].free == NO_SLOT and table.allocator[0].unused == len(table.flows)
+    )
 
 
 @inline
 def add(bucket: int, table: FlowTable) -> int:
     """Return the slot of a new, blank flow, which is in no queue yet."""
-    space, flows = table.space[0], table.flows
-    slot = int(space.free)
+    allocator, flows = table.allocator[0], table.flows
+    slot = int(allocator.free)
     if slot == NO_SLOT:
-        slot = int(space.unused)
-        space.unused += 1
+        slot = int(allocator.unused)
+        allocator.unused += 1
     else:
-        space.free = flows[slot].chained
+        allocator.free = flows[slot].chained
     flows[slot] = flows[NO_SLOT]  # A queue's end, whose counts are all 0.
     flow = flows[slot]
     flow.older = flow.newer = slot
@@ -91,10 +98,11 @@ def add(bucket: int, table: FlowTable) -> int:
 
 @inline
 def remove(slot: int, table: FlowTable) -> None:
-    space, flows, flow = table.space[0], table.flows, table.flows[slot]
+    """Take a flow out of the table, and free its slot."""
+    allocator, flows, flow = table.allocator[0], table.flows, table.flows[slot]
     _dequeue(flow, flows)
     unlink(slot, flow.bucket, table.buckets, flows)
-    flow.chained, space.free = space.free, slot
+    flow.chained, allocator.free = allocator.free, slot
 
 
 @inline
@@ -115,32 +123,32 @@ def _dequeue(flow: Record, flows: Array) -> None:
 
 
 @inline
-def most_expendable(table: FlowTable) -> int:
-    """The flow nearest to its timeout, so that a flood pushes out its own before any other."""
-    chosen, soonest = NO_SLOT, 0
+def eviction_candidate(table: FlowTable) -> int:
+    """Return the flow nearest to its timeout, so that a flood evicts its own before any other."""
+    candidate, soonest = NO_SLOT, 0
     for timer in TIMERS:
         slot = int(table.flows[timer].newer)
         due = 0 if timer == REMEMBERED else table.flows[slot].touched + TIMEOUTS[timer]
-        if slot != timer and (chosen == NO_SLOT or due < soonest):
-            chosen, soonest = slot, due
-    return chosen
+        if slot != timer and (candidate == NO_SLOT or due < soonest):
+            candidate, soonest = slot, due
+    return candidate
 
 
 @kernel
 def in_queue_order(table: FlowTable) -> Array:
-    """The slots of all flows."""
-    chosen, count = np.empty(table.space[0].unused, np.int64), 0
+    """Return the slots of all flows, timer by timer and oldest first."""
+    slots, count = np.empty(table.allocator[0].unused, np.int64), 0
     for timer in TIMERS:
         slot = table.flows[timer].newer
         while slot != timer:
-            chosen[count], slot = slot, table.flows[slot].newer
+            slots[count], slot = slot, table.flows[slot].newer
             count += 1
-    return chosen[:count]
+    return slots[:count]
 
 
 @kernel
-def refill(flows: Array, table: FlowTable) -> None:
-    """Append flows to a table that none has left. Their old links are not trusted."""
+def restore(flows: Array, table: FlowTable) -> None:
+    """Append stored flows to a table from which none was removed. Old links are not trusted."""
     for flow in flows:
         flow.bucket = bucket_of(flow, table)
         slot = flow.older = flow.newer = add(flow.bucket, table)

@@ -1,4 +1,4 @@
-"""The flow meter: a flow is opened, credited with packets, and ended.
+"""The flow meter, which creates, updates and expires flows.
 
 Only capture time drives the timers, so the flows do not depend on how the packets were batched.
 """
@@ -11,8 +11,7 @@ import numpy as np
 from idsctl._internal.arrays import Array
 from idsctl._internal.jit import Record, inline, kernel, record
 from idsctl.files.compressed_array import CompressedArray, has_layout
-from idsctl.readers.capture.meter import expiry, update
-from idsctl.readers.capture.meter import flow_table as slots
+from idsctl.readers.capture.meter import expiry, flow_table, update
 from idsctl.readers.capture.meter.clock import CLOCK, advance, are_in_range, count_packet
 from idsctl.readers.capture.meter.expiry import LEGACY, REMEMBERED, TIMEOUTS, TIMERS, EndReason
 from idsctl.readers.capture.meter.flow_table import FIRST_SLOT, NO_SLOT, FlowTable
@@ -22,27 +21,30 @@ from idsctl.readers.checkpoint import MeterState
 MOST_OPEN_FLOWS = 600_000
 BATCH_FLOWS = 16_384
 
-DISORDER = SECOND // 20
-"""How far a packet may be behind those before it, and its flow still be put in its place."""
+MAX_REORDERING = SECOND // 20
+"""How far a packet may be behind those before it, and its flow still be ordered correctly."""
 _NOT_QUEUED = len(TIMERS)
 
+# The cron state stores this record, so its field names and layout are fixed.
 _STATE = record(
     clock=CLOCK,
-    swept=np.int64,
-    ended=np.int32,
+    swept=np.int64,  # The clock's time at the last sweep for expired flows.
+    ended=np.int32,  # How many flows the current batch holds.
     credited=np.int32,  # The slot of the last packet's flow.
     legacy=np.bool_,
 )
 
 
-class Ended(NamedTuple):
+class FlowRecords(NamedTuple):
+    """A batch of flows as the meter's records."""
+
     flows: Array
     early: Array
     """(flows, N): each flow's first packets, as far as it had N."""
 
 
-class Meter:
-    """Its methods yield ended flows whenever a batch of them is full."""
+class FlowMeter:
+    """Turns packets into flows. Its methods yield ended flows whenever a batch is full."""
 
     def __init__(self, legacy: bool = False, early_packets: int = 0) -> None:
         self.capacity = _capacity(early_packets)
@@ -51,101 +53,105 @@ class Meter:
         self._state["legacy"] = legacy
         self._ended = self._new_batch()
 
-    def feed(self, packets: Array) -> Iterator[Ended]:
+    def feed(self, packets: Array) -> Iterator[FlowRecords]:
+        """Meter a batch of packets."""
         while len(packets := packets[_meter(packets, self._table, self._state, self._ended) :]):
             yield self.take_ended()
 
-    def expire(self, now: int) -> Iterator[Ended]:
+    def expire(self, now: int) -> Iterator[FlowRecords]:
         """End the flows whose time is up at `now`, although no packet has come to say so."""
-        return self._end_each(_overdue(self._table, now), EndReason.IDLE)
+        return self._end_each(_expired_slots(self._table, now), EndReason.IDLE)
 
-    def finish(self) -> Iterator[Ended]:
-        yield from self._end_each(_overdue(self._table, None), EndReason.END_OF_CAPTURE)
+    def finish(self) -> Iterator[FlowRecords]:
+        """End every open flow, and yield the last batch."""
+        yield from self._end_each(_expired_slots(self._table, None), EndReason.END_OF_CAPTURE)
         yield self.take_ended()
 
     def pause(self) -> MeterState:
-        """All that `resume` needs, which leaves the table empty. The ended flows must have been
-        taken."""
+        """Empty the table into a state for `resume`. The ended flows must have been taken."""
         table, self._table = self._table, FlowTable.empty(self.capacity, self._table.early.shape[1])
-        chosen, state = slots.in_queue_order(table), self._state.copy()
-        credited = np.flatnonzero(chosen == state["credited"])
-        state["credited"] = FIRST_SLOT + credited[0] if len(credited) else NO_SLOT
-        flows, early = (CompressedArray.of(each, chosen) for each in (table.flows, table.early))
+        slots, state = flow_table.in_queue_order(table), self._state.copy()
+        last_slot = np.flatnonzero(slots == state["credited"])
+        state["credited"] = FIRST_SLOT + last_slot[0] if len(last_slot) else NO_SLOT
+        flows, early = (CompressedArray.of(each, slots) for each in (table.flows, table.early))
         return MeterState(state, flows, early)
 
-    def resume(self, paused: MeterState) -> None:
-        """One from a file must have passed `is_sound`."""
-        self._state[:], slot = paused.state, FIRST_SLOT
+    def resume(self, saved: MeterState) -> None:
+        """Restore a paused meter. A state from a file must have passed `is_sound`."""
+        self._state[:], slot = saved.state, FIRST_SLOT
         for flows, early in zip(
-            paused.flows.chunks(FLOW), paused.early.chunks(EARLY_PACKET), strict=True
+            saved.flows.chunks(FLOW), saved.early.chunks(EARLY_PACKET), strict=True
         ):
-            slots.refill(flows, self._table)
+            flow_table.restore(flows, self._table)
             self._table.early[slot : slot + len(early)] = early
             slot += len(early)
 
-    def take_ended(self) -> Ended:
+    def take_ended(self) -> FlowRecords:
+        """Take the flows that have ended so far, although their batch is not full."""
         count = self._state["ended"][0]
         ended, self._ended = self._ended, self._new_batch()
         self._state["ended"] = 0
-        return Ended(ended.flows[:count], ended.early[:count])
+        return FlowRecords(ended.flows[:count], ended.early[:count])
 
-    def still_open(self) -> Ended:
-        """A copy of the open flows."""
-        chosen = _overdue(self._table, None)
-        return Ended(self._table.flows[chosen], self._table.early[chosen])
+    def open_flows(self) -> FlowRecords:
+        """Return a copy of the open flows."""
+        slots = _expired_slots(self._table, None)
+        return FlowRecords(self._table.flows[slots], self._table.early[slots])
 
-    def open_batches(self) -> Iterator[Ended]:
-        """The same, a batch at a time."""
-        chosen, table = _overdue(self._table, None), self._table
-        for some in np.split(chosen, range(BATCH_FLOWS, len(chosen), BATCH_FLOWS)):
-            yield Ended(table.flows.take(some), table.early.take(some, axis=0))
+    def open_batches(self) -> Iterator[FlowRecords]:
+        """Yield a copy of the open flows, a batch at a time."""
+        slots, table = _expired_slots(self._table, None), self._table
+        for some in np.split(slots, range(BATCH_FLOWS, len(slots), BATCH_FLOWS)):
+            yield FlowRecords(table.flows.take(some), table.early.take(some, axis=0))
 
     def count_open(self) -> int:
-        return len(_overdue(self._table, None))
+        """Count the open flows."""
+        return len(_expired_slots(self._table, None))
 
     @property
     def latest(self) -> int:
+        """The latest capture time that two packets in a row have reached."""
         return int(self._state["clock"]["latest"][0])
 
-    def settled(self) -> int:
-        """A capture time before which no flow that is yet to be taken had its last packet."""
+    def watermark(self) -> int:
+        """Return a capture time before which no flow yet to be taken had its last packet."""
         flows, clock = self._table.flows, self._state["clock"][0]
         oldest = [flows[timer]["newer"] for timer in TIMERS if timer != REMEMBERED]
         waits = [clock["now"] - flows[slot]["touched"] for slot in oldest if slot >= FIRST_SLOT]
-        return int(clock["latest"] - max(waits, default=0) - DISORDER)
+        return int(clock["latest"] - max(waits, default=0) - MAX_REORDERING)
 
-    def _end_each(self, chosen: Array, cause: EndReason) -> Iterator[Ended]:
-        """In order of their last packet."""
+    def _end_each(self, slots: Array, cause: EndReason) -> Iterator[FlowRecords]:
+        """End the flows in these slots, in order of their last packet."""
         flows = self._table.flows
-        chosen = chosen[np.lexsort((flows["first_packet"][chosen], flows["last"][chosen]))]
+        slots = slots[np.lexsort((flows["first_packet"][slots], flows["last"][slots]))]
         arguments = cause, self._table, self._state
-        while len(chosen := chosen[_retire_each(chosen, *arguments, self._ended) :]):
+        while len(slots := slots[_expire_each(slots, *arguments, self._ended) :]):
             yield self.take_ended()
 
-    def _new_batch(self) -> Ended:
+    def _new_batch(self) -> FlowRecords:
         early_packets = self._table.early.shape[1]
         early = np.empty((BATCH_FLOWS, early_packets), EARLY_PACKET)
-        return Ended(np.empty(BATCH_FLOWS, FLOW), early)
+        return FlowRecords(np.empty(BATCH_FLOWS, FLOW), early)
 
 
-def is_sound(paused: MeterState, legacy: bool, early_packets: int, still_open: int) -> bool:
-    """Whether such a meter could have left it. The kernels trust its indices and its timers."""
-    count = len(paused.flows)
+def is_sound(saved: MeterState, legacy: bool, early_packets: int, open_flows: int) -> bool:
+    """Whether such a meter could have saved this state. Kernels trust its indices and timers."""
+    count = len(saved.flows)
     if not (
-        has_layout(paused.state, _STATE, (1,))
-        and has_layout(paused.flows, FLOW)
-        and has_layout(paused.early, EARLY_PACKET, (count, early_packets))
+        has_layout(saved.state, _STATE, (1,))
+        and has_layout(saved.flows, FLOW)
+        and has_layout(saved.early, EARLY_PACKET, (count, early_packets))
         and count <= _capacity(early_packets)
     ):
         return False
-    state = paused.state[0]
-    now, credited = state["clock"]["now"], state["credited"]
-    is_credible = credited == NO_SLOT or FIRST_SLOT <= credited < FIRST_SLOT + count
-    if not (is_credible and state["legacy"] == legacy and state["ended"] == 0):
+    state = saved.state[0]
+    now, last_slot = state["clock"]["now"], state["credited"]
+    is_valid_slot = last_slot == NO_SLOT or FIRST_SLOT <= last_slot < FIRST_SLOT + count
+    if not (is_valid_slot and state["legacy"] == legacy and state["ended"] == 0):
         return False
     if not are_in_range(np.array([*state["clock"].item(), state["swept"]])):
         return False
-    for flows, _ in zip(paused.flows.chunks(FLOW), paused.early.chunks(EARLY_PACKET), strict=True):
+    for flows, _ in zip(saved.flows.chunks(FLOW), saved.early.chunks(EARLY_PACKET), strict=True):
         is_open, timer = flows["end_reason"] == EndReason.OPEN, flows["timer"]
         fits = (
             timer == np.where(is_open, LEGACY, REMEMBERED) if legacy else is_open & (timer < LEGACY)
@@ -156,18 +162,18 @@ def is_sound(paused: MeterState, legacy: bool, early_packets: int, still_open: i
             fits &= flows[side]["packets"].astype(np.uint64) < 1 << 60
         if not (fits.all() and are_in_range(flows["start"]) and are_in_range(flows["last"])):
             return False
-        still_open -= int(is_open.sum())
-    return still_open == 0
+        open_flows -= int(is_open.sum())
+    return open_flows == 0
 
 
 def _capacity(early_packets: int) -> int:
-    # Kept packets take their room twice, since they wait to be written as well.
-    room = FLOW.itemsize + 2 * early_packets * EARLY_PACKET.itemsize
-    return MOST_OPEN_FLOWS * FLOW.itemsize // room
+    # Kept packets take their memory twice, since they wait to be written as well.
+    flow_bytes = FLOW.itemsize + 2 * early_packets * EARLY_PACKET.itemsize
+    return MOST_OPEN_FLOWS * FLOW.itemsize // flow_bytes
 
 
 @kernel
-def _meter(packets: Array, table: FlowTable, states: Array, ended: Ended) -> int:
+def _meter(packets: Array, table: FlowTable, states: Array, ended: FlowRecords) -> int:
     """Meter packets until `ended` is full, and return how many were taken."""
     state = states[0]
     for index in range(len(packets)):
@@ -178,52 +184,52 @@ def _meter(packets: Array, table: FlowTable, states: Array, ended: Ended) -> int
         if state.ended == len(ended.flows):  # Beyond the sweep, a packet ends one flow at most.
             return index
         if state.legacy:
-            expiry.as_legacy(packet)
-        state.credited = _flow_for(packet, table, state, ended)
-        _credit(state.credited, packet, table, state, ended)
+            expiry.adapt_to_legacy(packet)
+        state.credited = _find_or_create(packet, table, state, ended)
+        _update(state.credited, packet, table, state, ended)
         count_packet(state.clock, packet.time)
     return len(packets)
 
 
 @kernel
-def _overdue(table: FlowTable, now: int | None) -> Array:
-    """The slots of the open flows that have timed out, or with no time given, of all."""
-    chosen, count = np.empty(table.space[0].unused, np.int64), 0
-    for slot in range(FIRST_SLOT, len(chosen)):
+def _expired_slots(table: FlowTable, now: int | None) -> Array:
+    """Return the slots of the open flows that have timed out, or with no time given, of all."""
+    slots, count = np.empty(table.allocator[0].unused, np.int64), 0
+    for slot in range(FIRST_SLOT, len(slots)):
         flow = table.flows[slot]
         if flow.end_reason == EndReason.OPEN and (now is None or expiry.has_timed_out(flow, now)):
-            chosen[count] = slot
+            slots[count] = slot
             count += 1
-    return chosen[:count]
+    return slots[:count]
 
 
 @kernel
-def _retire_each(
-    chosen: Array, cause: EndReason, table: FlowTable, states: Array, ended: Ended
+def _expire_each(
+    slots: Array, cause: EndReason, table: FlowTable, states: Array, ended: FlowRecords
 ) -> int:
     """End flows until `ended` is full, and return how many."""
-    count = min(len(chosen), len(ended.flows) - states[0].ended)
-    for slot in chosen[:count]:
-        _retire(slot, cause, table, states[0], ended)
+    count = min(len(slots), len(ended.flows) - states[0].ended)
+    for slot in slots[:count]:
+        _expire(slot, cause, table, states[0], ended)
     return count
 
 
 @inline
-def _flow_for(packet: Record, table: FlowTable, state: Record, ended: Ended) -> int:
+def _find_or_create(packet: Record, table: FlowTable, state: Record, ended: FlowRecords) -> int:
     """Find the packet's flow, or open it."""
-    bucket = slots.bucket_of(packet, table)
-    slot, reverse = slots.find(packet, bucket, table), packet.is_reply
+    bucket = flow_table.bucket_of(packet, table)
+    slot, reverse = flow_table.find(packet, bucket, table), packet.is_reply
     if slot != NO_SLOT:
-        cause = expiry.ends_before(table.flows[slot], packet, state.legacy)
+        cause = expiry.expiry_reason(table.flows[slot], packet, state.legacy)
         if cause == EndReason.OPEN:
             return slot
         if cause == EndReason.ACTIVE:
             reverse = not same_endpoint(packet.src, table.flows[slot].src)
         _end(slot, cause, table, state, ended)
-    elif slots.is_full(table):
-        _end(slots.most_expendable(table), EndReason.TABLE_FULL, table, state, ended)
+    elif flow_table.is_full(table):
+        _end(flow_table.eviction_candidate(table), EndReason.TABLE_FULL, table, state, ended)
 
-    slot = slots.add(bucket, table)
+    slot = flow_table.add(bucket, table)
     flow = table.flows[slot]
     flow.src, flow.dst = (packet.dst, packet.src) if reverse else (packet.src, packet.dst)
     flow.protocol = packet.protocol
@@ -234,13 +240,13 @@ def _flow_for(packet: Record, table: FlowTable, state: Record, ended: Ended) -> 
 
 
 @inline
-def _credit(slot: int, packet: Record, table: FlowTable, state: Record, ended: Ended) -> None:
+def _update(slot: int, packet: Record, table: FlowTable, state: Record, ended: FlowRecords) -> None:
     flow, now = table.flows[slot], state.clock.now
-    is_last = expiry.ends_with(flow, packet, state.legacy)
-    if not is_last:  # The original misses a pause that the FIN ends.
-        update.note_pause(flow, packet.time)
+    is_last = expiry.is_last_packet(flow, packet, state.legacy)
+    if not is_last:  # CICFlowMeter misses a pause that the FIN ends.
+        update.record_idle_time(flow, packet.time)
     forward = expiry.is_forward(flow, packet, state.legacy)
-    update.credit(flow, table.early[slot], packet, forward)
+    update.update_flow(flow, table.early[slot], packet, forward)
 
     timer = expiry.timer_of(flow, state.legacy)
     # Queues are in order to within a second only, which spares most packets the relinking.
@@ -248,57 +254,62 @@ def _credit(slot: int, packet: Record, table: FlowTable, state: Record, ended: E
     if is_last:
         _end(slot, EndReason.FIN, table, state, ended)
     elif timer != flow.timer or is_stale:
-        slots.requeue(slot, timer, now, table)
+        flow_table.requeue(slot, timer, now, table)
 
 
 @inline
-def _sweep(table: FlowTable, state: Record, ended: Ended) -> None:
+def _sweep(table: FlowTable, state: Record, ended: FlowRecords) -> None:
     flows, now = table.flows, state.clock.now
-    _catch_up(table, state)
+    _restart_last_timer(table, state)
     for timer in TIMERS:
         queue, expired = flows[timer], now - TIMEOUTS[timer] - 2 * SECOND
         while queue.newer != timer and flows[queue.newer].touched < expired:
             if state.ended == len(ended.flows):
                 return
             if expiry.has_timed_out(flows[queue.newer], state.clock.latest):
-                _retire(queue.newer, EndReason.IDLE, table, state, ended)
+                _expire(queue.newer, EndReason.IDLE, table, state, ended)
             else:  # Its packets are ahead of the clock.
-                slots.requeue(queue.newer, timer, now, table)
+                flow_table.requeue(queue.newer, timer, now, table)
     state.swept = now
 
 
 @inline
-def _catch_up(table: FlowTable, state: Record) -> None:
-    """The clock believes a packet's time only with the next, so its timer was started too early."""
+def _restart_last_timer(table: FlowTable, state: Record) -> None:
+    """Restart the last flow's timer, which started too early: the clock accepts a packet's time
+    only with the next packet."""
     slot, flow = state.credited, table.flows[state.credited]
     started_timer = flow.start == flow.last or not expiry.runs_from_start(flow.timer)
     if slot != NO_SLOT and flow.end_reason == EndReason.OPEN and started_timer:
-        slots.requeue(slot, flow.timer, state.clock.now, table)
+        flow_table.requeue(slot, flow.timer, state.clock.now, table)
     state.credited = NO_SLOT
 
 
 @inline
-def _retire(slot: int, cause: EndReason, table: FlowTable, state: Record, ended: Ended) -> None:
+def _expire(
+    slot: int, cause: EndReason, table: FlowTable, state: Record, ended: FlowRecords
+) -> None:
     """End a flow that no packet has displaced."""
     if table.flows[slot].timer == LEGACY:
-        _write(slot, cause, table, state, ended)
-        slots.requeue(slot, REMEMBERED, state.clock.now, table)
+        _export(slot, cause, table, state, ended)
+        flow_table.requeue(slot, REMEMBERED, state.clock.now, table)
     else:
         _end(slot, cause, table, state, ended)
 
 
 @inline
-def _end(slot: int, cause: EndReason, table: FlowTable, state: Record, ended: Ended) -> None:
+def _end(slot: int, cause: EndReason, table: FlowTable, state: Record, ended: FlowRecords) -> None:
     if table.flows[slot].end_reason == EndReason.OPEN:
-        _write(slot, cause, table, state, ended)
-    slots.remove(slot, table)
+        _export(slot, cause, table, state, ended)
+    flow_table.remove(slot, table)
 
 
 @inline
-def _write(slot: int, cause: EndReason, table: FlowTable, state: Record, ended: Ended) -> None:
+def _export(
+    slot: int, cause: EndReason, table: FlowTable, state: Record, ended: FlowRecords
+) -> None:
     flow = table.flows[slot]
     flow.end_reason = expiry.end_reason(flow, cause, state.legacy).value
-    if not state.legacy:  # The original never records the last burst.
+    if not state.legacy:  # CICFlowMeter never records the last burst.
         update.end_burst(flow)
     ended.flows[state.ended] = flow
     for index in range(min(flow.fwd.packets + flow.bwd.packets, table.early.shape[1])):

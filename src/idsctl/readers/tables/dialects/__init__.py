@@ -1,35 +1,16 @@
-"""The known table layouts. A new one is a file here and an entry in `DIALECTS`."""
+"""The known table layouts, each with its mapping to flow columns.
 
-from collections.abc import Iterator
-
-from idsctl.flows.columns import name_key
-from idsctl.readers.tables.dialect import Dialect
-from idsctl.readers.tables.dialects.argus import ARGUS
-from idsctl.readers.tables.dialects.aws_vpc import AWS_VPC
-from idsctl.readers.tables.dialects.cicflowmeter import CICFLOWMETERS
-from idsctl.readers.tables.dialects.nf_datasets import NETFLOW
-from idsctl.readers.tables.dialects.nfdump import NFDUMP
-from idsctl.readers.tables.dialects.nfstream import NFSTREAMS
-from idsctl.readers.tables.dialects.nsl_kdd import NSL_KDD
-from idsctl.readers.tables.dialects.suricata import SURICATA
-from idsctl.readers.tables.dialects.unsw_nb15 import UNSW_NB15
-from idsctl.readers.tables.dialects.zeek import ZEEK
-
-DIALECTS = (
-    NSL_KDD,
-    UNSW_NB15,
-    *CICFLOWMETERS,
-    NETFLOW,
-    ZEEK,
-    SURICATA,
-    ARGUS,
-    NFDUMP,
-    *NFSTREAMS,
-    AWS_VPC,
-)
-
-
-def recognising(header: list[str]) -> Iterator[Dialect]:
-    """The dialects that have this header, in the order in which their signs are to be tried."""
-    keys = {name_key(name) for name in header}
-    return (dialect for dialect in DIALECTS if dialect.recognises(keys))
+- `argus`: Argus records and .binetflow files (`ARGUS`).
+- `aws_vpc`: AWS VPC flow logs (`AWS_VPC`).
+- `cicflowmeter`: the builds of CICFlowMeter, and the CIC data sets (`CICFLOWMETERS`).
+- `cicflowmeter_names`: the spellings of CICFlowMeter's columns (`ALIASES`).
+- `conversions`: conversions that several dialects share (`ports`, `protocol_number`).
+- `nf_datasets`: the NF-* research data sets (`NF_DATASETS`).
+- `nfdump`: nfdump's CSV (`NFDUMP`).
+- `nfstream`: NFStream's CSV (`NFSTREAMS`).
+- `nsl_kdd`: the NSL-KDD data set (`NSL_KDD`).
+- `registry`: the list of dialects, and those that fit a header (`DIALECTS`, `matching_dialects`).
+- `suricata`: the flow events of Suricata's EVE log (`SURICATA`).
+- `unsw_nb15`: the UNSW-NB15 data set (`UNSW_NB15`).
+- `zeek`: Zeek's conn.log, and IoT-23 (`ZEEK`).
+"""

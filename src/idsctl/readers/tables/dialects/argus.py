@@ -34,6 +34,6 @@ ARGUS = Dialect(
         "dstpkts": col("totpkts") - col("srcpkts"),
         "dstbytes": col("totbytes") - col("srcbytes"),
     },
-    not_flows={"not IP": ~_is_ip},
+    skip_conditions={"not IP": ~_is_ip},
     is_sensor_log=True,
 )

@@ -33,12 +33,12 @@ AWS_VPC = Dialect(
         "bwd_packets": pl.lit(0),
         "bwd_bytes": pl.lit(0),
         "fwd_control_flags": control_flags(col("protocol"), col("tcp_flags")),
-        "vantage": col("interface_id"),
+        "exporter": col("interface_id"),
     },
     text={"srcaddr", "dstaddr", "interface_id", "log_status"},
     times={"start", "end"},
     inferred={"interface_id": pl.lit("")},
-    not_flows={
+    skip_conditions={
         "NODATA": col("log_status") == "NODATA",
         "SKIPDATA": col("log_status") == "SKIPDATA",
         "no addresses": col("srcaddr").fill_null("-") == "-",

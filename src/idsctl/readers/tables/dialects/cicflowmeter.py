@@ -9,12 +9,17 @@ from polars import col
 from idsctl.flows.columns import TCP_FLAGS
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import TCP, UDP
-from idsctl.readers.tables.dialect import Dialect, Testbed
-from idsctl.readers.tables.dialects.cic_names import ALIASES, MARKS, SIDES, STATISTICS
-from idsctl.readers.tables.dialects.conversions import as_they_are, ports, renamed
+from idsctl.readers.tables.dialect import Dialect, RecordingPeriod
+from idsctl.readers.tables.dialects.cicflowmeter_names import (
+    ALIASES,
+    REQUIRED_COLUMNS,
+    SIDES,
+    STATISTICS,
+)
+from idsctl.readers.tables.dialects.conversions import ports, renamed, unchanged
 
-_LONGEST_FLOW = 121e6
-"""In microseconds, as all its times are."""
+_MAX_DURATION = 121e6
+"""In microseconds, as all of CICFlowMeter's times are."""
 
 _is_tcp, _is_udp = col("protocol") == TCP, col("protocol") == UDP
 _packets = col("tot_fwd_pkts") + col("tot_bwd_pkts")
@@ -28,7 +33,7 @@ _first_payload = (col("pkt_size_avg") * _packets - _payload).round()
 
 def _seconds(name: str) -> pl.Expr:
     """Packets out of order make a time negative, and ones dated 1970 make it absurd."""
-    return pl.when(col(name) <= _LONGEST_FLOW).then(col(name).clip(0) / 1e6)
+    return pl.when(col(name) <= _MAX_DURATION).then(col(name).clip(0) / 1e6)
 
 
 def _times(ours: str, theirs: str) -> dict[str, pl.Expr]:
@@ -36,7 +41,7 @@ def _times(ours: str, theirs: str) -> dict[str, pl.Expr]:
 
 
 def _headers(size: pl.Expr, packets: pl.Expr | int) -> pl.Expr:
-    """Those of UDP are junk in 2017 and 2019, and a long flow's sum may have overflowed."""
+    """Repair header sizes: UDP's are junk in 2017 and 2019, and a long flow's may overflow."""
     of_tcp = pl.when(size >= 20 * packets).then(size)
     return pl.when(_is_tcp).then(of_tcp).when(_is_udp).then(8 * packets).otherwise(0)
 
@@ -77,7 +82,7 @@ def _without_padding(side: str) -> dict[str, pl.Expr]:
 
 _IDENTITY = {
     "start": col("timestamp"),
-    **as_they_are("src_ip", "src_port", "dst_ip", "dst_port", "protocol"),
+    **unchanged("src_ip", "src_port", "dst_ip", "dst_port", "protocol"),
 }
 _UNDIRECTED = {**_IDENTITY, "duration": _seconds("flow_duration"), **_times("gap", "flow_iat")}
 _MEASURES = {
@@ -94,7 +99,7 @@ _FLAG_TOTALS = renamed(total_fin="fin_flag_cnt", total_syn="syn_flag_cnt", total
 _OTHER_BUILD = Dialect(
     "cicflowmeter",
     None,
-    MARKS,
+    REQUIRED_COLUMNS,
     {**_MEASURES, **_FLAG_TOTALS},
     text={"src_ip", "dst_ip"},
     times={"timestamp"},
@@ -104,9 +109,9 @@ _OTHER_BUILD = Dialect(
     },
     note="this build of CICFlowMeter cuts flows by neither profile, so its models score no capture",
     is_day_first=True,
-    testbeds=[
-        Testbed(date(2017, 7, 3), date(2017, 7, 7), "-03:00"),
-        Testbed(date(2018, 2, 14), date(2018, 3, 2), "-04:00"),
+    recording_periods=[
+        RecordingPeriod(date(2017, 7, 3), date(2017, 7, 7), "-03:00"),
+        RecordingPeriod(date(2018, 2, 14), date(2018, 3, 2), "-04:00"),
     ],
 )
 
@@ -119,9 +124,9 @@ _PYTHON_PORT = replace(
         "duration": pl.when(col("flow_pkts_s") > 0)
         .then(_packets / col("flow_pkts_s"))
         .otherwise(0),
-        **as_they_are(*MARKS[1:]),
+        **unchanged(*REQUIRED_COLUMNS[1:]),
     },
-    signs=[
+    discriminators=[
         (col("fwd_header_len") == 20 * col("tot_fwd_pkts")).filter(_is_tcp).all()
         & (col("fwd_pkt_len_min").min() >= 28)
         & (_first_payload.max() < 1)
@@ -144,13 +149,15 @@ _CORRECTED = replace(
         "fwd_data_packets": col("fwd_act_data_pkts") + (col("fwd_pkt_len_min") > 0),
     },
     inferred={"icmp_type": pl.lit(0), "icmp_code": pl.lit(0)},
-    signs=[col(name).is_not_null().any() for name in ("fwd_rst_flags", "total_tcp_flow_time")],
+    discriminators=[
+        col(name).is_not_null().any() for name in ("fwd_rst_flags", "total_tcp_flow_time")
+    ],
     note=None,
     zone="UTC",
-    testbeds=(),
+    recording_periods=(),
 )
 
-_FIRST_BOOKED_BACKWARD = replace(
+_FIRST_PACKET_BACKWARD = replace(
     _OTHER_BUILD,
     profile=Profile.CIC_LEGACY,
     columns={
@@ -160,7 +167,7 @@ _FIRST_BOOKED_BACKWARD = replace(
         "fwd_payload_bytes": col("totlen_fwd_pkts") + _first_payload,
         "bwd_payload_bytes": col("totlen_bwd_pkts") - _first_payload,
     },
-    signs=[
+    discriminators=[
         (col("tot_bwd_pkts").min() > 0)
         & (col("tot_fwd_pkts").eq(0) | (_is_tcp & (col("init_fwd_win_byts") < 0))).any()
     ],
@@ -177,7 +184,7 @@ _DDOS_2019 = replace(
         "first_flags": _first_flags("cwr rst psh ece syn ack fin urg"),
         "fwd_data_packets": col("fwd_act_data_pkts") + (_first_payload > 0),
     },
-    signs=[
+    discriminators=[
         *(col(name).len() > 0 for name in ("inbound", "simillarhttp")),
         # By 2017's order, hundreds of connections without one that began with a SYN.
         (col("psh_flag_cnt").max() == 0) & (col("ack_flag_cnt").sum() > 200),
@@ -196,7 +203,8 @@ _IDS_2017_AND_2018 = replace(
         **_without_padding("bwd"),
         "first_flags": _first_flags("rst psh ece syn ack fin urg cwr"),
     },
-    signs=[  # Later builds write 0 for a missing window, and no longer copy totals to subflows.
+    discriminators=[
+        # Later builds write 0 for a missing window, and no longer copy totals to subflows.
         ((col("subflow_fwd_pkts") == col("tot_fwd_pkts")) & (col("ack_flag_cnt") <= 1)).mean()
         > 0.9,
         col("init_bwd_win_byts").min() < 0,
@@ -206,7 +214,7 @@ _IDS_2017_AND_2018 = replace(
 CICFLOWMETERS = (
     _CORRECTED,
     _PYTHON_PORT,
-    _FIRST_BOOKED_BACKWARD,
+    _FIRST_PACKET_BACKWARD,
     _DDOS_2019,
     _IDS_2017_AND_2018,
     _OTHER_BUILD,

@@ -10,27 +10,29 @@ _SMALLEST_IP_PACKET = 20
 _ICMP_PAIRS = {ICMP: ICMP_PAIRS, ICMPV6: ICMPV6_PAIRS}
 
 
-def as_they_are(*names: str) -> dict[str, pl.Expr]:
+def unchanged(*names: str) -> dict[str, pl.Expr]:
+    """Map columns to themselves."""
     return {name: pl.col(name) for name in names}
 
 
 def renamed(**published: str) -> dict[str, pl.Expr]:
+    """Map flow columns to the published columns that hold them."""
     return {ours: pl.col(theirs) for ours, theirs in published.items()}
 
 
 def protocol_number(name: pl.Expr) -> pl.Expr:
-    """From a name or a number, as text."""
+    """Convert a protocol's name or number, as text, to its number."""
     known = name.str.to_lowercase().replace_strict(NUMBERS, default=None, return_dtype=pl.Float64)
     return known.fill_null(name.cast(pl.Float64, strict=False))
 
 
 def ip_bytes(frame_bytes: pl.Expr, packets: pl.Expr) -> pl.Expr:
-    """From sizes that include an Ethernet header. Tags and padding cannot be told."""
+    """Convert sizes that include an Ethernet header. Tags and padding cannot be told."""
     return (frame_bytes - _ETHERNET_HEADER * packets).clip(_SMALLEST_IP_PACKET * packets)
 
 
 def control_flags(protocol: pl.Expr, byte: pl.Expr) -> pl.Expr:
-    """From TCP's byte of flags."""
+    """Reduce TCP's byte of flags to FIN, SYN and RST. Other protocols get 0."""
     return (
         pl.when(protocol == TCP)
         .then(byte.cast(pl.Int64, strict=False) & (FIN | SYN | RST))
@@ -39,7 +41,7 @@ def control_flags(protocol: pl.Expr, byte: pl.Expr) -> pl.Expr:
 
 
 def flag_byte(letters: pl.Expr, fin_syn_rst: str = "FSR") -> pl.Expr:
-    """From text that has a letter for each flag."""
+    """Convert text that has a letter for each of FIN, SYN and RST to a byte of flags."""
     bits = (letters.str.contains(each) * (1 << bit) for bit, each in enumerate(fin_syn_rst))
     return pl.sum_horizontal(bits)
 
@@ -47,7 +49,7 @@ def flag_byte(letters: pl.Expr, fin_syn_rst: str = "FSR") -> pl.Expr:
 def ports(
     protocol: pl.Expr, src: pl.Expr, dst: pl.Expr, icmp_type: pl.Expr, icmp_code: pl.Expr
 ) -> dict[str, pl.Expr]:
-    """As the meter has them: for ICMP, the type and then its counterpart or else the code."""
+    """Map ports as the meter has them: for ICMP, the type and its counterpart or else the code."""
     counterparts = {
         256 * version + one: other
         for version, pairs in _ICMP_PAIRS.items()
@@ -67,10 +69,12 @@ def ports(
 
 
 def is_icmp(protocol: pl.Expr) -> pl.Expr:
+    """Whether the protocol is ICMP or ICMPv6."""
     return (protocol == ICMP) | (protocol == ICMPV6)
 
 
 def is_icmp_reply(protocol: pl.Expr, icmp_type: pl.Expr) -> pl.Expr:
+    """Whether an ICMP type is the reply of a request and reply pair."""
     replies = [
         256 * version + reply for version, pairs in _ICMP_PAIRS.items() for _, reply in pairs
     ]
@@ -78,4 +82,5 @@ def is_icmp_reply(protocol: pl.Expr, icmp_type: pl.Expr) -> pl.Expr:
 
 
 def seconds(later: pl.Expr, earlier: pl.Expr) -> pl.Expr:
+    """Return the seconds between two times, and 0 if they are in the wrong order."""
     return (later - earlier).dt.total_microseconds().clip(0) / 1e6

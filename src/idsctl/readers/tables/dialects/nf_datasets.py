@@ -14,7 +14,7 @@ _duration = col("flow_duration_milliseconds")
 _is_wrapped = _duration.is_between(4_000_000, _WRAP) & col("flow_end_milliseconds").is_null()
 _icmp = col("icmp_type")
 
-NETFLOW = Dialect(
+NF_DATASETS = Dialect(
     "netflow",
     Profile.STANDARD,
     "in_bytes in_pkts out_bytes out_pkts flow_duration_milliseconds".split(),

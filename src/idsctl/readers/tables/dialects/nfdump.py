@@ -41,7 +41,7 @@ NFDUMP = Dialect(
         **ports(col("protocol"), col("sp"), col("dp"), _icmp_type, _icmp_code),
         **renamed(fwd_packets="ipkt", bwd_packets="opkt", fwd_bytes="ibyt", bwd_bytes="obyt"),
         "fwd_control_flags": control_flags(col("protocol"), flag_byte(col("flg"))),
-        "vantage": col("ra"),
+        "exporter": col("ra"),
     },
     text={"sa", "da", "pr", "flg", "ra"},
     times={"ts"},
@@ -53,6 +53,6 @@ NFDUMP = Dialect(
         "ra": pl.lit(""),
     },
     is_one_way=True,
-    remarks=_SUMMARY,
+    comment_pattern=_SUMMARY,
     is_sensor_log=True,
 )

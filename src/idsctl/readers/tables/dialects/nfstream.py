@@ -9,7 +9,7 @@ from idsctl.flows.columns import TCP_FLAGS
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import TCP
 from idsctl.readers.tables.dialect import Dialect
-from idsctl.readers.tables.dialects.conversions import as_they_are, ip_bytes
+from idsctl.readers.tables.dialects.conversions import ip_bytes, unchanged
 
 _SIDES = {"fwd": "src2dst", "bwd": "dst2src"}
 _STATISTICS = {"min": "min", "max": "max", "mean": "mean", "std": "stddev"}
@@ -33,7 +33,7 @@ _ANY_ACCOUNTING = Dialect(
     Profile.STANDARD,
     "bidirectional_duration_ms src2dst_packets dst2src_packets src2dst_bytes dst2src_bytes".split(),
     {
-        **as_they_are("src_ip", "src_port", "dst_ip", "dst_port", "protocol"),
+        **unchanged("src_ip", "src_port", "dst_ip", "dst_port", "protocol"),
         "start": col("bidirectional_first_seen_ms"),
         "duration": col("bidirectional_duration_ms") / 1e3,
         **_gaps("gap", "bidirectional"),
@@ -57,7 +57,7 @@ _FRAMES = replace(
             for ours, theirs in _SIDES.items()
         },
     },
-    signs=[(col("src2dst_bytes") >= _smallest_frame * col("src2dst_packets")).all()],
+    discriminators=[(col("src2dst_bytes") >= _smallest_frame * col("src2dst_packets")).all()],
     note=None,
 )
 

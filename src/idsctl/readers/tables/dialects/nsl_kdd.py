@@ -1,7 +1,7 @@
 """NSL-KDD: 41 features without a header, then perhaps the class, then perhaps a difficulty."""
 
 from idsctl.readers.tables.dialect import Dialect, is_numeral
-from idsctl.readers.tables.dialects.conversions import as_they_are
+from idsctl.readers.tables.dialects.conversions import unchanged
 
 _FEATURES = """
     duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot
@@ -28,5 +28,5 @@ def _name_headerless(row: list[str]) -> list[str] | None:
 
 
 NSL_KDD = Dialect(
-    "nsl-kdd", None, _FEATURES, as_they_are(*_FEATURES), _TEXT, name_headerless=_name_headerless
+    "nsl-kdd", None, _FEATURES, unchanged(*_FEATURES), _TEXT, name_headerless=_name_headerless
 )

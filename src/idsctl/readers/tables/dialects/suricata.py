@@ -49,7 +49,7 @@ SURICATA = Dialect(
         "icmp_type": pl.lit(0),
         "icmp_code": pl.lit(0),
     },
-    not_flows={"not a flow event": col("event_type").ne_missing("flow")},
+    skip_conditions={"not a flow event": col("event_type").ne_missing("flow")},
     json_fields=tuple(_FIELDS),
     is_sensor_log=True,
 )

@@ -1,7 +1,7 @@
 """UNSW-NB15: the training and testing sets, and the raw files, which have no header."""
 
 from idsctl.readers.tables.dialect import Dialect, is_numeral
-from idsctl.readers.tables.dialects.conversions import as_they_are
+from idsctl.readers.tables.dialects.conversions import unchanged
 
 _COLUMNS = """
     start src_ip src_port dst_ip dst_port duration fwd_packets bwd_packets fwd_bytes bwd_bytes
@@ -31,7 +31,7 @@ UNSW_NB15 = Dialect(
     "unsw-nb15",
     None,
     _COLUMNS,
-    as_they_are(*_COLUMNS),
+    unchanged(*_COLUMNS),
     text={"src_ip", "dst_ip", "proto", "service", "state"},
     times={"start"},
     zone="UTC",

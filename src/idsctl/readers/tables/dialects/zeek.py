@@ -13,7 +13,7 @@ from idsctl.readers.tables.dialects.conversions import (
     renamed,
 )
 
-_MARKS = """
+_REQUIRED_COLUMNS = """
     conn_state proto duration orig_bytes resp_bytes orig_pkts resp_pkts orig_ip_bytes resp_ip_bytes
 """.split()
 _UNKNOWN_PROTOCOL = 65_535
@@ -36,7 +36,7 @@ _is_icmpv6 = (_named == ICMP) & col("id_orig_h").str.contains(":")
 ZEEK = Dialect(
     "zeek",
     Profile.STANDARD,
-    _MARKS,
+    _REQUIRED_COLUMNS,
     {
         **renamed(start="ts", src_ip="id_orig_h", src_port="id_orig_p"),
         **renamed(dst_ip="id_resp_h", dst_port="id_resp_p", protocol="protocol"),
@@ -51,8 +51,8 @@ ZEEK = Dialect(
         "named_proto": pl.when(_is_icmpv6).then(ICMPV6).otherwise(_named),
         "protocol": pl.coalesce(col("ip_proto").replace(_UNKNOWN_PROTOCOL, None), "named_proto"),
     },
-    not_flows={"not a connection record": col("conn_state").is_null()},
+    skip_conditions={"not a connection record": col("conn_state").is_null()},
     zone="UTC",
-    json_fields=(*_MARKS, "history", "ip_proto"),
+    json_fields=(*_REQUIRED_COLUMNS, "history", "ip_proto"),
     is_sensor_log=True,
 )

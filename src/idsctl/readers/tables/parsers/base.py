@@ -1,4 +1,4 @@
-"""What all table formats have in common: named columns, read piece by piece."""
+"""What all table parsers share: named columns, read chunk by chunk."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -12,59 +12,71 @@ from idsctl.errors import InputError
 
 
 class NoFlowsError(InputError):
-    """A sound file with no flows in it. Beside others that have some, it is no fault."""
+    """A valid file with no flows in it. Beside others that have some, it is no error."""
 
 
 class SkippedRows(NamedTuple):
+    """Rows that were skipped for one reason."""
+
     reason: str
-    places: Array
+    row_numbers: Array
     fault: str | None = None
-    """What is wrong at the first place, unless such rows are ordinary."""
+    """What is wrong with the first row, unless such rows are ordinary."""
 
 
 @dataclass
 class ParsedRows:
-    """Some of a table's rows, and what became of the others among them."""
+    """The rows of one chunk, and those that were skipped among them."""
 
     columns: dict[int, pa.Array]
     """By position in the table."""
-    places: Array
+    row_numbers: Array
     """Each row's line in a text file, or else its number, from 1."""
-    omissions: list[SkippedRows] = field(default_factory=list)
+    skipped: list[SkippedRows] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def omit(self, marks: Array, reason: str, fault: str | None = None) -> None:
-        if marks.any():
-            self.omissions.append(SkippedRows(reason, self.places[marks], fault))
-            self.keep(~marks)
+    def skip(self, mask: Array, reason: str, fault: str | None = None) -> None:
+        """Drop the masked rows, and record why."""
+        if mask.any():
+            self.skipped.append(SkippedRows(reason, self.row_numbers[mask], fault))
+            self.filter(~mask)
 
     @property
     def last(self) -> int:
-        every = (self.places, *(omission.places for omission in self.omissions))
-        return max(int(places.max(initial=0)) for places in every)
+        """The highest row number, skipped rows included."""
+        every = (self.row_numbers, *(group.row_numbers for group in self.skipped))
+        return max(int(row_numbers.max(initial=0)) for row_numbers in every)
 
-    def forget_up_to(self, place: int) -> None:
+    def drop_up_to(self, place: int) -> None:
+        """Drop, without counting them, the rows up to this number: an earlier run read them."""
         if place:
-            later = (it._replace(places=it.places[it.places > place]) for it in self.omissions)
-            self.omissions = [omission for omission in later if len(omission.places)]
-            self.keep(self.places > place)
+            later = (
+                it._replace(row_numbers=it.row_numbers[it.row_numbers > place])
+                for it in self.skipped
+            )
+            self.skipped = [group for group in later if len(group.row_numbers)]
+            self.filter(self.row_numbers > place)
 
-    def keep(self, marks: Array) -> None:
-        self.places = self.places[marks]
-        self.columns = {at: column.filter(marks) for at, column in self.columns.items()}
+    def filter(self, mask: Array) -> None:
+        """Keep only the masked rows."""
+        self.row_numbers = self.row_numbers[mask]
+        self.columns = {at: column.filter(mask) for at, column in self.columns.items()}
 
 
 class TableParser(Protocol):
+    """A parser of one table file format."""
+
     names: list[str]
-    """As the file spells them, repeats and all."""
-    place_name: str
+    """The column names as the file spells them, repeats and all."""
+    row_word: str
+    """What messages call a row: "line" or "row"."""
     decimal_comma: bool
 
-    def pieces(self, stats: RunStats) -> Iterator[Any]:
-        """Cut the file into pieces from the top, and tell `stats` if it breaks off."""
+    def chunks(self, stats: RunStats) -> Iterator[Any]:
+        """Split the file into chunks from the top, and report to `stats` if it breaks off."""
 
     def read(
-        self, piece: Any, wanted: Collection[int], numeric: Collection[int] = ()
+        self, chunk: Any, wanted: Collection[int], numeric: Collection[int] = ()
     ) -> ParsedRows:
         """Read at least the wanted columns. The numeric ones may come as numbers or as text.
 

@@ -1,4 +1,4 @@
-"""Finding how delimited text is laid out, and what its columns are called."""
+"""Detecting the header, separator and quoting of delimited text."""
 
 import csv
 import io
@@ -9,11 +9,11 @@ from itertools import islice
 
 from idsctl.errors import InputError
 from idsctl.readers.tables.dialect import is_value
-from idsctl.readers.tables.dialects import DIALECTS, recognising
+from idsctl.readers.tables.dialects.registry import DIALECTS, matching_dialects
 from idsctl.readers.tables.parsers.base import NoFlowsError
 
 _SAMPLE_ROWS = 60
-_SAMPLE_LETTERS = (1 << 17) - 1
+_SAMPLE_CHARACTERS = (1 << 17) - 1
 """The csv module refuses a longer field."""
 _SEPARATORS = ",;\t|"
 _SPACES = "   "
@@ -22,70 +22,74 @@ _ARFF_ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))""
 
 
 @dataclass(frozen=True)
-class Header:
+class TextLayout:
+    """How a file of delimited text is written, and what its columns are called."""
+
     names: list[str]
     separator: str
     lines: int
     """How many lines come before the first row."""
     titles: int = 0
-    """Those of them that are neither blank nor the header."""
+    """How many of those lines are neither blank nor the header."""
     quote: str = '"'
-    remarks: str | None = None
+    comment_pattern: str | None = None
     """A pattern for further lines that belong to the format and are no rows."""
     rewrites: tuple[tuple[str, str], ...] = ()
     """Text to replace before parsing, and its replacement."""
 
 
-def find_header(head: str, file: str) -> Header:
-    header = _find_header(head, file)
-    separator, quote = header.separator, header.quote
-    if f"label{_SPACES}detailed" in header.names[-1]:
-        names = [*header.names[:-1], *header.names[-1].split(_SPACES)]
-        return replace(header, names=names, rewrites=((_SPACES, separator),))
+def detect_layout(head: str, file: str) -> TextLayout:
+    """Detect the layout from a file's first lines. Raises InputError if they are no table."""
+    layout = _detect_layout(head, file)
+    separator, quote = layout.separator, layout.quote
+    if f"label{_SPACES}detailed" in layout.names[-1]:
+        names = [*layout.names[:-1], *layout.names[-1].split(_SPACES)]
+        return replace(layout, names=names, rewrites=((_SPACES, separator),))
     if quote and re.search(
         f"(?m){re.escape(separator)} {quote}[^{quote}\n]*{quote} ?({re.escape(separator)}|\r?$)",
         head,
     ):
-        return replace(header, rewrites=((f"{separator} {quote}", separator + quote),))
-    return header
+        return replace(layout, rewrites=((f"{separator} {quote}", separator + quote),))
+    return layout
 
 
-def _find_header(head: str, file: str) -> Header:
+def _detect_layout(head: str, file: str) -> TextLayout:
     lines = head.split("\n")
     if re.search(r'^"?#fields\W', head, re.MULTILINE):
         return _zeek(lines, file)
-    if re.search(r"^\s*@relation\s", head[:_SAMPLE_LETTERS], re.MULTILINE | re.IGNORECASE):
+    if re.search(r"^\s*@relation\s", head[:_SAMPLE_CHARACTERS], re.MULTILINE | re.IGNORECASE):
         return _arff(lines, file)
-    header = _with_spaces(head) or _plain(head, file)
-    remarks = (dialect.remarks for dialect in recognising(header.names))
-    return replace(header, remarks=next(remarks, None))
+    layout = _with_spaces(head) or _plain(head, file)
+    comment_pattern = (dialect.comment_pattern for dialect in matching_dialects(layout.names))
+    return replace(layout, comment_pattern=next(comment_pattern, None))
 
 
 def sample(head: str, separator: str) -> list[list[str]]:
-    text = io.StringIO(head[:_SAMPLE_LETTERS], newline="")
+    """Split the first lines into trimmed cells, with this separator."""
+    text = io.StringIO(head[:_SAMPLE_CHARACTERS], newline="")
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
     return [[cell.strip() for cell in row] for row in islice(reader, _SAMPLE_ROWS)]
 
 
-def _zeek(lines: list[str], file: str) -> Header:
+def _zeek(lines: list[str], file: str) -> TextLayout:
     at = next(n for n, line in enumerate(lines) if line.lstrip('"').startswith("#fields"))
     fields = lines[at].replace('"', "").strip().removeprefix("#fields")
     separator = fields[:1]
     names = fields[1:].replace(_SPACES, separator).rstrip(separator).split(separator)
-    if not any(recognising(names)):
+    if not any(matching_dialects(names)):
         raise NoFlowsError(f"{file}: a Zeek log, but not conn.log with its usual fields")
     own_fields = re.escape(lines[at].replace(_SPACES, separator).strip())
-    return Header(
+    return TextLayout(
         names,
         separator,
         at + 1,
         quote='"' if lines[at].startswith('"') else "",
-        remarks=f'{own_fields}|"?#(?!fields).*',
+        comment_pattern=f'{own_fields}|"?#(?!fields).*',
         rewrites=((_SPACES, separator),) if _SPACES in fields else (),
     )
 
 
-def _arff(lines: list[str], file: str) -> Header:
+def _arff(lines: list[str], file: str) -> TextLayout:
     at = next((n for n, line in enumerate(lines) if line.strip().lower() == "@data"), None)
     found = filter(None, map(_ARFF_ATTRIBUTE.match, lines[:at]))
     names = ["".join(match.groups("")) for match in found]
@@ -95,20 +99,20 @@ def _arff(lines: list[str], file: str) -> Header:
         raise InputError(f"{file}: sparse ARFF is not read; save it as plain ARFF or CSV")
     quote = "'" if "'" in "".join(lines[at:]) else '"'
     separator = max(",\t", key="".join(lines[at : at + _SAMPLE_ROWS]).count)
-    return Header(names, separator, at + 1, quote=quote, remarks=r"\s*%.*")
+    return TextLayout(names, separator, at + 1, quote=quote, comment_pattern=r"\s*%.*")
 
 
-def _with_spaces(head: str) -> Header | None:
+def _with_spaces(head: str) -> TextLayout | None:
     """Prose has spaces too, so they separate the columns of known layouts only."""
     for above, row in enumerate(sample(head, " ")):
-        if any(recognising(row)):
-            return Header(row, " ", above + 1)
+        if any(matching_dialects(row)):
+            return TextLayout(row, " ", above + 1)
         if names := _name_headerless(row):
-            return Header(names, " ", above)
+            return TextLayout(names, " ", above)
     return None
 
 
-def _plain(head: str, file: str) -> Header:
+def _plain(head: str, file: str) -> TextLayout:
     separator = max(_SEPARATORS, key=lambda each: _shape(sample(head, each)))
     rows = sample(head, separator)
     _, width = _shape(rows)
@@ -117,7 +121,7 @@ def _plain(head: str, file: str) -> Header:
             f"{file}: neither a capture, Parquet, nor a table with two or more columns "
             "separated by commas, semicolons or tabs"
         )
-    known = (n for n, row in enumerate(rows) if any(recognising(row)))
+    known = (n for n, row in enumerate(rows) if any(matching_dialects(row)))
     if (above := next(known, None)) is not None and abs(len(rows[above]) - width) > 1:
         width = len(rows[above])  # Its few rows are outnumbered by other lines.
     if above is None:
@@ -125,7 +129,7 @@ def _plain(head: str, file: str) -> Header:
     first, titles = rows[above], sum(any(row) for row in rows[:above])
 
     if names := _name_headerless(first):
-        return Header(names, separator, above, titles)
+        return TextLayout(names, separator, above, titles)
     if 2 * sum(map(is_value, first)) >= len(first):
         raise InputError(
             f"{file}, line {above + 1}: {len(first)} columns of values and no "
@@ -137,7 +141,7 @@ def _plain(head: str, file: str) -> Header:
         first = [*first, ""] if is_trailing else ["", *first]
     elif len(first) == width + 1 and not first[-1]:
         first = first[:-1]
-    return Header(first, separator, above + 1, titles)
+    return TextLayout(first, separator, above + 1, titles)
 
 
 def _begins_table(row: list[str], width: int) -> bool:

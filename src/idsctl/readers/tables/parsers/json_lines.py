@@ -14,26 +14,29 @@ from idsctl.diagnostics.stats import RunStats
 from idsctl.errors import InputError
 from idsctl.files.input import InputFile
 from idsctl.flows.columns import name_key
-from idsctl.readers.tables.dialects import DIALECTS, recognising
+from idsctl.readers.tables.dialects.registry import DIALECTS, matching_dialects
 from idsctl.readers.tables.parsers.base import NoFlowsError, ParsedRows, SkippedRows
-from idsctl.readers.tables.parsers.lines import Block, blocks, to_arrow
+from idsctl.readers.tables.parsers.lines import LineBlock, blocks, to_arrow
 
 _SAMPLE_LINES = 200
 
-Field = tuple[str, ...]
+FieldPath = tuple[str, ...]
 """The keys that lead to a value."""
 
 
 def is_json(head: str) -> bool:
-    """A log may begin in the middle of a line, as `tail -c` leaves it, or have syslog's prefix."""
+    """Whether text is JSON. A log may begin in mid-line, as `tail -c` leaves it, or have syslog's
+    prefix."""
     lines = head.split("\n", 3)[:3]
     return any(
         re.match(r'[^",;\t]*\{"[^"]+" ?:', line) or line.strip() in ("{", "[") for line in lines
     )
 
 
-class JsonCells:
-    place_name = "line"
+class JsonLinesParser:
+    """Parses the JSON logs of Zeek and Suricata. Nested fields are named with dots."""
+
+    row_word = "line"
     decimal_comma = False
 
     def __init__(self, file: InputFile, head: str) -> None:
@@ -51,42 +54,46 @@ class JsonCells:
                 } | fields
         self._fields = list(fields.values())
         self.names = [".".join(field) for field in self._fields]
-        if not any(recognising(self.names)):
+        if not any(matching_dialects(self.names)):
             raise NoFlowsError(f"{file.name}: JSON, but neither Zeek's conn.log nor Suricata's EVE")
 
-    def pieces(self, stats: RunStats) -> Iterator[Block]:
+    def chunks(self, stats: RunStats) -> Iterator[LineBlock]:
+        """Yield the file's lines, in blocks."""
         return blocks(self._file, stats)
 
     def read(
-        self, piece: Block, wanted: Collection[int], numeric: Collection[int] = ()
+        self, chunk: LineBlock, wanted: Collection[int], numeric: Collection[int] = ()
     ) -> ParsedRows:
+        """Parse one block. See `TableParser.read`."""
         with suppress(pl.exceptions.PolarsError):
-            rows = ParsedRows(self._parse(piece.data, wanted, numeric), piece.places)
-            if all(len(column) == len(rows.places) for column in rows.columns.values()):
+            rows = ParsedRows(self._parse(chunk.data, wanted, numeric), chunk.row_numbers)
+            if all(len(column) == len(rows.row_numbers) for column in rows.columns.values()):
                 return rows
 
-        text, notes = piece.text()
+        text, notes = chunk.text()
         lines = pl.Series([text[:-1]]).str.split("\n")[0].str.strip_chars(" \t\r\0\ufeff")
         blank = (lines == "").to_numpy()
-        sound = self._are_sound(lines, wanted)
-        omissions = [
-            SkippedRows("blank row", piece.places[blank]),
-            SkippedRows("not JSON", piece.places[~sound & ~blank], "not a whole JSON record"),
+        is_valid = self._valid_lines(lines, wanted)
+        skipped = [
+            SkippedRows("blank row", chunk.row_numbers[blank]),
+            SkippedRows(
+                "not JSON", chunk.row_numbers[~is_valid & ~blank], "not a whole JSON record"
+            ),
         ]
-        data = lines.filter(sound).str.join("\n")[0].encode()
-        omissions = [omission for omission in omissions if len(omission.places)]
-        return ParsedRows(self._parse(data, wanted, ()), piece.places[sound], omissions, notes)
+        data = lines.filter(is_valid).str.join("\n")[0].encode()
+        skipped = [group for group in skipped if len(group.row_numbers)]
+        return ParsedRows(
+            self._parse(data, wanted, ()), chunk.row_numbers[is_valid], skipped, notes
+        )
 
-    def _are_sound(self, lines: pl.Series, wanted: Collection[int]) -> Any:
-        """Whole objects, in which what should hold further fields holds no other value."""
-        sound = lines.str.json_path_match("$").str.starts_with("{").fill_null(False)
+    def _valid_lines(self, lines: pl.Series, wanted: Collection[int]) -> Any:
+        """Mark the whole objects, in which what should hold further fields holds no other value."""
+        is_valid = lines.str.json_path_match("$").str.starts_with("{").fill_null(False)
         for key in {self._fields[at][0] for at in wanted if len(self._fields[at]) > 1}:
-            doubtful = np.flatnonzero(
-                lines.str.contains(rf'"{pl.escape_regex(key)}"\s*:\s*[^\s{{]')
-            )
-            inner = lines.gather(doubtful).str.json_path_match(f"$[{json.dumps(key)}]")
-            sound.scatter(doubtful[~inner.str.starts_with("{").fill_null(True).to_numpy()], False)
-        return sound.to_numpy()
+            suspect = np.flatnonzero(lines.str.contains(rf'"{pl.escape_regex(key)}"\s*:\s*[^\s{{]'))
+            inner = lines.gather(suspect).str.json_path_match(f"$[{json.dumps(key)}]")
+            is_valid.scatter(suspect[~inner.str.starts_with("{").fill_null(True).to_numpy()], False)
+        return is_valid.to_numpy()
 
     def _parse(
         self, data: bytes, wanted: Collection[int], numeric: Collection[int]
@@ -107,12 +114,12 @@ class JsonCells:
         return columns
 
 
-def _sampled_fields(head: str) -> Iterator[Field]:
+def _sampled_fields(head: str) -> Iterator[FieldPath]:
     """The top level, and Zeek's `id` where a pipeline has nested it."""
-    telltales = [f'"{each.json_fields[0]}"' for each in DIALECTS if each.json_fields]
+    key_fields = [f'"{each.json_fields[0]}"' for each in DIALECTS if each.json_fields]
     lines = head.split("\n")
-    telling = (line for line in lines if any(word in line for word in telltales))
-    for line in [*lines[:_SAMPLE_LINES], *islice(telling, _SAMPLE_LINES)]:
+    with_key_field = (line for line in lines if any(word in line for word in key_fields))
+    for line in [*lines[:_SAMPLE_LINES], *islice(with_key_field, _SAMPLE_LINES)]:
         with suppress(ValueError, RecursionError):
             record = json.loads(line)
             for key, value in record.items() if isinstance(record, dict) else ():
@@ -122,7 +129,7 @@ def _sampled_fields(head: str) -> Iterator[Field]:
                     yield from ((key, inner) for inner in value)
 
 
-def _schema(kinds: Mapping[Field, pl.DataType]) -> dict[str, pl.DataType]:
+def _schema(kinds: Mapping[FieldPath, pl.DataType]) -> dict[str, pl.DataType]:
     schema = {field[0]: kind for field, kind in kinds.items() if len(field) == 1}
     for key in {field[0] for field in kinds if len(field) > 1}:
         inner = {field[1:]: kind for field, kind in kinds.items() if field[0] == key and field[1:]}

@@ -1,4 +1,4 @@
-"""A text file as blocks of whole lines, which can be parsed side by side."""
+"""A text file as blocks of whole lines, which can be parsed in parallel."""
 
 import codecs
 from collections.abc import Iterator
@@ -18,13 +18,15 @@ from idsctl.files.input import ChunkReader, InputFile
 HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 23
 """Also the longest line."""
-_MOST_LINES = 1 << 19
-_STRAY_ZEROS = 4
+_MAX_LINES = 1 << 19
+_MAX_NUL_BYTES = 4
 _CACHED_BYTES = 1 << 18
-REPLACED = "bytes that are not UTF-8 were read as \N{REPLACEMENT CHARACTER}"
+_REPLACEMENT_NOTE = "bytes that are not UTF-8 were read as \N{REPLACEMENT CHARACTER}"
 
 
-class Block(NamedTuple):
+class LineBlock(NamedTuple):
+    """Consecutive whole lines of a text file."""
+
     first_line: int
     data: bytes
     """Every line ends in a line feed, the last one too."""
@@ -34,41 +36,46 @@ class Block(NamedTuple):
 
     @classmethod
     def of(cls, first_line: int, data: bytes, is_last: bool) -> Self:
+        """Make a block by finding the line ends in `data`."""
         codes = np.frombuffer(data, np.uint8)
         starts = range(0, len(codes) or 1, _CACHED_BYTES)
         ends = [at + np.flatnonzero(codes[at : at + _CACHED_BYTES] == ord("\n")) for at in starts]
         return cls(first_line, data, np.concatenate(ends), is_last)
 
-    def without_first(self, lines: int) -> "Block":
+    def without_first(self, lines: int) -> "LineBlock":
+        """Return the block without its first lines."""
         at = self.ends[lines - 1] + 1
-        return Block(self.first_line + lines, self.data[at:], self.ends[lines:] - at, self.is_last)
+        return LineBlock(
+            self.first_line + lines, self.data[at:], self.ends[lines:] - at, self.is_last
+        )
 
-    def in_parts(self, quote: bytes) -> Iterator["Block"]:
-        """Each line takes memory, however short it is."""
+    def in_parts(self, quote: bytes) -> Iterator["LineBlock"]:
+        """Split a block of very many lines, since each takes memory however short it is."""
         rest = self
-        while len(rest.ends) > _MOST_LINES:
-            cut = _cut(rest.data, int(rest.ends[_MOST_LINES - 1]) + 1, b"\n", quote)
-            yield (part := Block.of(rest.first_line, rest.data[:cut], False))
+        while len(rest.ends) > _MAX_LINES:
+            cut = _cut(rest.data, int(rest.ends[_MAX_LINES - 1]) + 1, b"\n", quote)
+            yield (part := LineBlock.of(rest.first_line, rest.data[:cut], False))
             rest = rest.without_first(len(part.ends))
         yield rest
 
     @property
-    def places(self) -> Array:
+    def row_numbers(self) -> Array:
+        """The number of each line in the file, from 1."""
         return self.first_line + np.arange(len(self.ends))
 
     def text(self) -> tuple[str, list[str]]:
         """Return the text, and a note if some of it had to be replaced."""
         text = self.data.decode(errors="replace")
-        return text, [] if text.isascii() or text.encode() == self.data else [REPLACED]
+        return text, [] if text.isascii() or text.encode() == self.data else [_REPLACEMENT_NOTE]
 
 
 def head(file: InputFile) -> str:
-    """The text that a file's format is told from."""
+    """Return a file's first lines, from which its format is detected."""
     if file.compressed:
-        _refuse_if_it_swells(file)
+        _refuse_decompression_bomb(file)
     stats = RunStats()
     text = next((block.text()[0] for block in blocks(file, stats)), "")
-    if text.count("\0", 0, 4096) > _STRAY_ZEROS:
+    if text.count("\0", 0, 4096) > _MAX_NUL_BYTES:
         raise InputError(
             f"{file.name}: neither a capture, Parquet, nor UTF-8 text; "
             "if it is a table, save it as CSV in UTF-8"
@@ -78,7 +85,7 @@ def head(file: InputFile) -> str:
     return text
 
 
-def _refuse_if_it_swells(file: InputFile) -> None:
+def _refuse_decompression_bomb(file: InputFile) -> None:
     """Reading would come to the same end, but only after millions of lines."""
     file.on_disk()
     with suppress(OSError), file.open() as stream:
@@ -88,11 +95,11 @@ def _refuse_if_it_swells(file: InputFile) -> None:
             raise InputError(f"{file.name}: {error}") from error
 
 
-def blocks(file: InputFile, stats: RunStats, skip: int = 0, quote: str = "") -> Iterator[Block]:
+def blocks(file: InputFile, stats: RunStats, skip: int = 0, quote: str = "") -> Iterator[LineBlock]:
     """Yield the lines after the first `skip`, cutting outside `quote`s where that is possible."""
     first_line = 1
     for data, is_last in _whole_lines(file, stats, quote.encode()):
-        block, above = Block.of(first_line, data, is_last), max(0, skip + 1 - first_line)
+        block, above = LineBlock.of(first_line, data, is_last), max(0, skip + 1 - first_line)
         if above < len(block.ends):
             yield from (block.without_first(above) if above else block).in_parts(quote.encode())
         first_line += len(block.ends)
@@ -134,5 +141,6 @@ def _cut(buffer: bytes | bytearray, held: int, line_end: bytes, quote: bytes) ->
 
 
 def to_arrow(column: pl.Series) -> pa.Array:
+    """Convert a Polars column to Arrow, with text as plain `string`."""
     array = column.to_arrow(compat_level=pl.CompatLevel.oldest())
     return array.cast(pa.string()) if column.dtype == pl.String else array

@@ -15,8 +15,10 @@ from idsctl.readers.tables.parsers.base import ParsedRows
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-class ParquetCells:
-    place_name = "row"
+class ParquetParser:
+    """Parses Parquet. Structs are flattened, and Hive partitions in the path become columns."""
+
+    row_word = "row"
     decimal_comma = False
 
     def __init__(self, file: InputFile) -> None:
@@ -26,7 +28,8 @@ class ParquetCells:
         self._in_path = {name: value for name, value in _partitions(file) if name not in stored}
         self.names = [*stored, *self._in_path]
 
-    def pieces(self, stats: RunStats) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def chunks(self, stats: RunStats) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Yield each batch with the number of its first row."""
         first = 1
         for batch in up_to_damage(parquet_batches(self._file), self._file, stats):
             yield first, batch
@@ -34,11 +37,12 @@ class ParquetCells:
 
     def read(
         self,
-        piece: tuple[int, pa.RecordBatch],
+        chunk: tuple[int, pa.RecordBatch],
         wanted: Collection[int],
         numeric: Collection[int] = (),
     ) -> ParsedRows:
-        first, batch = piece
+        """Take the wanted columns of one batch. See `TableParser.read`."""
+        first, batch = chunk
         columns = [
             *(each.chunk(0) for each in pa.table(batch).flatten().columns),
             *(pa.repeat(each, len(batch)) for each in self._in_path.values()),

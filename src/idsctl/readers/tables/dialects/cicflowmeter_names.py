@@ -36,7 +36,7 @@ for _side in SIDES:
         **{f"{_side}_packet_length_{each}": f"{_side}_pkt_len_{each}" for each in STATISTICS},
     }
 
-MARKS = (
+REQUIRED_COLUMNS = (
     *"flow_duration tot_fwd_pkts tot_bwd_pkts totlen_fwd_pkts totlen_bwd_pkts".split(),
     *map("_".join, product(["fwd_pkt_len", "bwd_pkt_len"], STATISTICS)),
     *map("_".join, product(["flow_iat", "fwd_iat", "bwd_iat"], STATISTICS)),
