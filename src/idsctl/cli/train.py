@@ -111,7 +111,7 @@ def train(
     from idsctl.models.model import read_model
     from idsctl.readers.options import ReadOptions
     from idsctl.readers.reader import FlowReader
-    from idsctl.reports.summaries import summarise_model
+    from idsctl.reports.model_summary import summarise_model
     from idsctl.reports.text import report
     from idsctl.reports.text.artifacts import describe
     from idsctl.topology.subnets import Partition

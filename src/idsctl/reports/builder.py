@@ -27,6 +27,7 @@ from idsctl.incidents.allowlist import AllowRule
 from idsctl.models.model import read_model
 from idsctl.parallel.threads import read_ahead
 from idsctl.reports import summaries
+from idsctl.reports.model_summary import summarise_model
 from idsctl.topology.subnets import Controllers, Subnets
 from idsctl.voting.aggregator import VoteAggregator, checked
 from idsctl.voting.config import VoteConfig
@@ -135,7 +136,7 @@ class Audit:
             raise DamageError(file.fault)
         if file.head.startswith(PICKLE_MAGIC):
             header, model = read_model(file)
-            self._reports[file] = Report(file.name, header, summaries.summarise_model(model))
+            self._reports[file] = Report(file.name, header, summarise_model(model))
             self.troubles.warnings += model.warnings()
             self._note(model.partition.controllers if model.partition else None)
             return None

@@ -3,7 +3,6 @@
 One summary for each kind of artifact. Every format is rendered from these.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -12,45 +11,12 @@ import pyarrow.compute as pc
 
 from idsctl.evaluation.evaluator import Evaluation
 from idsctl.feature_selection.result import Selection
-from idsctl.features.sequences import Sequence
 from idsctl.flows.origin import FlowOrigin
-from idsctl.flows.time import start_times
 from idsctl.incidents.incident import Host, Incident
-from idsctl.models.model import Model, SelectionLeakage, Update
-from idsctl.models.registry import Training
-from idsctl.models.training_log import TrainingLog, Tuning
+from idsctl.reports.counters import ClassCounts, Period
+from idsctl.reports.model_summary import ModelSummary
 from idsctl.reports.vote_stats import Overruled, VoterRecord
 from idsctl.topology.subnets import Motion, Subnets
-
-
-class ClassCounts:
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-
-    def add(self, names: pa.Array) -> None:
-        found = pc.value_counts(names.drop_null()).to_pylist()
-        self._counts.update({each["values"]: each["counts"] for each in found})
-
-    def largest_first(self) -> dict[str, int]:
-        return dict(sorted(self._counts.items(), key=lambda item: (-item[1], item[0])))
-
-
-class Period:
-    """From the first flow's start to the last one's, if the flows have times."""
-
-    def __init__(self) -> None:
-        self.first: datetime | None = None
-        self.last: datetime | None = None
-
-    def add(self, flows: pa.RecordBatch) -> None:
-        if (starts := start_times(flows)) is None:
-            return
-        try:
-            found = pc.min_max(starts).as_py().values()
-        except OverflowError:  # A wild time, beyond the year 9999, has no place in a period.
-            return
-        if times := [time for time in (self.first, self.last, *found) if time]:
-            self.first, self.last = min(times), max(times)
 
 
 @dataclass(frozen=True)
@@ -86,40 +52,6 @@ class SubnetsSummary:
     longest_route: int
     messages: dict[str, int]
     motion: Motion | None
-
-
-@dataclass(frozen=True)
-class MemberSummary:
-    selected: list[str]
-    flows: int
-    threshold: float
-    detection_rate: float | None
-    """Of the attacks that it was calibrated on."""
-    history: TrainingLog
-
-
-@dataclass(frozen=True)
-class ModelSummary:
-    model: str
-    features: list[str]
-    set_aside: dict[str, str]
-    classes: list[str]
-    layout: str
-    profile: str | None
-    training_flows: int
-    training: Training
-    sequence: Sequence | None
-    tuning: Tuning | None
-    members: dict[str, MemberSummary]
-    false_alarms_per_million: int
-    """Benign flows that a member can be expected to flag."""
-    calibrated_on: int
-    giveaways: dict[str, float]
-    conflicts: int
-    updates: list[Update]
-    validation: Evaluation | None
-    cross_validation: Evaluation | None
-    selection_leakage: SelectionLeakage
 
 
 @dataclass(frozen=True)
@@ -207,38 +139,4 @@ def summarise_subnets(subnets: Subnets) -> SubnetsSummary:
         longest_route=max(len(route) for row in controllers.routes for route in row),
         messages=site.messages,
         motion=site.motion,
-    )
-
-
-def summarise_model(model: Model) -> ModelSummary:
-    rates = [member.calibration.false_alarm_rate(member.threshold) for member in model.members]
-    return ModelSummary(
-        model=model.model,
-        features=model.features,
-        set_aside=model.set_aside,
-        classes=model.classes,
-        layout=model.origin.layout,
-        profile=model.origin.profile,
-        training_flows=model.training_flows,
-        training=model.training,
-        sequence=model.sequence,
-        tuning=model.tuning,
-        members={
-            member.controller: MemberSummary(
-                member.selected,
-                member.flows,
-                member.threshold,
-                member.calibration.detection_rate(member.threshold),
-                member.history,
-            )
-            for member in model.members
-        },
-        false_alarms_per_million=round(1e6 * sum(rates) / len(rates)),
-        calibrated_on=model.calibrated_on,
-        giveaways=model.giveaways,
-        conflicts=model.conflicts,
-        updates=model.updates,
-        validation=model.validation,
-        cross_validation=model.cross_validation,
-        selection_leakage=model.selection_leakage,
     )

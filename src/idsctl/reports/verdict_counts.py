@@ -17,7 +17,8 @@ from idsctl.flows.time import LAST_DATE, MICROSECONDS, date_of, time_spans
 from idsctl.incidents.aggregation import Alerts
 from idsctl.incidents.ranking import rank
 from idsctl.parallel.threads import run_parallel
-from idsctl.reports.summaries import ClassCounts, Period, Timeline, VerdictsSummary
+from idsctl.reports.counters import ClassCounts, Period
+from idsctl.reports.summaries import Timeline, VerdictsSummary
 from idsctl.reports.vote_stats import Dissent
 
 _FACTORS = (5, 2, 3, 2, 5, 2, 3, 2, 3, 2, 2, 2, *[10] * 7)

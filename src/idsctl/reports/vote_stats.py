@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from idsctl._internal.arrays import Array, factorize, to_mask
 from idsctl.flows.columns import has_addresses
 from idsctl.flows.counts import FlowCounts
-from idsctl.reports.summaries import ClassCounts
+from idsctl.reports.counters import ClassCounts
 from idsctl.voting.verdicts import normalized_scores
 
 _SURE = 0.95

@@ -25,7 +25,8 @@ from idsctl.evaluation.metrics import Curves, Metrics
 from idsctl.feature_selection.result import Selection
 from idsctl.flows.labels import BENIGN
 from idsctl.models.training_log import Curve, Tuning
-from idsctl.reports.summaries import ModelSummary, Timeline
+from idsctl.reports.model_summary import ModelSummary
+from idsctl.reports.summaries import Timeline
 from idsctl.reports.text.formatting import clipped, printable
 
 COLOURS = ("#c2410c", "#1d6fb8", "#7e4fb5", "#0f8a6a", "#b7860b", "#c2357f", "#4b6a1f", "#55657a")

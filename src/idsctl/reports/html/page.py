@@ -14,7 +14,8 @@ from idsctl.reports.builder import Audit, Report
 from idsctl.reports.html import charts
 from idsctl.reports.html.charts import Chart
 from idsctl.reports.html.site_map import site_map
-from idsctl.reports.summaries import FlowsSummary, ModelSummary, VerdictsSummary
+from idsctl.reports.model_summary import ModelSummary
+from idsctl.reports.summaries import FlowsSummary, VerdictsSummary
 from idsctl.reports.text import formatting, incidents
 from idsctl.reports.text import report as text
 from idsctl.reports.text.artifacts import describe

@@ -1,13 +1,86 @@
-"""The part of a model's text report that tells how it was built."""
+"""A model in words: how it was trained, and how well it did."""
 
 from collections.abc import Iterator
 
 from idsctl.errors import listing
+from idsctl.flows.labels import ANOMALY
+from idsctl.models.model import Update
 from idsctl.models.training_log import Backbone, Multiplications, Tuning
-from idsctl.reports.summaries import ModelSummary
+from idsctl.reports.model_summary import ModelSummary
+from idsctl.reports.text.evaluation import describe_evaluation
+from idsctl.reports.text.features import describe_excluded
 from idsctl.reports.text.formatting import Block, Table, counted, percent
 
 _BEST_TRIALS = 5
+
+
+def describe_model(summary: ModelSummary) -> Iterator[Block]:
+    article = "an" if summary.model.startswith(tuple("aeiou")) else "a"
+    yield (
+        f"{article} {summary.model} model of {counted(len(summary.members), 'member')}, from "
+        f"{counted(summary.training_flows, 'flow')} ({summary.layout}) with "
+        f"{counted(len(summary.features), 'feature')} and {len(summary.classes)} classes"
+    )
+    yield from describe_excluded(summary.set_aside)
+    yield from describe_training(summary)
+    yield from map(_update, summary.updates)
+    yield from _cautions(summary)
+    validation = summary.validation
+    if not (validation or summary.updates or ANOMALY in summary.classes):
+        yield "Too few distinct flows to hold any out, so it has not been validated."
+    elif validation and validation.metrics.false_alarm_rate is None:
+        yield "Too few distinct benign flows to hold any out, so false alarms are not measured."
+    else:
+        yield _false_alarms(summary)
+    if validation:
+        yield from describe_evaluation("Held out for validation", validation)
+        yield (
+            "The validation flows also stopped training and set the threshold, so expect more "
+            "errors on new traffic. To measure them, run `idsctl detect` on other labelled flows."
+        )
+    if summary.cross_validation:
+        yield from describe_evaluation("Cross-validated", summary.cross_validation)
+
+
+def _update(update: Update) -> str:
+    line = f"Recalibrated on {counted(update.flows, 'flow')} of {update.inputs}"
+    if update.left_out:
+        line += f", leaving out {update.left_out:,} unlabelled that it convicted"
+    if update.false_alarms_before or update.false_alarms_after:
+        line += (
+            f"; false alarms among them went from {update.false_alarms_before:,} "
+            f"to {update.false_alarms_after:,}"
+        )
+    return f"{line}."
+
+
+def _cautions(summary: ModelSummary) -> Iterator[str]:
+    if summary.giveaways:
+        alone = listing((f"{name} ({percent(it)})" for name, it in summary.giveaways.items()), 4)
+        yield (
+            f"Caution: one feature alone nearly decides the label: {alone}. "
+            "If that is a quirk of this data, its results will not hold elsewhere."
+        )
+    if summary.conflicts:
+        yield (
+            f"Caution: {summary.conflicts:,} flows are duplicates with conflicting labels: "
+            "alike in every feature, but not in class."
+        )
+
+
+def _false_alarms(summary: ModelSummary) -> str:
+    thresholds = ", ".join(f"{member.threshold:.6g}" for member in summary.members.values())
+    expected = f"about {summary.false_alarms_per_million:,}"
+    if not summary.false_alarms_per_million:  # The rule of three, for 95% confidence.
+        expected = f"under {min(10**6, round(3e6 / summary.calibrated_on)):,}"
+    rates = [it.detection_rate for it in summary.members.values() if it.detection_rate is not None]
+    caught = (
+        f" It catches {percent(min(rates))} of the attacks it was calibrated on." if rates else ""
+    )
+    return (
+        f"At threshold {thresholds}, expect {expected} false alarms per million benign flows, "
+        f"going by the {summary.calibrated_on:,} benign validation flows that set it.{caught}"
+    )
 
 
 def describe_training(summary: ModelSummary) -> Iterator[Block]:
