@@ -13,12 +13,13 @@ _FORMULA = r"(^|;)([\s\"]*[=+@-])"
 
 
 def csv_of_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[str]:
+    """Yield the header, and then each batch as soon as it arrives."""
     yield csv_of(pl.DataFrame(schema.empty_table()))
     yield from (csv_of(pl.DataFrame(batch), with_header=False) for batch in batches)
 
 
 def csv_of(frame: pl.DataFrame, with_header: bool = True) -> str:
-    """The items of a list have spaces between them, and those with fields are JSON."""
+    """Return a frame as CSV. A list's items are separated by spaces, and structs are JSON."""
     items = selectors.list(selectors.struct()).list.eval(pl.element().struct.json_encode())
     lists = selectors.list().cast(pl.List(pl.String)).list.join(" ")
     safe = frame.with_columns(items).with_columns(lists).with_columns(_as_text(selectors.string()))

@@ -4,33 +4,36 @@ from collections.abc import Iterator
 
 from idsctl.firewall.policy import FirewallRule, RuleSet
 from idsctl.flows.protocols import NAMES, WITH_PORTS
-from idsctl.reports.builder import Audit
-from idsctl.reports.text.formatting import counted
 
 FRAGMENTS = "\n# Limit the IP fragments to flooded hosts."
-SPARED = "\n# No limit holds these sources up."
+EXEMPT = "\n# These sources are exempt from every limit."
 
 
-def preamble(cuts: RuleSet, audit: Audit, apply: str, undo: str) -> Iterator[str]:
-    """A warning's own words name files and columns, and no text of an input may reach the rules."""
-    for kind in dict.fromkeys(warning.type for warning in audit.warnings()):
+def preamble(rule_set: RuleSet, apply: str, undo: str) -> Iterator[str]:
+    """Yield the opening comments: the types of warning, and how to apply and undo the rules.
+
+    A warning's own words name files and columns, and no text of an input may reach the rules.
+    """
+    for kind in rule_set.warning_types:
         yield f"# Warning ({kind}): {kind.meaning}. `idsctl report` has the details."
-    rules, expire = counted(len(cuts.rules), "rule"), audit.view.policy.expire
-    yield f"# {rules} from idsctl, in force for {expire:,} s at most."
+    count, expire = _counted(len(rule_set.rules), "rule"), rule_set.policy.expire
+    yield f"# {count} from idsctl, in force for {expire:,} s at most."
     yield f"# Apply: {apply}"
     yield f"# Undo:  {undo}"
 
 
 def heading(rule: FirewallRule) -> str:
+    """Return the comment above a rule."""
     return f"\n# {'Drop' if rule.attacker else 'Limit'} {_describe(rule)}; for {rule.expire:,} s"
 
 
-def withheld(cuts: RuleSet) -> Iterator[str]:
-    for reason, cases in cuts.withheld.items():
-        yield f"\n# Withheld ({counted(cases.flows, 'flow')}): {reason}"
+def withheld(rule_set: RuleSet) -> Iterator[str]:
+    """Yield the closing comments: what made no rule, and why."""
+    for reason, cases in rule_set.withheld.items():
+        yield f"\n# Withheld ({_counted(cases.flows, 'flow')}): {reason.description}"
         yield from (f"#   {_describe(rule)}" for rule in cases.largest)
-        if cases.largest and (rest := cases.cases - len(cases.largest)):
-            yield f"#   and {rest:,} more"
+        if cases.largest and (unlisted := cases.cases - len(cases.largest)):
+            yield f"#   and {unlisted:,} more"
 
 
 def _describe(rule: FirewallRule) -> str:
@@ -41,4 +44,10 @@ def _describe(rule: FirewallRule) -> str:
         service += f" {'port' if rule.protocol in WITH_PORTS else 'type'} {rule.port}"
     if rule.source_port is not None:
         service += f" from port {rule.source_port}"
-    return f"{rule.attacker or 'anyone'} to {rule.victim}, {service}: {counted(rule.flows, 'flow')}"
+    return (
+        f"{rule.attacker or 'anyone'} to {rule.victim}, {service}: {_counted(rule.flows, 'flow')}"
+    )
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,7 +1,4 @@
-"""Which verdicts rest on scores that a model itself has warned of.
-
-Gathering from verdicts who did what to whom, and how often the same was acquitted.
-"""
+"""The evidence for firewall rules: flagged and benign flows, by attacker, victim and service."""
 
 from collections.abc import Iterable, Iterator
 
@@ -21,31 +18,111 @@ from idsctl.flows.protocols import FIRST_UNPRIVILEGED_PORT, TCP
 from idsctl.flows.time import MICROSECONDS
 from idsctl.voting.verdicts import VERDICT
 
+PAIR = ["attacker", "victim"]
+SERVICE = [*PAIR, "protocol", "port"]
+_FLOOD_NAMES = r"(?i)flood|dos([^a-z]|$)|denial|^syn$"
+_SYN_FLOOD_NAMES = r"(?i)(^|[^a-z])syn($|[^a-z]*flood)"
+_BARE_SEGMENT = {"IPv4": 64, "IPv6": 84}
+"""The most bytes that a SYN or its answer takes."""
+_MOST_SYNS = 7
+"""The SYNs that Linux sends before it gives up."""
+_BUCKETS, _ROWS_AT_ONCE = 64, 200_000
+_MEASURES = {
+    "flows": pl.len().cast(int),
+    "votes": pl.sum("votes"),
+    "packets": pl.sum("packets"),
+    "start": pl.min("start"),
+    "end": pl.max("end"),
+    "source_port": pl.when(pl.min("source_port") == pl.max("source_port")).then(
+        pl.min("source_port")
+    ),
+}
 _BITS = 63
 """Voters beyond these share bits, which can only withhold more."""
 _MARGIN = 5
 """Seconds, since a verdict may have the times of another sensor than the one that warned."""
 
 
-class Accusers:
-    """Who convicted each flow is kept as a bit mask, since a stream's warnings come last."""
+class Evidence:
+    """Counts of flows, spilled in buckets by victim, since each rule concerns one victim."""
+
+    def __init__(self) -> None:
+        spool = Spool("verdicts wait there, so set TMPDIR to a roomier place")
+        self._flagged, self._benign = _ByVictim(spool), _ByVictim(spool)
+        self._voter_masks = _VoterMasks()
+        self._pairs: list[pl.DataFrame] = []
+        # With no verdicts at all, there must still be columns.
+        self.add(pa.RecordBatch.from_pylist([], VERDICT), None)
+
+    def add(self, verdicts: pa.RecordBatch, profile: Profile | None) -> None:
+        """Count a batch of verdicts."""
+        flows = _with_signs(verdicts, profile)
+        flagged = flows.with_columns(self._voter_masks.columns(verdicts)).filter("attack")
+        flagged = flagged.drop("attack", "decided", "is_failed")
+        self._flagged.add(flagged.group_by(pl.exclude([*_MEASURES])).agg(**_MEASURES))
+        self._pairs.append(flagged.group_by("attacker_id", "victim_id").agg(flows=pl.len()))
+        others = flows.filter(~col("attack") & col("decided"))
+        keys = "attacker_id", "victim_id", "protocol", "port", "minute"
+        completed = (~col("is_failed")).sum()
+        forward = others.group_by(keys).agg(benign_votes=pl.sum("votes"), benign_flows=completed)
+        reverse = forward.group_by("protocol", attacker_id="victim_id", victim_id="attacker_id")
+        self._benign.add(
+            pl.concat([forward, reverse.agg(benign_reverse=pl.sum("benign_flows"))], how="diagonal")
+        )
+
+    def partitions(
+        self, warnings: list[ResultWarning]
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """Yield the flagged flows and the benign flows of some victims at a time.
+
+        A row has one minute's flows that are alike in their hosts, service and signs. Its
+        `flagged_reverse` counts all the flagged flows from the victim to the attacker. Of the
+        benign flows, `benign_flows` counts those that a rule would harm, and `benign_reverse`
+        such flows in the other direction.
+        """
+        pairs, is_victim = (
+            pl.concat(self._pairs),
+            col("attacker_id").is_in(col("victim_id").implode()),
+        )
+        reverse = pairs.filter(is_victim).group_by(attacker_id="victim_id", victim_id="attacker_id")
+        counts = reverse.agg(flagged_reverse=col("flows").cast(int).sum())
+        parts = (self._flagged.rows + self._benign.rows) // _ROWS_AT_ONCE + 1
+        for buckets in np.array_split(range(_BUCKETS), min(parts, _BUCKETS)):
+            flagged = self._flagged.take(buckets).join(counts, ["attacker_id", "victim_id"], "left")
+            is_drifted = self._voter_masks.depend_on_warned(warnings, flagged)
+            yield (
+                flagged.with_columns(col("flagged_reverse").fill_null(0), is_drifted=is_drifted),
+                self._benign.take(buckets),
+            )
+
+
+def gather_evidence(verdicts: Iterable[pa.RecordBatch], profile: Profile | None) -> Evidence:
+    """Read a stream of verdicts to its end, and return the evidence in it."""
+    evidence = Evidence()
+    for batch in verdicts:
+        evidence.add(batch, profile)
+    return evidence
+
+
+class _VoterMasks:
+    """The voters that flagged each flow, kept as a bit mask, since a stream's warnings come last."""
 
     def __init__(self) -> None:
         self._bits: dict[str, int] = {}
 
     def columns(self, verdicts: pa.RecordBatch) -> list[pl.Series]:
-        """`accusers`, and the `margin`: how many of them could go and still leave a majority."""
+        """Return the mask `flagged_by`, and `margin`: the votes above a majority."""
         ballots = verdicts["ballots"].flatten()
         names, cast_by = factorize(ballots.field("controller"))
         bits = np.array([*map(self._bit, names)], np.int64)[cast_by] * to_mask(
             ballots.field("attack")
         )
-        votes, accusers = (verdicts[name].to_numpy() for name in ("votes", "attack_votes"))
+        votes, attack_votes = (verdicts[name].to_numpy() for name in ("votes", "attack_votes"))
         masks = np.bitwise_or.reduceat(bits, np.cumsum(votes) - votes)
-        margins = np.maximum(accusers - votes // 2 - 1, 0)
-        return [pl.Series("accusers", masks), pl.Series("margin", margins)]
+        margins = np.maximum(attack_votes - votes // 2 - 1, 0)
+        return [pl.Series("flagged_by", masks), pl.Series("margin", margins)]
 
-    def rest_on(self, warnings: Iterable[ResultWarning], flows: pl.DataFrame) -> pl.Series:
+    def depend_on_warned(self, warnings: Iterable[ResultWarning], flows: pl.DataFrame) -> pl.Series:
         """Whether each row would lack its majority without the voters that warned at its time."""
         periods: dict[int, list[tuple[float, float]]] = {}
         for scope in (warning.scope for warning in warnings if warning.scope):
@@ -53,11 +130,13 @@ class Accusers:
             last = np.inf if scope.last is None else scope.last / MICROSECONDS + _MARGIN
             for voter in scope.voters:
                 periods.setdefault(self._bit(voter), []).append((first, last))
-        starts, ends, accusers = (flows[name].to_numpy() for name in ("start", "end", "accusers"))
-        doubtful = np.zeros(len(flows), int)
+        starts, ends, flagged_by = (
+            flows[name].to_numpy() for name in ("start", "end", "flagged_by")
+        )
+        warned = np.zeros(len(flows), int)
         for bit, own in periods.items():
-            doubtful += (accusers & bit != 0) & _overlaps(starts, ends, own)
-        return pl.Series(doubtful > flows["margin"].to_numpy())
+            warned += (flagged_by & bit != 0) & _overlaps(starts, ends, own)
+        return pl.Series(warned > flows["margin"].to_numpy())
 
     def _bit(self, voter: str) -> int:
         return self._bits.setdefault(voter, 1 << len(self._bits) % _BITS)
@@ -70,73 +149,6 @@ def _overlaps(starts: Array, ends: Array, periods: list[tuple[float, float]]) ->
     return overlaps
 
 
-PAIR = ["attacker", "victim"]
-SERVICE = [*PAIR, "protocol", "port"]
-_FLOOD_NAMES = r"(?i)flood|dos([^a-z]|$)|denial|^syn$"
-_SYN_FLOOD_NAMES = r"(?i)(^|[^a-z])syn($|[^a-z]*flood)"
-_BARE_SEGMENT = {"IPv4": 64, "IPv6": 84}
-"""The most bytes that a SYN or its answer takes."""
-_MOST_SYNS = 7
-"""That Linux sends before it gives up."""
-_BUCKETS, _ROWS_AT_ONCE = 64, 200_000
-_MEASURES = {
-    "flows": pl.len().cast(int),
-    "votes": pl.sum("votes"),
-    "packets": pl.sum("packets"),
-    "start": pl.min("start"),
-    "end": pl.max("end"),
-    "source_port": pl.when(pl.min("source_port") == pl.max("source_port")).then(
-        pl.min("source_port")
-    ),
-}
-
-
-class Evidence:
-    """It waits in buckets by victim, since a rule rests on what happened to one victim."""
-
-    def __init__(self) -> None:
-        spool = Spool("verdicts wait there, so set TMPDIR to a roomier place")
-        self._convicted, self._acquitted = _ByVictim(spool), _ByVictim(spool)
-        self._accusers = Accusers()
-        self._pairs: list[pl.DataFrame] = []
-        # With no verdicts at all, there must still be columns.
-        self.add(pa.RecordBatch.from_pylist([], VERDICT), None)
-
-    def add(self, verdicts: pa.RecordBatch, profile: Profile | None) -> None:
-        flows = _as_attacks(verdicts, profile)
-        convicted = flows.with_columns(self._accusers.columns(verdicts)).filter("attack")
-        convicted = convicted.drop("attack", "decided", "is_failed")
-        self._convicted.add(convicted.group_by(pl.exclude([*_MEASURES])).agg(**_MEASURES))
-        self._pairs.append(convicted.group_by("origin", "target").agg(flows=pl.len()))
-        others = flows.filter(~col("attack") & col("decided"))
-        keys = "origin", "target", "protocol", "port", "minute"
-        benign = (~col("is_failed")).sum()
-        forth = others.group_by(keys).agg(acquitting=pl.sum("votes"), benign=benign)
-        back = forth.group_by("protocol", origin="target", target="origin")
-        self._acquitted.add(pl.concat([forth, back.agg(back=pl.sum("benign"))], how="diagonal"))
-
-    def by_victims(
-        self, warnings: list[ResultWarning]
-    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """For some victims at a time: the convicted flows, and the acquitted ones.
-
-        A row has one minute's flows that are alike in their hosts, service and marks. Its
-        `returned` counts all the convicted flows from the victim to the attacker. Of the acquitted,
-        `benign` counts those that a rule would harm, and `back` such flows the other way.
-        """
-        pairs, is_victim = pl.concat(self._pairs), col("origin").is_in(col("target").implode())
-        returned = pairs.filter(is_victim).group_by(origin="target", target="origin")
-        counts = returned.agg(returned=col("flows").cast(int).sum())
-        lots = (self._convicted.rows + self._acquitted.rows) // _ROWS_AT_ONCE + 1
-        for buckets in np.array_split(range(_BUCKETS), min(lots, _BUCKETS)):
-            convicted = self._convicted.take(buckets).join(counts, ["origin", "target"], "left")
-            is_drifted = self._accusers.rest_on(warnings, convicted)
-            yield (
-                convicted.with_columns(col("returned").fill_null(0), is_drifted=is_drifted),
-                self._acquitted.take(buckets),
-            )
-
-
 class _ByVictim:
     def __init__(self, spool: Spool) -> None:
         self._buckets, self.rows = Buckets(spool), 0
@@ -145,7 +157,7 @@ class _ByVictim:
         table = frame.rechunk().to_arrow()
         self._schema, self.rows = table.schema, self.rows + len(table)
         for rows in table.to_batches():
-            self._buckets.add(hash_partition(rows, rows["target"].to_numpy() % _BUCKETS))
+            self._buckets.add(hash_partition(rows, rows["victim_id"].to_numpy() % _BUCKETS))
 
     def take(self, buckets: Array) -> pl.DataFrame:
         pieces = [piece for bucket in buckets for piece in self._buckets.take(bucket)]
@@ -154,7 +166,8 @@ class _ByVictim:
         )
 
 
-def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
+def _with_signs(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
+    """Each flow's roles, and the signs of who opened it and whether its source is genuine."""
     is_directed = profile == Profile.STANDARD
     is_from_server = tier("src_port") < tier("dst_port")
     is_to_server = tier("dst_port") < tier("src_port").clip(1)
@@ -178,9 +191,9 @@ def _as_attacks(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFra
             "start",
             "end",
             "is_opening",
-            # Numbers for the two, which are lighter to keep for every acquitted flow.
-            origin=col("attacker").hash(),
-            target=col("victim").hash(),
+            # Numbers for the two, which are lighter to keep for every benign flow.
+            attacker_id=col("attacker").hash(),
+            victim_id=col("victim").hash(),
             minute=col("start") // 60,
             needs_port=(HAS_PORTS | IS_ICMP).fill_null(True),
             source_port=pl.when(HAS_PORTS).then("src_port"),

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from idsctl.firewall import comments
 from idsctl.firewall.policy import FirewallRule, Policy, RuleSet
 from idsctl.flows.protocols import ECHO_REQUESTS, ICMP, ICMPV6, TCP, WITH_PORTS
-from idsctl.reports.builder import Audit
 
 _TABLE = "inet idsctl"
 _HOOKS = ("input", "forward", "output")
@@ -91,15 +90,16 @@ _REPLIES = {
 }
 
 
-def render(audit: Audit) -> Iterator[str]:
-    cuts, policy = audit.cut(can_limit=True), audit.view.policy
+def render(rule_set: RuleSet) -> Iterator[str]:
+    """Yield the script that applies the rules."""
+    policy = rule_set.policy
     lines = [
-        *comments.preamble(cuts, audit, "nft -f FILE", f"nft delete table {_TABLE}"),
+        *comments.preamble(rule_set, "nft -f FILE", f"nft delete table {_TABLE}"),
         *_table(policy),
-        *(line for rule in cuts.rules for line in _elements(rule, policy)),
-        *_fragment_limits(cuts, policy),
-        *_spared(cuts, policy),
-        *comments.withheld(cuts),
+        *(line for rule in rule_set.rules for line in _elements(rule, policy)),
+        *_fragment_limits(rule_set, policy),
+        *_exemptions(rule_set, policy),
+        *comments.withheld(rule_set),
     ]
     yield "\n".join([*lines, ""])
 
@@ -123,7 +123,7 @@ def _table(policy: Policy) -> Iterator[str]:
 
 
 def _chains(family: _Family) -> dict[str, list[str]]:
-    """By name. Each comes before those that jump to it."""
+    """The chains by name. Each comes before those that jump to it."""
     version, with_ports = family.version, f"{{ {', '.join(map(str, WITH_PORTS))} }}"
 
     def find(name: str, is_reversed: bool = False) -> str:
@@ -136,7 +136,7 @@ def _chains(family: _Family) -> dict[str, list[str]]:
         return f"update @{name}{version} {{ {family.key(_REPLIES[name], is_reversed)} }}"
 
     pass_replies = [f"{find(name)} {learn(name, False)} return" for name in _REPLIES]
-    pass_spared = f"{family.header} saddr @spared{version} return"
+    pass_exempt = f"{family.header} saddr @spared{version} return"
     tracked = "drop_pair", "drop_protocol", "drop_port", "track_protocol", "track_source_port"
     return {
         "learn": [
@@ -151,14 +151,14 @@ def _chains(family: _Family) -> dict[str, list[str]]:
             f"meta l4proto {with_ports} {drop('drop_pair')[0]}",
             *drop("drop_protocol", "drop_port"),
         ],
-        "fragments": [pass_spared, *drop("limit_fragments")],
+        "fragments": [pass_exempt, *drop("limit_fragments")],
         "cut": [
             f"{family.later_fragment} goto fragments{version}",
             *drop("drop_open"),
             f"meta l4proto {TCP} tcp flags & (ack | rst) != 0 return",
             f"meta l4proto != {{ {TCP}, {ICMP}, {ICMPV6} }} jump track{version}",
             f"jump drop{version}",
-            pass_spared,
+            pass_exempt,
             *drop("limit_port", "limit_type"),
             *pass_replies,
             *drop("limit_source_port", "limit_protocol"),
@@ -180,9 +180,9 @@ def _elements(rule: FirewallRule, policy: Policy) -> Iterator[str]:
         yield from _element(place.replace("limit", "track"), key, rule.expire)
 
 
-def _fragment_limits(cuts: RuleSet, policy: Policy) -> Iterator[str]:
-    yield from [comments.FRAGMENTS] if cuts.fragment_limits else ()
-    for victim, expire in cuts.fragment_limits.items():
+def _fragment_limits(rule_set: RuleSet, policy: Policy) -> Iterator[str]:
+    yield from [comments.FRAGMENTS] if rule_set.fragment_limits else ()
+    for victim, expire in rule_set.fragment_limits.items():
         yield from _element(f"limit_fragments{victim.version}", str(victim), expire, _limit(policy))
 
 
@@ -198,10 +198,10 @@ def _limit(policy: Policy) -> str:
     return f" limit rate over {policy.rate_limit}/second burst {policy.rate_limit} packets"
 
 
-def _spared(cuts: RuleSet, policy: Policy) -> Iterator[str]:
-    for family in _FAMILIES if cuts.limits else ():
-        if own := [each for each in cuts.spared if each.version == family.version]:
+def _exemptions(rule_set: RuleSet, policy: Policy) -> Iterator[str]:
+    for family in _FAMILIES if rule_set.limits else ():
+        if own := [each for each in rule_set.spared if each.version == family.version]:
             place = f"{_TABLE} spared{family.version}"
             elements = ", ".join(f"{each} timeout {policy.expire}s" for each in own)
-            yield comments.SPARED
+            yield comments.EXEMPT
             yield from (f"flush set {place}", f"add element {place} {{ {elements} }}")

@@ -3,37 +3,32 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from idsctl.errors import UsageError
 from idsctl.firewall import comments
 from idsctl.firewall.policy import FirewallRule, Policy, RuleSet
 from idsctl.flows.protocols import ECHO_REQUESTS, ICMP, ICMPV6, TCP, WITH_PORTS
-from idsctl.reports.builder import Audit
 
 _COOKIE = f"{int.from_bytes(b'idsctl'):#x}"
-_LONGEST_TIMEOUT = 0xFFFF
-_TRACK, _DROP, _SPARE, _LIMIT, _WIDE_LIMIT = 65_010, 65_000, 64_990, 64_985, 64_980
+_TRACK, _DROP, _EXEMPT, _LIMIT, _WIDE_LIMIT = 65_010, 65_000, 64_990, 64_985, 64_980
 """Priorities."""
-_UNSEEN, _GO_ON = "reg15=0/0x80000000", "load:1->NXM_NX_REG15[31],resubmit(,0)"
+_UNSEEN, _RESUBMIT = "reg15=0/0x80000000", "load:1->NXM_NX_REG15[31],resubmit(,0)"
 """A packet that passes a limit is marked and looked up again, so the switch's own flows decide."""
 _UNTRACKED, _WHOLE = "reg15=0/0xc0000000", "ip_frag=no"
 _ZONE = 0x6964
-"""Of connection tracking."""
+"""Our zone of connection tracking."""
 _NETWORK = {4: ("ip", "nw"), 6: ("ipv6", "ipv6")}
 
 
-def render(audit: Audit) -> Iterator[str]:
-    policy = audit.view.policy
-    if policy.expire > _LONGEST_TIMEOUT:
-        raise UsageError(f"--expire can be {_LONGEST_TIMEOUT:,} at most for OpenFlow")
-    cuts = audit.cut(can_limit=policy.meter is not None)
-    command = "ovs-ofctl -O OpenFlow13" if cuts.limits else "ovs-ofctl"
+def render(rule_set: RuleSet) -> Iterator[str]:
+    """Yield the OpenFlow flows that apply the rules."""
+    policy = rule_set.policy
+    command = "ovs-ofctl -O OpenFlow13" if rule_set.limits else "ovs-ofctl"
     undo = f"{command} del-flows BRIDGE cookie={_COOKIE}/-1"
     lines = [
-        *comments.preamble(cuts, audit, f"{command} add-flows BRIDGE FILE", undo),
-        *(line for rule in cuts.rules for line in _lines(rule, policy)),
-        *_fragment_limits(cuts, policy),
-        *_spared(cuts, policy),
-        *comments.withheld(cuts),
+        *comments.preamble(rule_set, f"{command} add-flows BRIDGE FILE", undo),
+        *(line for rule in rule_set.rules for line in _lines(rule, policy)),
+        *_fragment_limits(rule_set, policy),
+        *_exemptions(rule_set, policy),
+        *comments.withheld(rule_set),
     ]
     yield "\n".join([*lines, ""])
 
@@ -49,7 +44,7 @@ def _lines(rule: FirewallRule, policy: Policy) -> Iterator[str]:
             yield from _passing_replies(each, priority)
             match += ["ct_state=+trk-rpl"]
             meter += ",ct_clear"
-        actions = "drop" if each.attacker else f"{meter},{_GO_ON}"
+        actions = "drop" if each.attacker else f"{meter},{_RESUBMIT}"
         yield _flow(priority, [*match, _UNSEEN], actions, each.expire)
 
 
@@ -83,24 +78,24 @@ def _passing_replies(rule: FirewallRule, priority: int) -> Iterator[str]:
     match = [*_match(rule), _UNSEEN]
     look_up = f"ct(zone={_ZONE},table=0)"
     yield _flow(priority, [*match, _WHOLE, "ct_state=-trk"], look_up, rule.expire)
-    yield _flow(priority, [*match, "ct_state=+trk+rpl"], f"ct_clear,{_GO_ON}", rule.expire)
+    yield _flow(priority, [*match, "ct_state=+trk+rpl"], f"ct_clear,{_RESUBMIT}", rule.expire)
 
 
-def _fragment_limits(cuts: RuleSet, policy: Policy) -> Iterator[str]:
-    yield from [comments.FRAGMENTS] if cuts.fragment_limits else ()
-    for victim, expire in cuts.fragment_limits.items():
+def _fragment_limits(rule_set: RuleSet, policy: Policy) -> Iterator[str]:
+    yield from [comments.FRAGMENTS] if rule_set.fragment_limits else ()
+    for victim, expire in rule_set.fragment_limits.items():
         ethertype, prefix = _NETWORK[victim.version]
         match = [ethertype, f"{prefix}_dst={victim}", "ip_frag=yes", _UNSEEN]
-        yield _flow(_LIMIT, match, f"meter:{policy.meter},{_GO_ON}", expire)
+        yield _flow(_LIMIT, match, f"meter:{policy.meter},{_RESUBMIT}", expire)
 
 
-def _spared(cuts: RuleSet, policy: Policy) -> Iterator[str]:
-    if cuts.limits and cuts.spared:
-        yield comments.SPARED
-        for block in cuts.spared:
+def _exemptions(rule_set: RuleSet, policy: Policy) -> Iterator[str]:
+    if rule_set.limits and rule_set.spared:
+        yield comments.EXEMPT
+        for block in rule_set.spared:
             ethertype, prefix = _NETWORK[block.version]
             match = [ethertype, f"{prefix}_src={block}", _UNSEEN]
-            yield _flow(_SPARE, match, _GO_ON, policy.expire)
+            yield _flow(_EXEMPT, match, _RESUBMIT, policy.expire)
 
 
 def _flow(priority: int, match: list[str], actions: str, expire: int) -> str:

@@ -1,9 +1,10 @@
-"""What the operator allows, and the rules that come of it. A rule holds no text at all."""
+"""The operator's firewall policy, and the rules that result. No rule holds text from an input."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
+from idsctl.diagnostics.warnings import WarningType
 from idsctl.flows.protocols import ICMP, ICMPV6, TCP, UDP
 
 Address = IPv4Address | IPv6Address
@@ -11,8 +12,10 @@ Address = IPv4Address | IPv6Address
 
 @dataclass(frozen=True)
 class Policy:
+    """The operator's settings for making rules."""
+
     evidence: int = 3
-    """The convicted flows that a rule needs."""
+    """The flagged flows that a rule needs."""
     expire: int = 3600
     """Seconds."""
     max_rules: int = 100
@@ -26,9 +29,10 @@ class Policy:
 
 @dataclass(frozen=True)
 class FirewallRule:
-    """Without an attacker it limits the rate to the victim. Any other None matches everything.
+    """A rule that drops an attacker's packets or, without one, limits the rate to the victim.
 
-    It holds only for what the attacker opens, so replies to the victim's own connections pass.
+    Any other None matches everything. A rule holds only for what the attacker opens, so replies to
+    the victim's own connections pass.
     """
 
     attacker: Address | None
@@ -40,17 +44,17 @@ class FirewallRule:
     expire: int
     """Seconds."""
     source_port: int | None = None
-    """That of a reflected flood."""
+    """The port that a reflected flood comes from."""
     cuts_open: bool = False
-    """Whether TCP connections that are already open are cut too. That is safe only on a port at
-    which the victim is known to listen, since none of its own connections can come from there."""
+    """Whether TCP connections that are already open are blocked too. That is safe only on a port
+    where the victim is known to listen, since none of its own connections can come from there."""
 
     @property
     def needs_tracking(self) -> bool:
         """Whether only the victim's earlier packets can show which of those it matches are replies.
 
         TCP's flags and ICMP's types show it by themselves. A limit on one of the victim's ports
-        spares no reply, since the victim answers a flood there too.
+        exempts no reply, since the victim answers a flood there too.
         """
         if self.attacker is None:
             return self.protocol == UDP and self.port is None
@@ -58,7 +62,7 @@ class FirewallRule:
 
 
 class Reason(StrEnum):
-    """Why convicted flows make no rule."""
+    """Why flagged flows make no rule. The values are keys in JSON reports."""
 
     NO_HOSTS = "the addresses are missing, or are not those of two hosts"
     CONTROLLER = "the source is a controller"
@@ -67,36 +71,49 @@ class Reason(StrEnum):
     DRIFT = "the traffic is unlike the model's training data; --ignore-drift overrules this"
     EXPIRED = "the attack ended longer ago than --expire"
     NO_SERVICE = "the protocol or the port is not known"
-    UPKEEP = "the network needs these ICMP messages"
+    ESSENTIAL_ICMP = "the network needs these ICMP messages"
     VICTIM = "the source seems to be the victim, answering"
     NOT_OPENING = "these packets open no connection, so a rule could not tell them from replies"
-    FORGED = "a flood is not blocked by source, since that may be forged"
+    SPOOFABLE = "a flood is not blocked by source, since that may be forged"
     EVIDENCE = "fewer flows than --evidence"
-    ACQUITTED = "most such flows were acquitted"
+    MOSTLY_BENIGN = "most such flows were acquitted"
     UNPROVEN = "no handshake proves the source, and the rule could touch its benign flows"
     NO_FLAGS = "the input has no TCP flags, to show that a limit would hold this flood"
     NO_METER = "OpenFlow needs --meter to limit a rate"
     CAP = "over --max-rules"
 
+    @property
+    def description(self) -> str:
+        """The reason as it is printed."""
+        return "most such flows were benign" if self is Reason.MOSTLY_BENIGN else self.value
+
 
 @dataclass(frozen=True)
 class Withheld:
+    """The flagged flows that made no rule for one reason."""
+
     flows: int
     cases: int
     """How many rules these would have made."""
     largest: list[FirewallRule]
-    """Those with the most flows, as far as their addresses can be read."""
+    """The withheld rules with the most flows, as far as their addresses can be read."""
 
 
 @dataclass(frozen=True)
 class RuleSet:
+    """The rules to apply and those that were withheld: all that a renderer needs."""
+
     rules: list[FirewallRule]
     withheld: dict[Reason, Withheld]
     spared: list[IPv4Network | IPv6Network]
-    """The sources that no rule may hold up, without overlaps."""
+    """The sources that are exempt from every rule, without overlaps. The name is a JSON key."""
+    policy: Policy
+    warning_types: list[WarningType]
+    """The types of warning that apply to the verdicts behind the rules, gravest first."""
 
     @property
     def limits(self) -> list[FirewallRule]:
+        """The rules that limit a rate rather than drop."""
         return [rule for rule in self.rules if rule.attacker is None]
 
     @property

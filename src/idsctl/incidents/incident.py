@@ -1,27 +1,32 @@
-"""An incident: alerts of one class, between the same hosts, that follow closely on each other."""
+"""Incidents and hosts as reports list them. The names of the fields are the JSON's keys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, TypeVar
 
 from idsctl.flows.protocols import NAMES
 
-Member = TypeVar("Member")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class TopN(Generic[Member]):
+class TopN(Generic[Value]):
+    """How many distinct values there are, and the few with the most flows."""
+
     count: int
-    """Of those that are known."""
-    busiest: list[Member]
+    """The distinct values, not counting unknown ones."""
+    busiest: list[Value]
 
     @property
     def are_all_listed(self) -> bool:
+        """Whether `busiest` holds every value."""
         return self.count == len(self.busiest)
 
 
 @dataclass(frozen=True)
 class Service:
+    """A protocol and a port of the victim."""
+
     protocol: int
     port: int | None
     """The victim's; for ICMP, the type."""
@@ -33,6 +38,8 @@ class Service:
 
 @dataclass(frozen=True)
 class Incident:
+    """Flagged flows of one class, between the same hosts and close in time; or one finding."""
+
     rank: int
     predicted: str
     attackers: TopN[str]
@@ -48,14 +55,21 @@ class Incident:
     """The mean score of its flows."""
     attack_votes: int
     votes: int
+    """0 for a finding, on which there is no vote."""
     reasons: str | None
-    """Those of its surest flow."""
+    """The model's reasons for its highest-scoring flow, as they are stored."""
     filter: str | None = None
-    """For Wireshark."""
+    """A display filter for Wireshark."""
+    explanation: str | None = None
+    """The reasons in plain words, or a finding's summary."""
+    metadata: dict[str, TopN[str]] = field(default_factory=dict)
+    """The commonest values of each metadata column among its flows, as text."""
 
 
 @dataclass(frozen=True)
 class Host:
+    """A host's part in the flagged flows."""
+
     address: str
     flows_as_attacker: int
     flows_as_victim: int

@@ -16,6 +16,7 @@ _BY_NAME = (*WITH_PORTS, ICMP, ICMPV6)
 
 
 def display_filter(incident: Incident) -> str | None:
+    """Return the incident's filter, or None if it would name no host."""
     hosts = [*_hosts(incident.attackers), *_hosts(incident.victims)]
     return " && ".join([*hosts, *_services(incident), *_times(incident)]) if hosts else None
 
@@ -39,7 +40,7 @@ def _services(incident: Incident) -> Iterator[str]:
 
 
 def _times(incident: Incident) -> Iterator[str]:
-    """With a second to spare, since logs round their times."""
+    """With a second's margin, since logs round their times."""
     if incident.first and incident.last:
         yield f"frame.time_epoch >= {math.floor(incident.first.timestamp()) - 1}"
         yield f"frame.time_epoch <= {math.ceil(incident.last.timestamp()) + 1}"

@@ -1,144 +1,181 @@
-"""Reading artifacts, once, for whatever formats are asked for.
+"""Reading artifacts, once, into the results that the formats take.
 
-All the detections are put to one vote, and make one report. So do all the verdicts.
+All the detections are put to one vote, and make one section. All the verdicts make another.
 """
 
-import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from idsctl._internal.arrays import Array, to_mask
-from idsctl.artifacts.detections import Voters, voters_in
-from idsctl.artifacts.header import Header, Kind
+from idsctl.artifacts.header import Kind
 from idsctl.artifacts.model_file import PICKLE_MAGIC
 from idsctl.artifacts.tables import TableArtifact, find_artifact, open_valid
-from idsctl.diagnostics.progress import Progress
+from idsctl.diagnostics.progress import Progress, silent
 from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import ResultWarning, by_severity
 from idsctl.errors import DamageError, InputError, UsageError, listing
 from idsctl.feature_selection.result import Selection
 from idsctl.files.input import InputFile
-from idsctl.firewall.policy import Policy, RuleSet
-from idsctl.flows.origin import FlowOrigin, Profile
-from idsctl.incidents.allowlist import AllowRule
+from idsctl.findings import Finding
+from idsctl.firewall.policy import RuleSet
+from idsctl.flows.origin import FlowOrigin
 from idsctl.models.model import read_model
-from idsctl.parallel.threads import read_ahead
-from idsctl.reports import summaries
 from idsctl.reports.model_summary import summarise_model
+from idsctl.reports.options import ReportOptions
+from idsctl.reports.registry import FORMATS
+from idsctl.reports.results import AlertStream, Report, Result, Rows, Section
+from idsctl.reports.summaries import FlowsTally, summarise_subnets
 from idsctl.topology.subnets import Controllers, Subnets
-from idsctl.voting.aggregator import VoteAggregator, checked
-from idsctl.voting.config import VoteConfig
+from idsctl.voting.aggregator import checked
 
-_JUDGED = (Kind.DETECTIONS, Kind.VERDICTS)
+if TYPE_CHECKING:
+    from idsctl.reports.verdict_stream import VerdictStream
 
-
-@dataclass(frozen=True)
-class View:
-    """What the user asked to see."""
-
-    top: int
-    """The incidents to list. With 0, verdicts are not summarised."""
-    allow: list[AllowRule] = field(default_factory=list)
-    policy: Policy = field(default_factory=Policy)
+_SCORED = (Kind.DETECTIONS, Kind.VERDICTS)
 
 
-@dataclass(frozen=True)
-class Report:
-    file: str
-    header: Header
-    summary: summaries.Summary
-    stats: RunStats | None = None
-    """The account of the input that the artifact's flows came from."""
-    subnets: Subnets | None = None
+class ReportBuilder:
+    """Opens artifacts, and reads them when a result is asked for.
 
+    Rows are read once. So take alerts, rules or rows first, if at all, and the `Report` after.
+    """
 
-Verdicts = Iterator[tuple[pa.RecordBatch, Profile | None]]
-
-
-class Audit:
     def __init__(
-        self, files: list[InputFile], troubles: RunStats, view: View, jobs: int, progress: Progress
+        self,
+        files: list[InputFile],
+        options: ReportOptions,
+        stats: RunStats,
+        jobs: int = 1,
+        progress: Progress = silent,
     ) -> None:
-        self.view = view
-        self.cuts: RuleSet | None = None
-        """Once a format has asked for them."""
-        self.attacks = 0
-        """So far, less those that are allowed."""
-        self.troubles = troubles
-        """What was wrong with the files themselves."""
-        self.jobs, self._progress = jobs, progress
+        """`stats` collects what is wrong with the files themselves."""
+        self._files, self._options, self._stats, self._jobs = files, options, stats, jobs
         self._controllers: set[str] = set()
-        self._is_incremental = False
-        self._reports: dict[InputFile, Report] = {}
-        self._files, self._voting = files, {kind: RunStats() for kind in _JUDGED}
-        self._tables = [*filter(None, open_valid(files, self._open, self.troubles))]
-        self._streams = [table for table in self._tables if table.is_stream]
-        self._stored = [it for table in self._tables for it in table.stats.all_warnings()]
-        self._judged = {
-            kind: own
-            for kind in _JUDGED
-            if (own := [t for t in self._tables if t.header.kind == kind])
-        }
+        self._sections: dict[InputFile, Section] = {}
+        self._rules: RuleSet | None = None
+        self._tables = [*filter(None, open_valid(files, self._open, stats))]
+        self._pipes = [table for table in self._tables if table.is_stream]
+        self._stored_warnings = [it for table in self._tables for it in table.stats.all_warnings()]
+        self._streams: list[VerdictStream] = []
+        self._finished: list[VerdictStream] = []
+        for kind in _SCORED:
+            if tables := [table for table in self._tables if table.header.kind == kind]:
+                from idsctl.reports import verdict_stream  # Polars is slow to import.
 
-    @property
-    def has_verdicts(self) -> bool:
-        return bool(self._judged)
+                self._streams.append(verdict_stream.VerdictStream(tables, options, jobs, progress))
+
+    def attacks(self) -> int:
+        """Count the flagged flows and the findings so far, less those that are allowed."""
+        return sum(stream.flagged + len(stream.findings()) for stream in self._streams)
 
     def warnings(self) -> list[ResultWarning]:
-        """Those of all the artifacts, as far as they are known yet."""
-        growing = [self.troubles, *(each.stats for each in self._streams), *self._voting.values()]
-        return by_severity([*self._stored, *(it for each in growing for it in each.all_warnings())])
+        """Return the warnings of all the artifacts, as far as they are known yet."""
+        growing = [
+            self._stats,
+            *(it.stats for it in self._pipes),
+            *(it.stats for it in self._streams),
+        ]
+        found = (warning for stats in growing for warning in stats.all_warnings())
+        return by_severity([*self._stored_warnings, *found])
 
-    def reports(self) -> list[Report]:
-        """In the order of the files. This reads whatever has not been read."""
+    def result(self, format: str) -> Result:
+        """Return what a format's renderer takes."""
+        takes = FORMATS[format].takes
+        if takes == "alerts":
+            return self.alerts()
+        if takes == "rules":
+            needs_meter = "meter" in FORMATS[format].options
+            return self.rules(can_limit=not needs_meter or self._options.policy.meter is not None)
+        if takes == "table" and not self._streams:
+            return self.rows()
+        if takes == "table":
+            self._only_stream("incidents")
+        return self.report()
+
+    def report(self) -> Report:
+        """Read whatever has not been read, and return the finished report."""
+        streams = {stream.tables[0].file: stream for stream in self._streams}
         for table in self._tables:
-            if table.file in self._reports:
+            if table.file in self._sections:
                 continue
-            if table.header.kind not in _JUDGED:
+            if table.header.kind not in _SCORED:
                 self._read_through(table)
-            elif table is self._judged[table.header.kind][0]:
-                for _ in self._verdicts(table.header.kind):
-                    pass
-        return [self._reports[file] for file in self._files if file in self._reports]
+            elif stream := streams.get(table.file):
+                self._sections[table.file] = stream.section()
+                self._note_damage(stream)
+        sections = [self._sections[file] for file in self._files if file in self._sections]
+        return Report(sections, self.warnings(), self._options.top, self._rules)
 
-    def verdicts(self, purpose: str) -> Verdicts:
-        """Batch by batch. A flow that is allowed is no attack."""
-        if len(self._judged) != 1:
-            names = listing(file.name for file in self._files)
-            raise UsageError(f"{names}: {purpose} come from either verdicts or detections")
-        return self._verdicts(*self._judged)
+    def alerts(self) -> AlertStream:
+        """Return the verdicts as a stream, with the warnings and findings among them."""
+        stream = self._only_stream("alerts")
+        return AlertStream(self._events(stream), stream.voters.profile, self._jobs)
 
-    def table(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        """The rows of the only artifact, which holds flows, features or subnets."""
+    def rules(self, can_limit: bool = True) -> RuleSet:
+        """Read the verdicts, and return the firewall rules that they support."""
+        from idsctl.firewall.evidence import gather_evidence  # Polars is slow to import.
+        from idsctl.firewall.rules import RuleContext, build_rules
+
+        stream = self._only_stream("rules")
+        evidence = gather_evidence(stream.batches, stream.voters.profile)
+        self._note_damage(stream)
+        context = RuleContext(
+            controllers={*self._controllers, *stream.voters.addresses},
+            warnings=self.warnings(),
+            can_limit=can_limit,
+            now=time.time() if stream.voters.is_incremental else None,
+        )
+        self._rules = build_rules(evidence, self._options.policy, context)
+        return self._rules
+
+    def rows(self) -> Rows:
+        """Return the rows of the only artifact, which holds flows, features or subnets."""
         if len(self._tables) != 1 or len(self._files) != 1:
             names = listing(file.name for file in self._files)
             raise UsageError(f"{names}: CSV holds the incidents of verdicts, or one other table")
-        return self._tables[0].schema, self._rows(self._tables[0])
+        return Rows(self._tables[0].schema, self._rows(self._tables[0]))
 
-    def cut(self, can_limit: bool) -> RuleSet:
-        from idsctl.firewall.evidence import Evidence
-        from idsctl.firewall.rules import Circumstances, choose  # Polars is slow to import.
+    def _only_stream(self, purpose: str) -> "VerdictStream":
+        if len(self._streams) != 1:
+            names = listing(file.name for file in self._files)
+            raise UsageError(f"{names}: {purpose} come from either verdicts or detections")
+        return self._streams[0]
 
-        evidence = Evidence()
-        for verdicts, profile in self.verdicts("rules"):
-            evidence.add(verdicts, profile)
-        now = time.time() if self._is_incremental else None
-        given = Circumstances(self._controllers, self.warnings(), can_limit, now)
-        self.cuts = choose(evidence, self.view.policy, given)
-        return self.cuts
+    def _events(
+        self, stream: "VerdictStream"
+    ) -> Iterator[pa.RecordBatch | list[ResultWarning] | Finding]:
+        sent: set[ResultWarning] = set()
+
+        def new_warnings() -> Iterator[list[ResultWarning]]:
+            if new := [warning for warning in self.warnings() if warning not in sent]:
+                sent.update(new)
+                yield new
+
+        for verdicts in stream.batches:
+            yield from new_warnings()
+            yield verdicts
+        self._note_damage(stream)
+        yield from new_warnings()
+        yield from stream.findings()
+
+    def _note_damage(self, stream: "VerdictStream") -> None:
+        """Add the damage that a finished stream met to this run's, which sets the exit code."""
+        if stream not in self._finished:
+            self._finished.append(stream)
+            self._stats.damage += stream.stats.damage
+            self._stats.earlier_damage += stream.stats.earlier_damage
 
     def _open(self, file: InputFile) -> TableArtifact | None:
-        """Return a table unread. A model has its report at once, and so have subnets."""
+        """Return a table unread. A model gets its section at once, and so do subnets."""
         if file.fault:
             raise DamageError(file.fault)
         if file.head.startswith(PICKLE_MAGIC):
             header, model = read_model(file)
-            self._reports[file] = Report(file.name, header, summarise_model(model))
-            self.troubles.warnings += model.warnings()
-            self._note(model.partition.controllers if model.partition else None)
+            self._sections[file] = Section(file.name, header, summarise_model(model))
+            self._stats.warnings += model.warnings()
+            self._note_controllers(model.partition.controllers if model.partition else None)
             return None
         artifact = find_artifact(file)
         if artifact is None:
@@ -146,15 +183,15 @@ class Audit:
                 f"{file.name}: this is not an idsctl artifact; "
                 "run `idsctl prepare` or `idsctl detect` on it, and report on what that writes"
             )
-        if artifact.header.kind in _JUDGED:
+        if artifact.header.kind in _SCORED:
             return checked(artifact)
         if artifact.header.kind == Kind.SUBNETS:
             subnets = Subnets.read(artifact)
-            summary = summaries.summarise_subnets(subnets)
-            self._reports[file] = Report(
+            summary = summarise_subnets(subnets)
+            self._sections[file] = Section(
                 file.name, artifact.header, summary, artifact.stats, subnets
             )
-            self._note(subnets.site.controllers)
+            self._note_controllers(subnets.site.controllers)
         return artifact
 
     def _read_through(self, table: TableArtifact) -> None:
@@ -164,77 +201,26 @@ class Audit:
         except DamageError as error:
             if len(self._files) == 1:
                 raise
-            self.troubles.skip_file(error, is_damage=True)
+            self._stats.skip_file(error, is_damage=True)
             self._tables = [each for each in self._tables if each is not table]
 
     def _rows(self, table: TableArtifact) -> Iterator[pa.RecordBatch]:
-        """The report is added at the end."""
+        """Yield a table's rows, and add its section at the end."""
         if table.header.kind == Kind.FLOWS:
             table.require(pa.schema({"label": pa.string()}))
-            tally = summaries.FlowsTally(table.schema, table.details(FlowOrigin))
+            tally = FlowsTally(table.schema, table.details(FlowOrigin))
             yield from map(tally.add, table.batches())
-            self.troubles.inherit_warnings(table.stats)
-            report = Report(table.name, table.header, tally.summary(), table.stats)
+            self._stats.inherit_warnings(table.stats)
+            section = Section(table.name, table.header, tally.summary(), table.stats)
         elif table.header.kind == Kind.FEATURES:
             selection = Selection.read(table)
             yield selection.to_batch()
-            report = Report(table.name, table.header, selection, table.stats)
+            section = Section(table.name, table.header, selection, table.stats)
         else:
-            report = self._reports[table.file]
-            yield from report.subnets.rows.to_batches() if report.subnets else ()
-        self._reports[table.file] = report
+            section = self._sections[table.file]
+            yield from section.subnets.rows.to_batches() if section.subnets else ()
+        self._sections[table.file] = section
 
-    def _verdicts(self, kind: Kind) -> Verdicts:
-        """The report is added at the end."""
-        from idsctl.incidents.allowlist import AllowList  # Polars is slow to import.
-        from idsctl.reports.verdict_counts import VerdictsTally
-        from idsctl.voting.deduplication import each_flow_once
-
-        tables, stats = self._judged[kind], self._voting[kind]
-        voters = Voters.together(map(voters_in, tables))
-        self._controllers.update(voters.addresses)
-        self._is_incremental = voters.is_incremental
-        if kind == Kind.DETECTIONS:
-            voted = VoteAggregator(
-                tables, VoteConfig(), stats, self.jobs, self._progress
-            ).verdicts()
-        else:
-            are_files = not any(table.is_stream for table in tables)
-            voted = read_ahead(each_flow_once(tables, stats), are_files and self.jobs > 1)
-
-        allowed, tally = AllowList(self.view.allow), VerdictsTally(self.jobs)
-        for verdicts in voted:
-            is_allowed = allowed.covers(verdicts, voters.profile)
-            if self.view.top:
-                tally.add(verdicts, is_allowed, voters.profile)
-            kept = _acquitted(verdicts, is_allowed) if is_allowed.any() else verdicts
-            self.attacks += kept["attack"].true_count
-            yield kept, voters.profile
-
-        self.troubles.damage += stats.damage
-        self.troubles.earlier_damage += stats.earlier_damage
-        summary = tally.summary(self.view.top)
-        self._reports[tables[0].file] = Report(_name(tables), _header(tables), summary, stats)
-
-    def _note(self, controllers: Controllers | None) -> None:
+    def _note_controllers(self, controllers: Controllers | None) -> None:
         if controllers:
             self._controllers.update(controllers.addresses, controllers.names)
-
-
-def _acquitted(verdicts: pa.RecordBatch, marks: Array) -> pa.RecordBatch:
-    attack = pa.array(to_mask(verdicts["attack"]) & ~marks)
-    return verdicts.set_column(verdicts.schema.get_field_index("attack"), "attack", attack)
-
-
-def _name(tables: list[TableArtifact]) -> str:
-    if len(tables) > 1 and all(table.file.is_in_directory for table in tables):
-        directories = {os.path.split(table.name)[0] or "." for table in tables}
-        return f"{listing(sorted(directories), 3)} ({len(tables):,} files)"
-    return listing((table.name for table in tables), 3)
-
-
-def _header(tables: list[TableArtifact]) -> Header:
-    """The first one's, with the inputs of all."""
-    inputs = {name: None for table in tables for name in table.header.provenance.inputs}
-    first = tables[0].header
-    return replace(first, provenance=replace(first.provenance, inputs=[*inputs]))

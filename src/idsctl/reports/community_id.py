@@ -26,7 +26,10 @@ def community_id(
     src_port: int | None,
     dst_port: int | None,
 ) -> str | None:
-    """For ICMP the ports are the type and the code. None if something needed is not known."""
+    """Return a flow's Community ID, or None if a part of it is not known.
+
+    For ICMP the ports are the type and the code.
+    """
     source, destination = _packed(src_ip), _packed(dst_ip)
     if not source or len(source) != len(destination) or protocol is None:
         return None

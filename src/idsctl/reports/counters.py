@@ -10,25 +10,30 @@ from idsctl.flows.time import start_times
 
 
 class ClassCounts:
+    """Counts of the names in a stream, such as classes."""
+
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
 
     def add(self, names: pa.Array) -> None:
+        """Count the names, leaving out nulls."""
         found = pc.value_counts(names.drop_null()).to_pylist()
         self._counts.update({each["values"]: each["counts"] for each in found})
 
     def largest_first(self) -> dict[str, int]:
+        """Return the counts, largest first and then by name."""
         return dict(sorted(self._counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 class Period:
-    """From the first flow's start to the last one's, if the flows have times."""
+    """The time from the first flow's start to the last one's, if the flows have times."""
 
     def __init__(self) -> None:
         self.first: datetime | None = None
         self.last: datetime | None = None
 
     def add(self, flows: pa.RecordBatch) -> None:
+        """Widen the period to take in these flows."""
         if (starts := start_times(flows)) is None:
             return
         try:

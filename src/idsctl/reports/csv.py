@@ -7,8 +7,7 @@ import polars as pl
 from idsctl.diagnostics.warnings import abridged
 from idsctl.files.csv import csv_of, csv_of_batches
 from idsctl.incidents.incident import Incident
-from idsctl.reports.builder import Audit
-from idsctl.reports.summaries import VerdictsSummary
+from idsctl.reports.results import Report, Rows
 
 _MOST_WARNINGS = 20
 """Of each type."""
@@ -32,29 +31,33 @@ _INCIDENTS = {
     "votes": _COUNT,
     "reasons": _TEXT,
     "filter": _TEXT,
+    "explanation": _TEXT,
 }
 
 
-def render(audit: Audit) -> Iterator[str]:
-    return _incidents(audit) if audit.has_verdicts else csv_of_batches(*audit.table())
+def render(result: Report | Rows) -> Iterator[str]:
+    """Yield a report's incidents, or a table's rows as they are read."""
+    return _incidents(result) if isinstance(result, Report) else csv_of_batches(*result)
 
 
-def _incidents(audit: Audit) -> Iterator[str]:
-    for _ in audit.verdicts("incidents"):
-        pass
-    summaries = (report.summary for report in audit.reports())
-    (summary,) = (each for each in summaries if isinstance(each, VerdictsSummary))
+def _incidents(report: Report) -> Iterator[str]:
+    incidents = report.incidents
+    names = [*dict.fromkeys(name for incident in incidents for name in incident.metadata)]
+    schema = _INCIDENTS | {f"metadata.{name}": _TEXT for name in names}
     # As rows, since a line above the header would keep programs from reading the table.
-    warnings = abridged(audit.warnings(), _MOST_WARNINGS)
+    warnings = abridged(report.warnings, _MOST_WARNINGS)
     rows = [{"class": f"warning: {each.type}", "reasons": each.message} for each in warnings]
-    yield csv_of(pl.DataFrame(rows, _INCIDENTS))
-    incidents = pl.DataFrame([*map(_row, summary.incidents)], _INCIDENTS, orient="row")
-    yield csv_of(incidents, with_header=False)
+    yield csv_of(pl.DataFrame(rows, schema))
+    table = pl.DataFrame([_row(incident, names) for incident in incidents], schema, orient="row")
+    yield csv_of(table, with_header=False)
 
 
-def _row(it: Incident) -> list[object]:
+def _row(it: Incident, metadata: list[str]) -> list[object]:
     cells: list[object] = [it.rank, it.predicted]
-    for several in (it.attackers, it.victims, it.services):
-        cells += " ".join(map(str, several.busiest)) or None, several.count
-    volume, votes = (it.flows, it.packets, it.bytes), (it.confidence, it.attack_votes, it.votes)
-    return [*cells, it.first, it.last, *volume, *votes, it.reasons, it.filter]
+    for top in (it.attackers, it.victims, it.services):
+        cells += " ".join(map(str, top.busiest)) or None, top.count
+    cells += it.first, it.last, it.flows, it.packets, it.bytes
+    cells += it.confidence, it.attack_votes, it.votes, it.reasons, it.filter, it.explanation
+    for name in metadata:
+        cells.append(", ".join(it.metadata[name].busiest) or None if name in it.metadata else None)
+    return cells

@@ -6,21 +6,28 @@ from dataclasses import asdict
 from typing import Any
 
 from idsctl.artifacts.header import to_builtins
-from idsctl.reports.builder import Audit, Report
+from idsctl.reports.results import Report, Section
+
+_RULE_KEYS = ("rules", "withheld", "spared")
 
 
-def render(audit: Audit) -> Iterator[str]:
-    artifacts = {"artifacts": [*map(_entry, audit.reports())]}
-    warnings = {"warnings": to_builtins(audit.warnings())}
-    cuts = asdict(audit.cuts) if audit.cuts else {}
-    yield json.dumps(warnings | artifacts | cuts, indent=2, default=str) + "\n"
+def render(report: Report) -> Iterator[str]:
+    """Yield the warnings, the artifacts and any firewall rules as one JSON object."""
+    content = {
+        "warnings": to_builtins(report.warnings),
+        "artifacts": [*map(_entry, report.sections)],
+    }
+    if report.rules:
+        rules = asdict(report.rules)
+        content |= {key: rules[key] for key in _RULE_KEYS}
+    yield json.dumps(content, indent=2, default=str) + "\n"
 
 
-def _entry(report: Report) -> dict[str, Any]:
-    stats = {"totals": to_builtins(report.stats)} if report.stats else {}
+def _entry(section: Section) -> dict[str, Any]:
+    stats = {"totals": to_builtins(section.stats)} if section.stats else {}
     return {
-        "file": report.file,
-        **to_builtins(report.header),
-        **to_builtins(report.summary),
+        "file": section.file,
+        **to_builtins(section.header),
+        **to_builtins(section.summary),
         **stats,
     }

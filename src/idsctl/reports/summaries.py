@@ -1,7 +1,4 @@
-"""Counting a stream of flows: their classes, and the time that they span.
-
-One summary for each kind of artifact. Every format is rendered from these.
-"""
+"""A summary for each kind of artifact. The names of the fields are the JSON's keys."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,6 +18,8 @@ from idsctl.topology.subnets import Motion, Subnets
 
 @dataclass(frozen=True)
 class FlowsSummary:
+    """What a report says of flows."""
+
     flows: int
     layout: str
     profile: str | None
@@ -33,13 +32,15 @@ class FlowsSummary:
 
 @dataclass(frozen=True)
 class ControllerLoad:
+    """How much of a site one controller is in charge of."""
+
     subnets: int
     nodes: int
 
 
 @dataclass(frozen=True)
 class SubnetsSummary:
-    """If nodes move, the subnets are those at the start."""
+    """What a report says of subnets. If nodes move, these are the subnets at the start."""
 
     source: str
     nodes: int
@@ -67,20 +68,23 @@ class Timeline:
 
 @dataclass(frozen=True)
 class VerdictsSummary:
+    """What a report says of verdicts: counts, incidents, votes and results against labels."""
+
     flows: int
     attacks: int
+    """Flagged flows."""
     allowed: int
-    """Convicted flows that an allowance covers. They count in nothing else but `evaluation`."""
+    """Flagged flows that an allow rule covers. They count in nothing else but `evaluation`."""
     undecided: int
-    """For lack of a quorum."""
+    """Flows that lacked the quorum."""
     predicted: dict[str, int]
-    """Attacks by class."""
+    """Flagged flows by class."""
     first: datetime | None
     last: datetime | None
     incident_counts: dict[str, int]
-    """By class."""
+    """All incidents by class, listed or not."""
     incidents: list[Incident]
-    """The first so many."""
+    """The most serious, in order."""
     hosts: list[Host]
     timeline: Timeline | None
     split_votes: int
@@ -88,12 +92,16 @@ class VerdictsSummary:
     overruled_flows: int
     overruled: list[Overruled]
     evaluation: Evaluation | None
+    allowed_findings: int = 0
+    """Findings that an allow rule covers. Each of the others is an incident."""
 
 
 Summary = FlowsSummary | Selection | SubnetsSummary | ModelSummary | VerdictsSummary
 
 
 class FlowsTally:
+    """Counts a stream of flows into a `FlowsSummary`."""
+
     def __init__(self, schema: pa.Schema, origin: FlowOrigin) -> None:
         self._schema, self._origin = schema, origin
         self._flows = 0
@@ -107,6 +115,7 @@ class FlowsTally:
         return flows
 
     def summary(self) -> FlowsSummary:
+        """Return the summary of the flows so far."""
         classes = self._classes.largest_first()
         return FlowsSummary(
             flows=self._flows,
@@ -121,6 +130,7 @@ class FlowsTally:
 
 
 def summarise_subnets(subnets: Subnets) -> SubnetsSummary:
+    """Count a site's nodes, subnets and controllers."""
     nodes, site, controllers = subnets.at_start, subnets.site, subnets.site.controllers
 
     def load(name: str) -> ControllerLoad:

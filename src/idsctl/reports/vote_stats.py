@@ -1,4 +1,4 @@
-"""How the voters differed: who was absent, who was outvoted, and what a sure minority saw."""
+"""How the voters differed: who was absent, who was outvoted, and what a confident minority saw."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from idsctl.flows.counts import FlowCounts
 from idsctl.reports.counters import ClassCounts
 from idsctl.voting.verdicts import normalized_scores
 
-_SURE = 0.95
+_CONFIDENT = 0.95
 """Nine tenths of the way from the voter's threshold to 1."""
-_HABIT = 5
-"""The fewest flows that can make one."""
+_FEWEST_DISAGREEMENTS = 5
+"""Below this many flows, a voter is never said to keep disagreeing."""
 _MOST_LONE_ALARMS, _MOST_MISSES = 0.02, 0.2
 _MOST_OVERRULED = 20
 _ENDS = ("src_ip", "dst_ip")
@@ -25,18 +25,20 @@ _CASE = ("controller", "predicted", *_ENDS)
 
 @dataclass(frozen=True)
 class VoterRecord:
+    """How one controller voted, beside the majority."""
+
     votes: int
     absent: int
     lone_alarms: int
-    """Flows that it accused and most voters did not."""
+    """Flows that it flagged and most voters did not."""
     misses: int
-    """The reverse."""
+    """Flows that most voters flagged and it did not."""
     keeps_disagreeing: bool
 
 
 @dataclass(frozen=True)
 class Overruled:
-    """Flows that were not convicted, although this voter was sure of them."""
+    """Flows that the vote did not flag, although this voter was confident of an attack."""
 
     controller: str
     predicted: str
@@ -45,28 +47,31 @@ class Overruled:
     flows: int
 
 
-class Dissent:
+class VoteStats:
+    """Counts each controller's ballots in a stream of verdicts."""
+
     def __init__(self) -> None:
         self.split_votes = self.overruled_flows = 0
         self._absences, self._overruled = ClassCounts(), FlowCounts([*_CASE])
         self._ballots: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(6, int))
-        """By whether most voters acquitted, were tied or accused, and then by its own ballot."""
+        """By whether the majority was benign, tied or attack, and then by its own ballot."""
 
     def add(self, verdicts: pa.RecordBatch, is_allowed: Array) -> None:
-        accusers, votes = (verdicts[name].to_numpy() for name in ("attack_votes", "votes"))
-        self.split_votes += int(((accusers > 0) & (accusers < votes)).sum())
+        """Count a batch of verdicts, given which of them an allow rule covers."""
+        attack_votes, votes = (verdicts[name].to_numpy() for name in ("attack_votes", "votes"))
+        self.split_votes += int(((attack_votes > 0) & (attack_votes < votes)).sum())
         self._absences.add(verdicts["absent"].flatten())
 
         ballots = pa.RecordBatch.from_struct_array(verdicts["ballots"].flatten())
         flow, flagged = np.repeat(np.arange(len(votes)), votes), to_mask(ballots["attack"])
         names, cast_by = factorize(ballots["controller"])
-        cases = 6 * cast_by + 2 * (1 + np.sign(2 * accusers - votes))[flow] + flagged
+        cases = 6 * cast_by + 2 * (1 + np.sign(2 * attack_votes - votes))[flow] + flagged
         counts = np.bincount(cases, minlength=6 * len(names)).reshape(-1, 6)
         for name, own in zip(names, counts, strict=True):
             self._ballots[name] += own
 
         lost = np.flatnonzero(flagged & ~(to_mask(verdicts["attack"]) | is_allowed)[flow])
-        lost = lost[normalized_scores(ballots.take(lost)) >= _SURE]
+        lost = lost[normalized_scores(ballots.take(lost)) >= _CONFIDENT]
         self.overruled_flows += len(np.unique(flow[lost]))
         is_known, outvoted = has_addresses(verdicts.schema), ballots.take(lost)
         for end in _ENDS:
@@ -75,19 +80,27 @@ class Dissent:
         self._overruled.add(outvoted)
 
     def records(self) -> dict[str, VoterRecord]:
+        """Return each controller's record, by name."""
         absences = self._absences.largest_first()
 
         def record(name: str) -> VoterRecord:
             counts = self._ballots[name].tolist()
-            (calm, lone_alarms), (misses, alarms) = counts[:2], counts[4:]
-            is_jumpy = lone_alarms >= max(_HABIT, _MOST_LONE_ALARMS * (calm + lone_alarms))
-            is_blind = misses >= max(_HABIT, _MOST_MISSES * (misses + alarms))
+            (agreed_benign, lone_alarms), (misses, agreed_attacks) = counts[:2], counts[4:]
+            flags_too_many = lone_alarms >= max(
+                _FEWEST_DISAGREEMENTS, _MOST_LONE_ALARMS * (agreed_benign + lone_alarms)
+            )
+            misses_too_many = misses >= max(
+                _FEWEST_DISAGREEMENTS, _MOST_MISSES * (misses + agreed_attacks)
+            )
             absent = absences.get(name, 0)
-            return VoterRecord(sum(counts), absent, lone_alarms, misses, is_jumpy or is_blind)
+            return VoterRecord(
+                sum(counts), absent, lone_alarms, misses, flags_too_many or misses_too_many
+            )
 
         return {name: record(name) for name in sorted({*self._ballots, *absences})}
 
     def overruled(self) -> list[Overruled]:
+        """Return the overruled cases with the most flows."""
         cases = self._overruled.table()
         if not len(cases):
             return []

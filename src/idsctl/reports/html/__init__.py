@@ -1,6 +1,6 @@
-"""The report as one page, which needs no other file and no network."""
+"""The report as one page, which needs no other file and no network.
 
-import logging
-
-# Under cron there may be no home for a font cache, which is no reason to send mail.
-logging.getLogger("matplotlib").setLevel(logging.ERROR)
+- `charts`: charts of flows, verdicts, searches and training, as SVG (`Chart`, `chart`).
+- `page`: the page, filled from `page.html`, `page.css` and `page.js` (`render`).
+- `site_map`: the map of subnets and controllers (`site_map`).
+"""

@@ -1,9 +1,4 @@
-"""What every chart shares: its look, and its way into the page.
-
-Charts of flows and verdicts.
-
-Charts of how features were selected and a model was trained.
-"""
+"""Charts of flows, verdicts, feature searches and training, drawn by matplotlib as SVG."""
 
 import base64
 import io
@@ -23,16 +18,19 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from idsctl.evaluation.evaluator import Evaluation
 from idsctl.evaluation.metrics import Curves, Metrics
 from idsctl.feature_selection.result import Selection
+from idsctl.files.sanitize import printable
 from idsctl.flows.labels import BENIGN
 from idsctl.models.training_log import Curve, Tuning
 from idsctl.reports.model_summary import ModelSummary
 from idsctl.reports.summaries import Timeline
-from idsctl.reports.text.formatting import clipped, printable
+from idsctl.reports.text.formatting import clipped
 
 COLOURS = ("#c2410c", "#1d6fb8", "#7e4fb5", "#0f8a6a", "#b7860b", "#c2357f", "#4b6a1f", "#55657a")
 GREY = "#a3adba"
 WIDE, HALF = 11.0, 5.3
 """Inches."""
+_MOST_BARS, _MOST_CLASSES = 25, 14
+_OTHERS = "(others)"
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -49,6 +47,8 @@ _STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Chart:
+    """A drawn chart, ready for the page."""
+
     title: str
     is_wide: bool
     source: str
@@ -58,6 +58,7 @@ class Chart:
 def chart(
     title: str, draw: Callable[[Axes], None], width: float = HALF, height: float = 3.2
 ) -> Chart:
+    """Draw a chart in the shared style, with its size in inches."""
     svg = io.BytesIO()
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of missing glyphs: the browser brings its own.
@@ -69,21 +70,17 @@ def chart(
 
 
 def labels(names: Iterable[str]) -> list[str]:
-    """Names from an input, as they may be drawn."""
+    """Make names from an input safe and short enough to draw."""
     return [clipped(printable(name), 28) for name in names]
 
 
-_MOST_BARS, _MOST_CLASSES = 25, 14
-_OTHERS = "(others)"
-
-
 def timeline(over_time: Timeline) -> Chart:
-    """A lane for each class, each to its own scale, since a flood would flatten the rest."""
+    """Draw a lane for each class, each to its own scale, since a flood would flatten others."""
     classes = [*over_time.attacks.items()]
     lanes = [("all flows", over_time.flows, GREY)]
     lanes += [(*lane, own) for lane, own in zip(classes, COLOURS, strict=False)]
-    if rest := [counts for _, counts in classes[len(COLOURS) :]]:
-        lanes.append((_OTHERS, np.sum(rest, axis=0).tolist(), GREY))
+    if others := [counts for _, counts in classes[len(COLOURS) :]]:
+        lanes.append((_OTHERS, np.sum(others, axis=0).tolist(), GREY))
     days = np.arange(len(over_time.flows) + 1) * over_time.step / 86_400
 
     def draw(axes: Axes) -> None:
@@ -107,6 +104,7 @@ def timeline(over_time: Timeline) -> Chart:
 
 
 def class_balance(classes: dict[str, int]) -> Chart:
+    """Draw the flows of each class as bars."""
     shown = dict([*classes.items()][:_MOST_BARS])
 
     def draw(axes: Axes) -> None:
@@ -122,6 +120,7 @@ def class_balance(classes: dict[str, int]) -> Chart:
 
 
 def against_labels(evaluation: Evaluation) -> Iterator[Chart]:
+    """Draw the ROC curve, the precision-recall curve and the confusion matrix."""
     if curves := evaluation.curves:
         yield chart("ROC curve", partial(_roc, curves, evaluation.metrics))
         yield chart("Precision and recall", partial(_precision_recall, curves, evaluation.metrics))
@@ -146,7 +145,9 @@ def _precision_recall(curves: Curves, metrics: Metrics, axes: Axes) -> None:
 
 
 def _mark_threshold(axes: Axes, x: float | None, y: float | None, area: float | None) -> None:
-    axes.plot(np.array([x], float), np.array([y], float), "o", color=COLOURS[0], label="as judged")
+    axes.plot(
+        np.array([x], float), np.array([y], float), "o", color=COLOURS[0], label="at the threshold"
+    )
     axes.set(ylim=(0, 1.03))
     axes.legend(loc="lower center", title=f"area {area:.4f}")
     for axis in (axes.xaxis, axes.yaxis):
@@ -175,6 +176,7 @@ def _confusion(confusion: dict[str, dict[str, int]], axes: Axes) -> None:
 
 
 def convergence(selection: Selection) -> Chart:
+    """Draw each feature search's best fitness by iteration."""
     searches = selection.searches[: len(COLOURS)]
 
     def draw(axes: Axes) -> None:
@@ -189,6 +191,7 @@ def convergence(selection: Selection) -> Chart:
 
 
 def training(model: ModelSummary) -> Iterator[Chart]:
+    """Draw a model's learning curves, and any tuning trials."""
     stages: dict[str, dict[str, Curve]] = {}
     for name, member in [*model.members.items()][: len(COLOURS)]:
         for curve in member.history.curves:

@@ -20,6 +20,7 @@ _MOST_AS_SHAPES, _MOST_DRAWN, _MOST_NAMED = 1500, 50_000, 20
 
 
 def site_map(subnets: Subnets) -> Chart:
+    """Draw the subnets, coloured by controller."""
     return chart("Subnets, coloured by controller", partial(_draw, subnets), WIDE, 6)
 
 
@@ -28,16 +29,16 @@ def _draw(subnets: Subnets, axes: Axes) -> None:
     owners = _positions_in(nodes["controller"], pa.array(controllers.names))
     heads = _positions_in(nodes["head"], nodes["node"].combine_chunks())
     if controllers.positions and {"x", "y"} <= {*nodes.column_names}:
-        seats = np.array(controllers.positions) @ [1, 1j]
+        hubs = np.array(controllers.positions) @ [1, 1j]
         places = nodes["x"].to_numpy() + 1j * nodes["y"].to_numpy()
         axes.set(xlabel="m", ylabel="m")
     else:
-        seats = np.exp(2j * np.pi * np.arange(len(controllers.names)) / len(controllers.names))
-        reach = min(0.6, 2.4 / len(seats))
-        places = _around(seats, owners, heads, reach)
+        hubs = np.exp(2j * np.pi * np.arange(len(controllers.names)) / len(controllers.names))
+        reach = min(0.6, 2.4 / len(hubs))
+        places = _around(hubs, owners, heads, reach)
         axes.set_axis_off()
         leaders = np.unique(heads)[:_MOST_AS_SHAPES]
-        spokes = _lines(places[leaders], seats[owners[leaders]])
+        spokes = _lines(places[leaders], hubs[owners[leaders]])
         axes.add_collection(LineCollection(spokes, colors=GREY, lw=0.5, zorder=0))
 
     colours = to_rgba_array(COLOURS)[owners % len(COLOURS)]
@@ -49,25 +50,25 @@ def _draw(subnets: Subnets, axes: Axes) -> None:
     axes.scatter(*_xy(places[shown]), areas, colours[shown], linewidths=0, rasterized=is_dense)
     if len(nodes) <= _MOST_NAMED:
         _name(axes, places, nodes["address"].to_pylist(), size=8)
-    _draw_controllers(axes, controllers, seats)
+    _draw_controllers(axes, controllers, hubs)
     axes.set_aspect("equal", "datalim")
 
 
-def _draw_controllers(axes: Axes, controllers: Controllers, seats: Array) -> None:
+def _draw_controllers(axes: Axes, controllers: Controllers, hubs: Array) -> None:
     hops = {hop for row in controllers.routes for route in row for hop in pairwise(route)}
     one, other = np.array([*hops], int).reshape(-1, 2).T
-    axes.add_collection(LineCollection(_lines(seats[one], seats[other]), colors=GREY, ls="--"))
-    colours = np.resize(COLOURS, len(seats))
-    axes.scatter(*_xy(seats), 130, colours, marker="s", edgecolors="black", zorder=3)
-    _name(axes, seats, controllers.names, size=10, weight="bold")
+    axes.add_collection(LineCollection(_lines(hubs[one], hubs[other]), colors=GREY, ls="--"))
+    colours = np.resize(COLOURS, len(hubs))
+    axes.scatter(*_xy(hubs), 130, colours, marker="s", edgecolors="black", zorder=3)
+    _name(axes, hubs, controllers.names, size=10, weight="bold")
 
 
-def _around(seats: Array, owners: Array, heads: Array, reach: float) -> Array:
+def _around(hubs: Array, owners: Array, heads: Array, reach: float) -> Array:
     """Heads lie about their controller, and members about their head, as in a sunflower."""
     leaders = np.unique(heads)
     centres = np.zeros(len(heads), complex)
-    centres[leaders] = seats[owners[leaders]] + reach * _sunflower(owners[leaders])
-    room = 0.4 * reach / np.sqrt(np.bincount(owners[leaders], minlength=len(seats)).clip(1))
+    centres[leaders] = hubs[owners[leaders]] + reach * _sunflower(owners[leaders])
+    room = 0.4 * reach / np.sqrt(np.bincount(owners[leaders], minlength=len(hubs)).clip(1))
     is_member = heads != np.arange(len(heads))
     places: Array = centres[heads] + is_member * room[owners] * _sunflower(heads)
     return places

@@ -1,4 +1,4 @@
-"""Flows, features, subnets and models in words."""
+"""Flows and subnets in words, and the choice of description for any summary."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ from idsctl.reports.text.models import describe_model
 
 
 def describe(summary: FlowsSummary | Selection | SubnetsSummary | ModelSummary) -> Iterator[Block]:
-    """Yield a line with the answer, then the details."""
+    """Describe a summary: a line with the answer, and then the details."""
     match summary:
         case FlowsSummary():
             return _flows(summary)

@@ -8,6 +8,7 @@ from idsctl.reports.text.formatting import Block, Table, counted, decimal, perce
 
 
 def describe_evaluation(title: str, evaluation: Evaluation) -> Iterator[Block]:
+    """Give the errors, the confusion counts, and the metrics by controller and by class."""
     metrics, named = evaluation.metrics, evaluation.class_accuracy
     yield (
         f"{title}: {counted(metrics.errors, 'error')} in {counted(metrics.flows, 'flow')}, "
@@ -24,11 +25,11 @@ def describe_evaluation(title: str, evaluation: Evaluation) -> Iterator[Block]:
         ],
     )
 
-    judges = evaluation.controllers
-    if len(judges) > 1:
+    scorers = evaluation.controllers
+    if len(scorers) > 1:
         pooled = {"one pooled model": evaluation.pooled} if evaluation.pooled else {}
-        judges = {"vote": metrics} | pooled | {f"{name} alone": it for name, it in judges.items()}
-    columns = {predict: _measures(own) for predict, own in judges.items()}
+        scorers = {"vote": metrics} | pooled | {f"{name} alone": it for name, it in scorers.items()}
+    columns = {name: _measures(own) for name, own in scorers.items()}
     yield Table(["", *_measures(metrics)], [[name, *it.values()] for name, it in columns.items()])
 
     shown = 3 if named is None else 6

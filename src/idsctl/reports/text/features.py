@@ -7,6 +7,7 @@ from idsctl.reports.text.formatting import Block, Table, counted, percent
 
 
 def describe_selection(selection: Selection) -> Iterator[Block]:
+    """Yield how many features were selected, then which, then how each search went."""
     sizes = " and ".join(str(len(search.selected)) for search in selection.searches)
     yield f"{sizes} of {counted(len(selection.features), 'feature')} selected"
     yield from describe_excluded(selection.set_aside)
@@ -39,5 +40,6 @@ def describe_selection(selection: Selection) -> Iterator[Block]:
 
 
 def describe_excluded(columns: dict[str, str]) -> Iterator[str]:
+    """Name each column that is not a feature, and say why."""
     for name, reason in columns.items():
         yield f"Set aside {name}, which is {reason}."

@@ -1,4 +1,4 @@
-"""The part of the text report that tells how the vote went."""
+"""How the controllers voted, in words."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from idsctl.reports.text.formatting import Block, Table, counted
 
 
 def describe_voters(summary: VerdictsSummary, most: int) -> Iterator[Block]:
+    """Say where the controllers disagreed or were absent. Of a single one there is nothing."""
     voters = summary.voters
     if summary.split_votes:
         yield f"The controllers disagreed on {counted(summary.split_votes, 'flow')}."
@@ -14,7 +15,7 @@ def describe_voters(summary: VerdictsSummary, most: int) -> Iterator[Block]:
         if not record.votes:
             yield f"Caution: {name} cast no vote at all."
         if record.keeps_disagreeing:
-            yield f"Caution: {name} keeps disagreeing with the rest; check its sensor and model."
+            yield f"Caution: {name} keeps disagreeing with the others; check its sensor and model."
     if summary.split_votes or any(record.absent for record in voters.values()):
         yield Table(
             ["controller", "votes", "absent", "outvoted alarms", "missed alarms"],
@@ -23,7 +24,7 @@ def describe_voters(summary: VerdictsSummary, most: int) -> Iterator[Block]:
     if summary.overruled:
         yield (
             f"A confident minority saw attacks in {counted(summary.overruled_flows, 'flow')} "
-            "that the vote did not convict:"
+            "that the vote did not flag:"
         )
         yield Table(
             ["seen by", "as", "source", "destination", "flows"],
