@@ -105,7 +105,7 @@ def gather_evidence(verdicts: Iterable[pa.RecordBatch], profile: Profile | None)
 
 
 class _VoterMasks:
-    """The voters that flagged each flow, kept as a bit mask, since a stream's warnings come last."""
+    """The voters that flagged each flow, as a bit mask, since a stream's warnings come last."""
 
     def __init__(self) -> None:
         self._bits: dict[str, int] = {}
