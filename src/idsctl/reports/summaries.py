@@ -1,9 +1,5 @@
-"""Counting a stream of flows: their classes, and the time that they span.
+"""A summary for each kind of artifact. The names of the fields are the JSON's keys."""
 
-One summary for each kind of artifact. Every format is rendered from these.
-"""
-
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -12,49 +8,18 @@ import pyarrow.compute as pc
 
 from idsctl.evaluation.evaluator import Evaluation
 from idsctl.feature_selection.result import Selection
-from idsctl.features.sequences import Sequence
 from idsctl.flows.origin import FlowOrigin
-from idsctl.flows.time import start_times
 from idsctl.incidents.incident import Host, Incident
-from idsctl.models.model import Model, SelectionLeakage, Update
-from idsctl.models.registry import Training
-from idsctl.models.training_log import TrainingLog, Tuning
+from idsctl.reports.counters import ClassCounts, Period
+from idsctl.reports.model_summary import ModelSummary
 from idsctl.reports.vote_stats import Overruled, VoterRecord
 from idsctl.topology.subnets import Motion, Subnets
 
 
-class ClassCounts:
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-
-    def add(self, names: pa.Array) -> None:
-        found = pc.value_counts(names.drop_null()).to_pylist()
-        self._counts.update({each["values"]: each["counts"] for each in found})
-
-    def largest_first(self) -> dict[str, int]:
-        return dict(sorted(self._counts.items(), key=lambda item: (-item[1], item[0])))
-
-
-class Period:
-    """From the first flow's start to the last one's, if the flows have times."""
-
-    def __init__(self) -> None:
-        self.first: datetime | None = None
-        self.last: datetime | None = None
-
-    def add(self, flows: pa.RecordBatch) -> None:
-        if (starts := start_times(flows)) is None:
-            return
-        try:
-            found = pc.min_max(starts).as_py().values()
-        except OverflowError:  # A wild time, beyond the year 9999, has no place in a period.
-            return
-        if times := [time for time in (self.first, self.last, *found) if time]:
-            self.first, self.last = min(times), max(times)
-
-
 @dataclass(frozen=True)
 class FlowsSummary:
+    """What a report says of flows."""
+
     flows: int
     layout: str
     profile: str | None
@@ -67,13 +32,15 @@ class FlowsSummary:
 
 @dataclass(frozen=True)
 class ControllerLoad:
+    """How much of a site one controller is in charge of."""
+
     subnets: int
     nodes: int
 
 
 @dataclass(frozen=True)
 class SubnetsSummary:
-    """If nodes move, the subnets are those at the start."""
+    """What a report says of subnets. If nodes move, these are the subnets at the start."""
 
     source: str
     nodes: int
@@ -89,40 +56,6 @@ class SubnetsSummary:
 
 
 @dataclass(frozen=True)
-class MemberSummary:
-    selected: list[str]
-    flows: int
-    threshold: float
-    detection_rate: float | None
-    """Of the attacks that it was calibrated on."""
-    history: TrainingLog
-
-
-@dataclass(frozen=True)
-class ModelSummary:
-    model: str
-    features: list[str]
-    set_aside: dict[str, str]
-    classes: list[str]
-    layout: str
-    profile: str | None
-    training_flows: int
-    training: Training
-    sequence: Sequence | None
-    tuning: Tuning | None
-    members: dict[str, MemberSummary]
-    false_alarms_per_million: int
-    """Benign flows that a member can be expected to flag."""
-    calibrated_on: int
-    giveaways: dict[str, float]
-    conflicts: int
-    updates: list[Update]
-    validation: Evaluation | None
-    cross_validation: Evaluation | None
-    selection_leakage: SelectionLeakage
-
-
-@dataclass(frozen=True)
 class Timeline:
     """Flows by their start, in steps of equal length."""
 
@@ -135,20 +68,23 @@ class Timeline:
 
 @dataclass(frozen=True)
 class VerdictsSummary:
+    """What a report says of verdicts: counts, incidents, votes and results against labels."""
+
     flows: int
     attacks: int
+    """Flagged flows."""
     allowed: int
-    """Convicted flows that an allowance covers. They count in nothing else but `evaluation`."""
+    """Flagged flows that an allow rule covers. They count in nothing else but `evaluation`."""
     undecided: int
-    """For lack of a quorum."""
+    """Flows that lacked the quorum."""
     predicted: dict[str, int]
-    """Attacks by class."""
+    """Flagged flows by class."""
     first: datetime | None
     last: datetime | None
     incident_counts: dict[str, int]
-    """By class."""
+    """All incidents by class, listed or not."""
     incidents: list[Incident]
-    """The first so many."""
+    """The most serious, in order."""
     hosts: list[Host]
     timeline: Timeline | None
     split_votes: int
@@ -156,12 +92,16 @@ class VerdictsSummary:
     overruled_flows: int
     overruled: list[Overruled]
     evaluation: Evaluation | None
+    allowed_findings: int = 0
+    """Findings that an allow rule covers. Each of the others is an incident."""
 
 
 Summary = FlowsSummary | Selection | SubnetsSummary | ModelSummary | VerdictsSummary
 
 
 class FlowsTally:
+    """Counts a stream of flows into a `FlowsSummary`."""
+
     def __init__(self, schema: pa.Schema, origin: FlowOrigin) -> None:
         self._schema, self._origin = schema, origin
         self._flows = 0
@@ -175,6 +115,7 @@ class FlowsTally:
         return flows
 
     def summary(self) -> FlowsSummary:
+        """Return the summary of the flows so far."""
         classes = self._classes.largest_first()
         return FlowsSummary(
             flows=self._flows,
@@ -189,6 +130,7 @@ class FlowsTally:
 
 
 def summarise_subnets(subnets: Subnets) -> SubnetsSummary:
+    """Count a site's nodes, subnets and controllers."""
     nodes, site, controllers = subnets.at_start, subnets.site, subnets.site.controllers
 
     def load(name: str) -> ControllerLoad:
@@ -207,38 +149,4 @@ def summarise_subnets(subnets: Subnets) -> SubnetsSummary:
         longest_route=max(len(route) for row in controllers.routes for route in row),
         messages=site.messages,
         motion=site.motion,
-    )
-
-
-def summarise_model(model: Model) -> ModelSummary:
-    rates = [member.calibration.false_alarm_rate(member.threshold) for member in model.members]
-    return ModelSummary(
-        model=model.model,
-        features=model.features,
-        set_aside=model.set_aside,
-        classes=model.classes,
-        layout=model.origin.layout,
-        profile=model.origin.profile,
-        training_flows=model.training_flows,
-        training=model.training,
-        sequence=model.sequence,
-        tuning=model.tuning,
-        members={
-            member.controller: MemberSummary(
-                member.selected,
-                member.flows,
-                member.threshold,
-                member.calibration.detection_rate(member.threshold),
-                member.history,
-            )
-            for member in model.members
-        },
-        false_alarms_per_million=round(1e6 * sum(rates) / len(rates)),
-        calibrated_on=model.calibrated_on,
-        giveaways=model.giveaways,
-        conflicts=model.conflicts,
-        updates=model.updates,
-        validation=model.validation,
-        cross_validation=model.cross_validation,
-        selection_leakage=model.selection_leakage,
     )
