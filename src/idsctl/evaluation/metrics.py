@@ -1,4 +1,4 @@
-"""Attack against benign: counting outcomes batch by batch, and the measures they give."""
+"""Binary metrics, attack against benign, accumulated batch by batch."""
 
 import math
 from dataclasses import dataclass
@@ -7,13 +7,14 @@ import numpy as np
 
 from idsctl._internal.arrays import Array
 
-_MOST_DISTINCT_SCORES = 1 << 18
-_MOST_POINTS = 300
+_MAX_DISTINCT_SCORES = 1 << 18
+_MAX_POINTS = 300
 
 
 @dataclass(frozen=True)
 class Metrics:
-    """Attacks are the positives. A measure with nothing to divide by is None."""
+    """A confusion matrix and its metrics. Attacks are the positives; an undefined metric is
+    None."""
 
     flows: int
     errors: int
@@ -28,6 +29,7 @@ class Metrics:
     mcc: float | None
     detection_rate: float | None
     false_alarm_rate: float | None
+    """The false positive rate."""
     roc_auc: float | None
     pr_auc: float | None
     """Average precision."""
@@ -43,12 +45,16 @@ class Curves:
 
 
 def ratio(part: float, whole: float) -> float | None:
+    """Divide, or return None if there is nothing to divide by."""
     return part / whole if whole else None
 
 
-class Outcomes:
-    """Counts in bounded memory. The areas are exact up to 262,144 distinct scores; beyond that
-    scores are rounded, first in their least significant bits."""
+class MetricsAccumulator:
+    """Accumulates `Metrics` and `Curves` in bounded memory.
+
+    The areas are exact up to 262,144 distinct scores. Beyond that scores are rounded, first in
+    their least significant bits.
+    """
 
     def __init__(self) -> None:
         self._confusion = np.zeros(4, int)
@@ -57,15 +63,17 @@ class Outcomes:
         self._dropped_bits = 0
 
     def add(self, is_attack: Array, flagged: Array, scores: Array) -> None:
+        """Count a batch of flows, given each one's truth, verdict and score."""
         self._confusion += np.bincount(2 * is_attack + flagged, minlength=4)
         bits = np.abs(scores.astype(np.float32)).view(np.uint32) >> self._dropped_bits
         counts = np.hstack([self._counts, [~is_attack, is_attack]])
         self._merge(np.concatenate([self._scores, bits]), counts)
-        while len(self._scores) > _MOST_DISTINCT_SCORES:
+        while len(self._scores) > _MAX_DISTINCT_SCORES:
             self._dropped_bits += 1
             self._merge(self._scores >> 1, self._counts)
 
     def metrics(self) -> Metrics:
+        """Return the metrics of the flows so far."""
         tn, fp, fn, tp = self._confusion.tolist()
         flows = tn + fp + fn + tp
         roc_auc, pr_auc = self._areas() if tn + fp and fn + tp else (None, None)
@@ -88,15 +96,16 @@ class Outcomes:
         )
 
     def curves(self) -> Curves | None:
-        alarms, caught = self._counts[:, ::-1].cumsum(axis=1)
-        if not (len(alarms) and alarms[-1] and caught[-1]):
+        """Return the ROC and PR curves, or None unless both classes occurred."""
+        fp, tp = self._counts[:, ::-1].cumsum(axis=1)
+        if not (len(fp) and fp[-1] and tp[-1]):
             return None
-        points = np.array([alarms / alarms[-1], caught / caught[-1], caught / (caught + alarms)])
+        points = np.array([fp / fp[-1], tp / tp[-1], tp / (tp + fp)])
         # False alarms are drawn on a logarithmic scale. Keep both ends of every visible step.
-        seen = np.rint([10 * np.log10(1 + alarms), *100 * points[1:]])
+        seen = np.rint([10 * np.log10(1 + fp), *100 * points[1:]])
         moves = np.count_nonzero(np.diff(seen, prepend=-1, append=-1), axis=0)
         kept = np.flatnonzero(moves[:-1] | moves[1:])
-        kept = kept[np.unique(np.linspace(0, len(kept) - 1, _MOST_POINTS).round()).astype(int)]
+        kept = kept[np.unique(np.linspace(0, len(kept) - 1, _MAX_POINTS).round()).astype(int)]
         return Curves(*points[:, kept].round(8).tolist())
 
     def _merge(self, scores: Array, counts: Array) -> None:
@@ -106,7 +115,7 @@ class Outcomes:
     def _areas(self) -> tuple[float, float]:
         """Lower the threshold through the scores; each step flags that score's flows."""
         benign, attacks = self._counts[:, ::-1]
-        alarms, caught = np.cumsum(benign), np.cumsum(attacks)
-        roc = np.sum(benign * (caught - attacks / 2)) / (alarms[-1] * caught[-1])
-        average_precision = np.sum(attacks * caught / (caught + alarms)) / caught[-1]
+        fp, tp = np.cumsum(benign), np.cumsum(attacks)
+        roc = np.sum(benign * (tp - attacks / 2)) / (fp[-1] * tp[-1])
+        average_precision = np.sum(attacks * tp / (tp + fp)) / tp[-1]
         return float(roc), float(average_precision)

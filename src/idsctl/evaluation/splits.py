@@ -1,12 +1,8 @@
-"""Splitting rows for honest evaluation, class by class.
+"""Splitting rows into training and validation sets, or folds, stratified by class.
 
 Identical rows are kept together. Flows with host context or actions are split by time instead,
-since each describes its neighbours.
-
-The validation set, which feature selection reserves so that training can report on unseen rows.
-
-`select` does not store the rows. It stores their seed and a digest of their `flow_id`s. `train`
-draws them again, and relies on them only if the digests agree.
+since each describes its neighbours. Feature selection reserves the validation set, so that training
+can report on unseen rows.
 """
 
 import warnings
@@ -26,21 +22,24 @@ from idsctl.features.dataset import Dataset
 from idsctl.flows.columns import allows_context, has_actions, has_context
 from idsctl.flows.time import end_times
 
+VALIDATION_SHARE = 0.1
 _COMMON_SHARE = 0.01
-_STRETCH = 200
+_BLOCK_FLOWS = 200
 """Flows. Actions reach back only a few, so short periods are enough to keep neighbours together."""
 
 
 @dataclass(frozen=True)
 class GroupSplit:
-    """Rows gathered into groups of identical ones. It is the groups that are split."""
+    """A random split of groups of identical rows, so that no duplicate lies on both sides."""
 
     of_row: Array
+    """Each row's group."""
     classes: Array
     """Each group's class: that of its first row."""
 
     @classmethod
     def of(cls, flows: CompressedTable, features: list[str], classes: Array) -> Self:
+        """Group the rows that are alike in every feature."""
         hashes = [pl.DataFrame(each).hash_rows().to_numpy() for each in flows.batches(features)]
         of_row = pa.array(np.concatenate(hashes)).dictionary_encode().indices.to_numpy()
         return cls(of_row, classes[np.unique(of_row, return_index=True)[1]])
@@ -49,16 +48,17 @@ class GroupSplit:
         return len(self.classes)
 
     def held_out(self, share: float, random: np.random.Generator) -> Array:
-        held: Array = (self._deal(random) <= share) & ~self._is_common()
+        """Mark about `share` of each class for validation."""
+        held: Array = (self._shuffled_ranks(random) <= share) & ~self._is_common()
         return held
 
     def two_samples(self, share: float, random: np.random.Generator) -> tuple[Array, Array]:
         """Mark rows to learn from and rows to validate on, `share` of all for each."""
-        # Dealt from the top, where every class has a row, however rare it is. A common row goes
+        # Drawn from the top, where every class has a row, however rare it is. A common row goes
         # to both samples, since the features must serve it above all.
         anywhere = random.random(len(self.of_row))
-        places = np.where(self._is_common(), anywhere, 1 - self._deal(random))
-        return places < share, (places >= share) & (places < 2 * share)
+        ranks = np.where(self._is_common(), anywhere, 1 - self._shuffled_ranks(random))
+        return ranks < share, (ranks >= share) & (ranks < 2 * share)
 
     def _is_common(self) -> Array:
         """Mark the rows of any group that is a sizeable part of its class, as a flood's rows are.
@@ -70,13 +70,13 @@ class GroupSplit:
         common: Array = (sizes > np.maximum(1, _COMMON_SHARE * class_sizes))[self.of_row]
         return common
 
-    def _deal(self, random: np.random.Generator) -> Array:
-        """Give each row a place between 0 and 1, spread evenly over every class.
+    def _shuffled_ranks(self, random: np.random.Generator) -> Array:
+        """Give each row a rank between 0 and 1, spread evenly over every class.
 
-        The rows below 0.1 are then a stratified tenth. No class is wholly below any place short
+        The rows below 0.1 are then a stratified tenth. No class is wholly below any rank short
         of 1, so holding rows out never takes a rare class away.
         """
-        return _places(self.classes, random.permutation(len(self)))[self.of_row]
+        return _stratified_ranks(self.classes, random.permutation(len(self)))[self.of_row]
 
     def folds(self, count: int, seed: int) -> Array:
         """Return each row's fold."""
@@ -94,49 +94,60 @@ class GroupSplit:
 
 @dataclass(frozen=True)
 class TimeSplit:
-    places: Array
-    """Each flow's place in time among those of its input and class: 1 is the earliest."""
+    """A split by time, in which the latest flows of each input and class are held out."""
+
+    ranks: Array
+    """Each flow's rank in time within its input and class, as a share: 1 is the earliest."""
 
     @classmethod
-    def of(cls, dataset: Dataset, stretch: int | None = None) -> Self:
-        """It goes by the labels even for a binary model, which would else never learn the last
-        attack. Given `stretch`, each run of that many flows has places of its own."""
+    def of(cls, dataset: Dataset, block_flows: int | None = None) -> Self:
+        """Rank the flows by their end. Given `block_flows`, each run of that many is ranked apart.
+
+        It goes by the labels even for a binary model, which would else never learn the last attack.
+        """
         ends = end_times(dataset.flows.select(["start", "duration"]))
         latest_first = np.argsort(ends, kind="stable")[::-1]
         strata = _crossed(dataset.inputs, dataset.classes()[1])
-        if stretch:
-            earlier = np.rint((1 - _places(strata, latest_first)) * np.bincount(strata)[strata])
-            strata = _crossed(strata, earlier // stretch)
-        return cls(_places(strata, latest_first))
+        if block_flows:
+            earlier = np.rint(
+                (1 - _stratified_ranks(strata, latest_first)) * np.bincount(strata)[strata]
+            )
+            strata = _crossed(strata, earlier // block_flows)
+        return cls(_stratified_ranks(strata, latest_first))
 
     def held_out(self, share: float, random: np.random.Generator) -> Array:
-        return self.places <= share
+        """Mark the latest `share` of each input and class for validation."""
+        return self.ranks <= share
 
     def two_samples(self, share: float, random: np.random.Generator) -> tuple[Array, Array]:
-        is_drawn = random.random(len(self.places)) < 2 * share
-        return is_drawn & (self.places > 0.5), is_drawn & (self.places <= 0.5)
+        """Mark earlier rows to learn from and later rows to validate on, `share` of all for
+        each."""
+        is_drawn = random.random(len(self.ranks)) < 2 * share
+        return is_drawn & (self.ranks > 0.5), is_drawn & (self.ranks <= 0.5)
 
     def folds(self, count: int, seed: int) -> Array:
-        folds: Array = np.floor((1 - self.places) * count + 1e-9).astype(int)
+        """Return each row's fold. A fold is one period of each input and class."""
+        folds: Array = np.floor((1 - self.ranks) * count + 1e-9).astype(int)
         if len(np.unique(folds)) < count:
             raise TrainingError(f"too few flows of any one input and class for {count} folds")
         return folds
 
 
 def make_splitter(dataset: Dataset, classes: Array) -> GroupSplit | TimeSplit:
+    """Return a split by time if flows describe their neighbours, or else one by group."""
     schema = dataset.flows.schema
     if allows_context(schema) and has_context(dataset.features):
         return TimeSplit.of(dataset)
     if allows_context(schema) and has_actions(schema):
-        return TimeSplit.of(dataset, _STRETCH)
+        return TimeSplit.of(dataset, _BLOCK_FLOWS)
     return GroupSplit.of(dataset.flows, dataset.features, classes)
 
 
-def possible_splittings(dataset: Dataset) -> list[GroupSplit | TimeSplit]:
-    """Each way that `make_splitter` may split these flows by label, since a model can add actions."""
+def possible_splitters(dataset: Dataset) -> list[GroupSplit | TimeSplit]:
+    """Return each split by label that `make_splitter` may make, since a model can add actions."""
     own = make_splitter(dataset, dataset.classes()[1])
     if isinstance(own, GroupSplit) and allows_context(dataset.flows.schema):
-        return [own, TimeSplit.of(dataset, _STRETCH)]
+        return [own, TimeSplit.of(dataset, _BLOCK_FLOWS)]
     return [own]
 
 
@@ -145,20 +156,19 @@ def _crossed(one: Array, other: Array) -> Array:
     return np.unique(one.astype(int) * (other.max() + 1) + other, return_inverse=True)[1]
 
 
-def _places(strata: Array, order: Array) -> Array:
+def _stratified_ranks(strata: Array, order: Array) -> Array:
     """Number each stratum's members in that order, as shares of its size from above 0 up to 1."""
     by_stratum = order[np.argsort(strata[order], kind="stable")]
     sizes = np.bincount(strata)
     before, own = np.cumsum(sizes) - sizes, strata[by_stratum]
-    places = np.empty(len(strata))
-    places[by_stratum] = (np.arange(len(strata)) - before[own] + 1) / sizes[own]
-    return places
-
-
-VALIDATION_SHARE = 0.1
+    ranks = np.empty(len(strata))
+    ranks[by_stratum] = (np.arange(len(strata)) - before[own] + 1) / sizes[own]
+    return ranks
 
 
 class ValidationSplit(NamedTuple):
+    """A split and a seed, which together fix the validation rows."""
+
     split: GroupSplit | TimeSplit
     seed: int
 
@@ -169,7 +179,11 @@ class ValidationSplit(NamedTuple):
 
 @dataclass(frozen=True)
 class Reservation:
-    """The rows that a feature search was not given."""
+    """The record of the validation rows that feature selection was not given.
+
+    `select` does not store the rows, but their seed and a digest of their `flow_id`s. `train` draws
+    them again, and relies on them only if the digests agree.
+    """
 
     flows: int
     seed: Annotated[int, Meta(ge=0)]
@@ -179,7 +193,7 @@ class Reservation:
     @classmethod
     def of(cls, dataset: Dataset, seed: int) -> tuple[Self, Array]:
         """Return the record, and a mark for each reserved row."""
-        sets = [ValidationSplit(each, seed).held_out() for each in possible_splittings(dataset)]
+        sets = [ValidationSplit(each, seed).held_out() for each in possible_splitters(dataset)]
         reserved = np.any(sets, axis=0)
         return cls(int(reserved.sum()), seed, [_digest(dataset, each) for each in sets]), reserved
 

@@ -15,7 +15,7 @@ def search(
     `fitness` scores masks of shape (stars, features); lower is better. A star's position is
     continuous, and selects the features in which it is above one half.
     """
-    stars = _born(population, features, random)
+    stars = _new_stars(population, features, random)
     hole = 0
     while True:
         scores = fitness(stars > 0.5)
@@ -27,10 +27,10 @@ def search(
         horizon = scores[hole] / scores.sum() if scores[hole] else 1 / population  # Equation 4.
         swallowed = np.linalg.norm(stars - stars[hole], axis=1) < horizon
         swallowed[hole] = False
-        stars[swallowed] = _born(swallowed.sum(), features, random)
+        stars[swallowed] = _new_stars(swallowed.sum(), features, random)
 
 
-def _born(count: int, features: int, random: np.random.Generator) -> Array:
-    """Sets of every size. Uniform points would nearly all select about half of the features."""
+def _new_stars(count: int, features: int, random: np.random.Generator) -> Array:
+    """Draw stars that select sets of every size. Uniform points would nearly all select half."""
     stars: Array = random.random((count, features)) + random.uniform(-0.5, 0.5, (count, 1))
     return stars.clip(0, 1)

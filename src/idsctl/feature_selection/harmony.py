@@ -9,8 +9,8 @@ from idsctl._internal.arrays import Array
 _CONSIDERATION_RATE = 0.97
 _PITCH_RATE = 0.3
 _BANDWIDTH = 0.2
-_MOST_REMEMBERED = 20
-_AT_ONCE = 4
+_MEMORY_SIZE = 20
+_BATCH_SIZE = 4
 """Harmonies improvised from one state of the memory, so that they can be scored in parallel."""
 
 
@@ -23,12 +23,12 @@ def search(
     """
     memory = random.random((population, features))
     scores = fitness(memory > 0.5)
-    kept = np.argsort(scores, kind="stable")[:_MOST_REMEMBERED]
+    kept = np.argsort(scores, kind="stable")[:_MEMORY_SIZE]
     memory, scores = memory[kept], scores[kept]
     while True:
         yield memory[scores.argmin()] > 0.5, float(scores.min())
-        for first in range(0, population, _AT_ONCE):
-            harmonies = _improvise(memory, min(_AT_ONCE, population - first), random)
+        for first in range(0, population, _BATCH_SIZE):
+            harmonies = _improvise(memory, min(_BATCH_SIZE, population - first), random)
             for harmony, score in zip(harmonies, fitness(harmonies > 0.5), strict=True):
                 # A tie is most likely a copy, and copies would leave nothing to recombine.
                 if score < scores.max() and score not in scores:

@@ -7,6 +7,8 @@ METHODS = {"bho": "idsctl.feature_selection.black_hole", "hs": "idsctl.feature_s
 
 @dataclass(frozen=True)
 class SearchSettings:
+    """The options of `select`. The field names are stored in the provenance of its result."""
+
     method: str = "bho"
     population: int = 100
     iterations: int = 50

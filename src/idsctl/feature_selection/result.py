@@ -13,12 +13,14 @@ SCHEMA = pa.schema({"feature": pa.string(), "selected": pa.bool_(), "controller"
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchResult:
+    """The features that one search selected, and how it went."""
+
     controller: str | None
     """None if the search serves every controller."""
     selected: list[str]
     error_rate: float
-    """Of the trial learner, on the sample that steered the search, so it flatters."""
+    """The proxy forest's, on the sample that steered the search, so it is optimistic."""
     error_rate_with_all: float
     evaluations: int
     history: list[float]
@@ -27,15 +29,19 @@ class Search:
 
 @dataclass(frozen=True)
 class Selection:
+    """The result of `select`. Field names are stored keys."""
+
     features: list[str]
     set_aside: dict[str, str]
-    searches: list[Search]
+    """The columns that were excluded from the features, each with the reason."""
+    searches: list[SearchResult]
     reserved: Reservation | None = None
     """None in format 1, whose searches drew on every row."""
 
     @classmethod
     def read(cls, artifact: TableArtifact) -> Self:
-        """The table has the last word on what is selected, so that it can be edited."""
+        """Read a features artifact. Its table decides what is selected, so that it can be
+        edited."""
         artifact.require(SCHEMA, filled=["feature"])
         selection = artifact.details(cls)
         rows = [row for row in artifact.read().to_pylist() if row["selected"]]
@@ -51,6 +57,7 @@ class Selection:
         return replace(selection, searches=searches)
 
     def to_batch(self) -> pa.RecordBatch:
+        """Return the artifact's table: a row for each search and feature."""
         rows = [
             {"feature": name, "selected": name in search.selected, "controller": search.controller}
             for search in self.searches
@@ -59,6 +66,7 @@ class Selection:
         return pa.RecordBatch.from_pylist(rows, SCHEMA)
 
     def selected_for(self, controller: str) -> list[str]:
+        """Return the features that were selected for a controller."""
         for search in self.searches:
             if search.controller in (None, controller):
                 return search.selected

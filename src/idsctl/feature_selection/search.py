@@ -9,7 +9,7 @@ from idsctl.diagnostics.progress import Progress, silent
 from idsctl.evaluation.splits import Reservation
 from idsctl.feature_selection.fitness import Fitness
 from idsctl.feature_selection.registry import METHODS, SearchSettings
-from idsctl.feature_selection.result import Search, Selection
+from idsctl.feature_selection.result import SearchResult, Selection
 from idsctl.features.dataset import Dataset
 
 
@@ -19,9 +19,9 @@ def select_features(
     controllers: list[str] | None = None,
     progress: Progress = silent,
 ) -> Selection:
-    """No search is given the rows that training will validate on.
+    """Search for the best features, without the rows that training will validate on.
 
-    Controllers each draw their own samples and stars, which makes their errors less alike.
+    Controllers each draw their own samples and populations, which makes their errors less alike.
     """
     reservation, reserved = Reservation.of(dataset, settings.seed)
     dataset = dataset.filter(~reserved)
@@ -40,7 +40,7 @@ def _search(
     controller: str | None,
     random: np.random.Generator,
     progress: Progress,
-) -> Search:
+) -> SearchResult:
     fitness = Fitness(dataset, settings, random)
     method = import_module(METHODS[settings.method])
     steps = method.search(fitness, len(dataset.features), settings.population, random)
@@ -52,7 +52,7 @@ def _search(
         progress(f"Selecting for {controller or 'all'}", len(history), settings.iterations, "steps")
     if not mask.any():  # Only a tiny population can fail to try a single feature.
         mask = ~mask
-    return Search(
+    return SearchResult(
         controller=controller,
         selected=[name for name, kept in zip(dataset.features, mask, strict=True) if kept],
         error_rate=fitness.error_rate(mask),

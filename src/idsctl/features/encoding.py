@@ -12,15 +12,17 @@ from idsctl.features.sequences import Sequence
 from idsctl.flows.columns import COLUMNS, Role
 
 MISSING = np.finfo(np.float32).min
-"""A missing quantity lies below every real one: trees can split it off, and scaling makes it 0."""
+"""A missing number lies below every real one: trees can split it off, and scaling makes it 0."""
 _LARGEST = 1e38
 
 
 @dataclass(frozen=True)
 class Encoding:
+    """How flows become a matrix: the features in order, and the codes of the categorical ones."""
+
     features: list[str]
     categories: dict[str, list[str]]
-    """Each nominal feature's values, rarest first. A value becomes its rank, or 0 if unseen."""
+    """Each categorical feature's values, rarest first. A value becomes its rank, or 0 if unseen."""
     sequence: Sequence | None = None
 
     @classmethod
@@ -30,11 +32,13 @@ class Encoding:
         features: list[str],
         sequence: Sequence | None = None,
     ) -> Self:
-        nominal = (name for name in features if _is_nominal(flows.schema.field(name)))
-        return cls(features, {name: _rarest_first(flows[name]) for name in nominal}, sequence)
+        """Learn the categories from the training flows."""
+        categorical = (name for name in features if _is_categorical(flows.schema.field(name)))
+        return cls(features, {name: _rarest_first(flows[name]) for name in categorical}, sequence)
 
     @property
     def columns(self) -> list[str]:
+        """The columns that `matrix` reads."""
         return self.features + (self.sequence.columns if self.sequence else [])
 
     def matrix(self, flows: pa.Table | pa.RecordBatch) -> Array:
@@ -47,11 +51,11 @@ class Encoding:
             if name in self.categories:
                 encoded[:] = _ranks(flows[name], self.categories[name])
             else:
-                _fill_quantities(encoded, flows[name])
+                _fill_numeric(encoded, flows[name])
         return matrix
 
 
-def _is_nominal(field: pa.Field) -> bool:
+def _is_categorical(field: pa.Field) -> bool:
     return is_text(field.type) or (
         field.name in COLUMNS and COLUMNS[field.name].role is Role.CATEGORICAL
     )
@@ -72,7 +76,7 @@ def _ranks(column: pa.Array, categories: list[str]) -> Array:
     return encoded
 
 
-def _fill_quantities(encoded: Array, column: pa.Array) -> None:
+def _fill_numeric(encoded: Array, column: pa.Array) -> None:
     values = column.to_numpy(zero_copy_only=False)
     if values.dtype.kind == "f":
         np.clip(values, -_LARGEST, _LARGEST, out=encoded)
@@ -81,19 +85,19 @@ def _fill_quantities(encoded: Array, column: pa.Array) -> None:
         encoded[:] = values
 
 
-def quantile_knots(values: Array, most: int) -> tuple[Array, Array]:
-    """Return at most `most` of a column's values, ascending, and their places between 0 and 1.
+def quantile_knots(values: Array, max_knots: int) -> tuple[Array, Array]:
+    """Return up to `max_knots` of a column's values, ascending, and their places from 0 to 1.
 
     Each distinct value takes room by the square root of its count. Plain quantiles would give
-    most of the range to a value that most rows share, and squeeze the telling ones together.
+    most of the range to a value that most rows share, and squeeze the informative ones together.
     """
     points, counts = np.unique(values[values != MISSING], return_counts=True)
     if len(points) < 2:
         return np.zeros(1), np.zeros(1)
-    room = np.sqrt(counts)
-    places = np.cumsum(room) - room / 2
+    widths = np.sqrt(counts)
+    places = np.cumsum(widths) - widths / 2
     places = (places - places[0]) / (places[-1] - places[0])
-    if len(points) > most:
-        kept = np.unique(np.searchsorted(places, np.linspace(0, 1, most)))
+    if len(points) > max_knots:
+        kept = np.unique(np.searchsorted(places, np.linspace(0, 1, max_knots)))
         points, places = points[kept], places[kept]
     return points.astype(np.float64), places

@@ -1,6 +1,7 @@
-"""What some networks read beside a flow's features: its host's last actions, or its first packets.
+"""Sequences that some neural networks read: a host's last actions, or a flow's first packets.
 
-Either is a row of tokens, oldest first. Token 0 is padding.
+Either is a row of tokens, oldest first. Token 0 is padding. An action is a flow, reduced to one
+token.
 """
 
 from dataclasses import dataclass
@@ -35,16 +36,16 @@ _PACKET_COUNTS = (3, 9, 65)
 """The least in each size of flow but the smallest."""
 
 
-class _Other(IntEnum):
+class _OtherService(IntEnum):
     """The services that `_SERVICE_PORTS` lacks."""
 
     LOW_TCP, HIGH_TCP, LOW_UDP, HIGH_UDP, PORTLESS = range(11, 16)
 
 
 def _service_table() -> Array:
-    table = np.full((3, 1 << 16), _Other.PORTLESS, np.uint8)
-    table[1:, :FIRST_UNPRIVILEGED_PORT] = [[_Other.LOW_TCP], [_Other.LOW_UDP]]
-    table[1:, FIRST_UNPRIVILEGED_PORT:] = [[_Other.HIGH_TCP], [_Other.HIGH_UDP]]
+    table = np.full((3, 1 << 16), _OtherService.PORTLESS, np.uint8)
+    table[1:, :FIRST_UNPRIVILEGED_PORT] = [[_OtherService.LOW_TCP], [_OtherService.LOW_UDP]]
+    table[1:, FIRST_UNPRIVILEGED_PORT:] = [[_OtherService.HIGH_TCP], [_OtherService.HIGH_UDP]]
     for service, ports in enumerate(_SERVICE_PORTS, start=1):
         table[1:, ports] = service
     return table
@@ -54,12 +55,15 @@ _SERVICES = _service_table()
 
 
 def action_tokens(protocol: Array, port: Array, packets: Array, replies: Array) -> Array:
-    """A flow as one of 15 services, 4 sizes and 4 outcomes: no reply, a lone one, fewer packets
-    back than out, or at least as many. Packets are what every source counts alike."""
+    """Encode each flow as one of 15 services, 4 sizes and 4 outcomes.
+
+    The outcomes are no reply, a lone one, fewer packets back than out, and at least as many.
+    Packets are what every source counts alike.
+    """
     service = _SERVICES[(protocol == TCP) + 2 * (protocol == UDP), port & 0xFFFF]
     size = sum((packets >= least).view(np.uint8) for least in _PACKET_COUNTS)
-    is_talk = replies > 1
-    outcome = (replies > 0).view(np.uint8) + is_talk + (is_talk & (2 * replies >= packets))
+    is_dialogue = replies > 1
+    outcome = (replies > 0).view(np.uint8) + is_dialogue + (is_dialogue & (2 * replies >= packets))
     tokens: Array = service << 4 | size << 2 | outcome
     return tokens
 
@@ -72,14 +76,16 @@ PACKET_SHAPE = (len(_SIZES) + 1, len(_GAPS) + 1, 2, len(_FLAG_KINDS) + 1)
 
 
 def _packet_tokens(sizes: Array, directions: Array, gaps: Array, flags: Array) -> Array:
-    telling = np.where(flags & RST, RST, np.where(flags & FIN, FIN, flags & (SYN | ACK | PSH)))
-    kind = np.select([telling == each for each in _FLAG_KINDS], range(len(_FLAG_KINDS)), -1)
-    places = np.digitize(sizes, _SIZES), np.digitize(gaps, _GAPS), directions < 0, kind
-    return 1 + np.ravel_multi_index(places, PACKET_SHAPE, mode="wrap")
+    main_flags = np.where(flags & RST, RST, np.where(flags & FIN, FIN, flags & (SYN | ACK | PSH)))
+    kind = np.select([main_flags == each for each in _FLAG_KINDS], range(len(_FLAG_KINDS)), -1)
+    indices = np.digitize(sizes, _SIZES), np.digitize(gaps, _GAPS), directions < 0, kind
+    return 1 + np.ravel_multi_index(indices, PACKET_SHAPE, mode="wrap")
 
 
 @dataclass(frozen=True)
 class Sequence:
+    """Which sequence a model reads, and how many tokens of it. Field names are stored keys."""
+
     subject: Literal["actions", "packets"]
     length: int
 
@@ -89,17 +95,20 @@ class Sequence:
 
     @property
     def columns(self) -> list[str]:
+        """The flow columns that hold the sequence."""
         return [column.name for column in (EARLY_PACKETS if self.is_of_packets else [ACTIONS])]
 
     @property
     def is_of_packets(self) -> bool:
+        """Whether the tokens are a flow's packets, rather than its source's actions."""
         return self.subject == "packets"
 
     def is_in(self, schema: pa.Schema) -> bool:
+        """Whether flows of this schema carry the sequence."""
         return {*self.columns} <= {*schema.names} if self.is_of_packets else has_actions(schema)
 
     def tokens(self, flows: pa.Table | pa.RecordBatch) -> Array:
-        """Of shape (rows, `length`)."""
+        """Return the tokens, of shape (rows, `length`)."""
         if not self.is_of_packets:
             histories = flows[ACTIONS.name].fill_null(0).to_numpy().astype(">u8")
             return np.asarray(histories.view(np.uint8).reshape(len(flows), ACTIONS_KEPT))

@@ -1,4 +1,7 @@
-"""A model's search space. It is declared once, as the fields of a dataclass called `Hyperparameters`."""
+"""Hyperparameters and their search space.
+
+A kind of model declares them once, as the fields of a dataclass called `Hyperparameters`.
+"""
 
 import math
 from collections.abc import Mapping
@@ -10,13 +13,14 @@ import numpy as np
 from idsctl._internal.arrays import Array
 
 Number = TypeVar("Number", int, float)
-Values = Mapping[str, Any]
-Move = tuple[Array, str]
-"""A position in a `SearchSpace` that a search wants tried, and what led it there."""
+HyperparameterValues = Mapping[str, Any]
+Candidate = tuple[Array, str]
+"""A position in a `SearchSpace` that a search wants tried, and the move that led there."""
 
 
 def hyperparameter(default: Number, low: Number, high: Number) -> Number:
-    """Whole numbers are searched on an even scale, and others on a logarithmic one."""
+    """Declare a field's default and range. Integers are searched on a linear scale, and floats on a
+    logarithmic one."""
     return field(default=default, metadata={"range": _Range(low, high)})
 
 
@@ -25,24 +29,26 @@ class _Range:
     low: float
     high: float
 
-    def value(self, place: float) -> float:
+    def value(self, position: float) -> float:
         if isinstance(self.low, int):
-            return min(self.high, self.low + int(place * (self.high - self.low + 1)))
-        return float(f"{self.low * (self.high / self.low) ** place:.2g}")
+            return min(self.high, self.low + int(position * (self.high - self.low + 1)))
+        return float(f"{self.low * (self.high / self.low) ** position:.2g}")
 
-    def place(self, value: float) -> float:
+    def position(self, value: float) -> float:
         if isinstance(self.low, int):
             return (value - self.low + 0.5) / (self.high - self.low + 1)
         return math.log(value / self.low, self.high / self.low)
 
 
 class SearchSpace:
-    """The knobs as the axes of a unit cube."""
+    """A model's hyperparameters as the axes of a unit cube."""
 
-    def __init__(self, knobs: Any) -> None:
-        self._ranges: dict[str, _Range] = {it.name: it.metadata["range"] for it in fields(knobs)}
-        self.default = np.array([self._ranges[it.name].place(it.default) for it in fields(knobs)])  # type: ignore[arg-type]
+    def __init__(self, declaration: Any) -> None:
+        declared = fields(declaration)
+        self._ranges: dict[str, _Range] = {it.name: it.metadata["range"] for it in declared}
+        self.default = np.array([it.metadata["range"].position(it.default) for it in declared])
 
     def values(self, position: Array) -> dict[str, float]:
+        """Return the hyperparameters at a position in the cube."""
         axes = zip(self._ranges.items(), position.tolist(), strict=True)
-        return {name: scale.value(place) for (name, scale), place in axes}
+        return {name: axis.value(coordinate) for (name, axis), coordinate in axes}

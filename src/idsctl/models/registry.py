@@ -8,13 +8,15 @@ from typing import Literal
 Branch = Literal["both", "vector", "matrix"]
 Scaling = Literal["quantile", "min-max"]
 Device = Literal["auto", "cpu", "cuda"]
-Search = Literal["fish swarm", "NSGA-II"]
+TuningMethod = Literal["fish swarm", "NSGA-II"]
 Training = Literal["all", "own", "federated"]
-Subject = Literal["actions", "packets"]
+SequenceKind = Literal["actions", "packets"]
 
 
 @dataclass(frozen=True)
 class ModelSettings:
+    """The options of `train` that shape a model. The field names are stored in its provenance."""
+
     model: str = "trees"
     binary: bool = False
     training: Training = "all"
@@ -35,53 +37,56 @@ class ModelSettings:
 
 @dataclass(frozen=True)
 class ModelKind:
+    """What the rest of idsctl needs to know about a kind of model without importing it."""
+
     module: str
-    """Imported only to train, since that brings in a large library."""
+    """The module with `fit`. It is imported only to train, since it loads a large library."""
     options: tuple[str, ...] = ()
     """The settings that apply to this kind, beyond those that apply to all."""
+    is_network: bool = False
+    """Whether it is a neural network, which torch trains."""
     reads_unselected: Callable[[ModelSettings], bool] = lambda settings: False
     """Whether the model also takes the features that selection left out."""
     needs_attacks: bool = True
-    """If not, it learns from benign and unlabelled flows alone."""
-    reads: Subject | None = None
+    """Whether it is supervised. If not, it learns from benign and unlabelled flows alone."""
+    reads: SequenceKind | None = None
     """The sequence that it takes beside the features, where flows have it."""
-    search: Search | None = "fish swarm"
-    """What tunes the `Hyperparameters` of its module."""
+    tuning_method: TuningMethod | None = "fish swarm"
+    """The search that tunes the `Hyperparameters` of its module."""
     slice_rows: int = 1 << 15
     """Flows to score at once: worth a thread's while, but few enough for each to get some."""
-    fetch: Callable[[ModelSettings], object] = lambda settings: None
-    """Gets what it does not learn, once for all fits, wherever those run."""
-
-    @property
-    def is_network(self) -> bool:
-        return "epochs" in self.options
+    load_pretrained: Callable[[ModelSettings], object] = lambda settings: None
+    """Loads any pretrained weights, once for all fits, wherever those run."""
 
 
-_NETWORK_OPTIONS = ("scaling", "epochs", "device")
+_NEURAL_OPTIONS = ("scaling", "epochs", "device")
 
 MODELS = {
     "trees": ModelKind("idsctl.models.trees.classifier"),
     "baseline": ModelKind(
-        "idsctl.models.kmeans_anomaly", needs_attacks=False, search=None, slice_rows=1 << 14
+        "idsctl.models.kmeans_anomaly", needs_attacks=False, tuning_method=None, slice_rows=1 << 14
     ),
     "pcnn": ModelKind(
         "idsctl.models.neural.pcnn",
-        options=("branch", *_NETWORK_OPTIONS),
+        options=("branch", *_NEURAL_OPTIONS),
+        is_network=True,
         reads_unselected=lambda settings: settings.branch != "vector",
     ),
-    "ocae": ModelKind("idsctl.models.neural.ocae", _NETWORK_OPTIONS),
+    "ocae": ModelKind("idsctl.models.neural.ocae", _NEURAL_OPTIONS, is_network=True),
     "escnn": ModelKind(
         "idsctl.models.neural.escnn",
-        ("dense", *_NETWORK_OPTIONS),
+        ("dense", *_NEURAL_OPTIONS),
+        is_network=True,
         reads="actions",
-        search="NSGA-II",
+        tuning_method="NSGA-II",
     ),
     "vgg-lstm": ModelKind(
         "idsctl.models.neural.vgg_lstm",
-        options=("backbone", "image_size", "block", *_NETWORK_OPTIONS),
+        options=("backbone", "image_size", "block", *_NEURAL_OPTIONS),
+        is_network=True,
         reads="packets",
         slice_rows=1 << 11,
-        fetch=lambda it: import_module("idsctl.models.neural.vgg_backbone").Vgg(
+        load_pretrained=lambda it: import_module("idsctl.models.neural.vgg_backbone").Vgg(
             it.backbone, it.block
         ),
     ),

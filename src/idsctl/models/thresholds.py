@@ -1,4 +1,4 @@
-"""How a member scored flows that it had not learned from, and the thresholds that follow."""
+"""Choosing a model's threshold from how it scored flows that it was not trained on."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,11 +9,11 @@ from idsctl._internal.arrays import Array
 from idsctl.evaluation.metrics import ratio
 
 THRESHOLDS = 1 / (1 + np.exp(-np.arange(-800, 801) / 40))
-"""Those that can be chosen. They are evenly spaced in log-odds, so the tails are fine-grained."""
-_EVEN = len(THRESHOLDS) // 2
-_LUCK = 2.0
+"""The thresholds to choose from: evenly spaced in log-odds, so the tails are fine-grained."""
+_ONE_HALF = len(THRESHOLDS) // 2
+_STANDARD_ERRORS = 2.0
 """Standard errors by which a threshold must beat one half, since few flows lie near either."""
-_KEPT_ATTACKS = 0.9
+_MIN_RELATIVE_RECALL = 0.9
 
 
 def _position(threshold: float) -> int:
@@ -28,8 +28,10 @@ def histogram(scores: Array) -> Array:
 
 @dataclass(frozen=True)
 class Calibration:
+    """Histograms of one member's validation scores, from which its threshold follows."""
+
     histograms: bytes
-    """Little-endian float32: that of the benign flows, and then that of the attacks."""
+    """Little-endian float32: the histogram of the benign flows, then that of the attacks."""
 
     def __post_init__(self) -> None:
         if not (self.counts >= 0).all() or not self.counts[0].sum() > 0:
@@ -37,38 +39,47 @@ class Calibration:
 
     @classmethod
     def of(cls, benign: Array, attacks: Array) -> Self:
+        """Pack two results of `histogram`."""
         return cls(np.array([benign, attacks], "<f4").tobytes())
 
     @property
     def counts(self) -> Array:
+        """The two histograms, of shape (2, bins)."""
         return np.frombuffer(self.histograms, "<f4").reshape(2, len(THRESHOLDS) + 1).astype(float)
 
     @property
     def benign_flows(self) -> int:
+        """The number of benign flows that were scored."""
         return round(float(self.counts[0].sum()))
 
     def false_alarm_rate(self, threshold: float) -> float:
+        """Return the false positive rate at a threshold."""
         return float(self._flagged()[0, _position(threshold)] / self.counts[0].sum())
 
     def detection_rate(self, threshold: float) -> float | None:
+        """Return the true positive rate at a threshold, or None if no attack was scored."""
         return ratio(float(self._flagged()[1, _position(threshold)]), float(self.counts[1].sum()))
 
     def balanced_accuracy(self, threshold: float) -> float:
-        """Balanced accuracy, by the rule of succession: few flows cannot show a flawless voter."""
-        alarms, caught = (self._flagged()[:, _position(threshold)] + 1) / (self.counts.sum(1) + 2)
-        return float(1 - alarms + caught) / 2
+        """Return the balanced accuracy, Laplace-smoothed: few flows cannot show a flawless
+        voter."""
+        fpr, tpr = (self._flagged()[:, _position(threshold)] + 1) / (self.counts.sum(1) + 2)
+        return float(1 - fpr + tpr) / 2
 
-    def fewest_errors(self) -> float:
-        """However many benign flows outweigh them, most attacks that one half catches are kept."""
-        alarms, caught = self._flagged()
-        moved = np.abs(alarms - alarms[_EVEN]) + np.abs(caught - caught[_EVEN])
-        cost = alarms - caught + _LUCK * np.sqrt(moved)
-        cost[caught < _KEPT_ATTACKS * caught[_EVEN]] = np.inf
+    def threshold_of_fewest_errors(self) -> float:
+        """Return the threshold that makes the fewest errors, allowing for chance.
+
+        However many benign flows outweigh them, most attacks that one half catches stay caught.
+        """
+        false_positives, true_positives = flagged = self._flagged()
+        moved = np.abs(flagged - flagged[:, [_ONE_HALF]]).sum(axis=0)
+        cost = false_positives - true_positives + _STANDARD_ERRORS * np.sqrt(moved)
+        cost[true_positives < _MIN_RELATIVE_RECALL * true_positives[_ONE_HALF]] = np.inf
         best = np.flatnonzero(cost <= cost.min() + 1e-6)
-        return float(THRESHOLDS[best[np.abs(best - _EVEN).argmin()]])
+        return float(THRESHOLDS[best[np.abs(best - _ONE_HALF).argmin()]])
 
-    def within(self, false_alarm_rate: float) -> float:
-        """The lowest threshold that flags no more than that share of the benign flows."""
+    def threshold_at_fpr(self, false_alarm_rate: float) -> float:
+        """Return the lowest threshold that flags no more than that share of the benign flows."""
         too_many = self._flagged()[0] > false_alarm_rate * self.counts[0].sum()
         return float(THRESHOLDS[min(too_many.sum(), len(THRESHOLDS) - 1)])
 

@@ -1,4 +1,5 @@
-"""How a model came about, which its file keeps for the report."""
+"""The record of a model's training, which its file keeps for reports. Field names are stored
+keys."""
 
 from dataclasses import dataclass, field
 
@@ -10,12 +11,12 @@ class Curve:
     stage: str
     held_out: list[float]
     training: list[float] = field(default_factory=list)
-    """For networks alone."""
+    """Recorded for neural networks only."""
 
 
 @dataclass(frozen=True)
 class Multiplications:
-    """For one flow. The first three are those of the convolutions that are decomposed."""
+    """What `escnn` costs for one flow. The first three count its decomposed convolutions."""
 
     dense: int
     sparse: int
@@ -23,10 +24,13 @@ class Multiplications:
     run: int
     """By the stored network, which lacks the pruned bases but multiplies by the other zeros."""
     elsewhere: int
+    """In all its other layers."""
 
 
 @dataclass(frozen=True)
 class Backbone:
+    """The pretrained weights that `vgg-lstm` was built on, and how much of them it uses."""
+
     name: str
     architecture: str
     sha256: str
@@ -36,27 +40,34 @@ class Backbone:
 
 @dataclass(frozen=True)
 class TrainingLog:
+    """The record of one fit."""
+
     curves: list[Curve] = field(default_factory=list)
     multiplications: Multiplications | None = None
     backbone: Backbone | None = None
     sample: int | None = None
-    """The flows that a network learned from, if there was no room for all."""
+    """How many flows a neural network learned from, if there was no room for all."""
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One fit of a hyperparameter search."""
+
     knobs: dict[str, int | float]
+    """The hyperparameters that were tried."""
     move: str
-    """What led the search to try them."""
+    """The step of the search that proposed them."""
     error: float
     multiplications: int | None
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """A hyperparameter search, and the trial that it chose."""
+
     method: str
     trials: list[Trial]
-    """The first has the default knobs."""
+    """The first has the default hyperparameters."""
     chosen: int
     pareto: list[int] = field(default_factory=list)
-    """Given two aims, the trials that no other beats in both, from the cheapest up."""
+    """Given two objectives, the trials that no other beats in both, from the cheapest up."""

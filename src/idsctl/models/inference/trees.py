@@ -10,48 +10,68 @@ import numpy as np
 
 from idsctl._internal.arrays import Array
 from idsctl._internal.jit import inline, kernel, trailing_zeros
-from idsctl.models.predictors import MOST_LEAVES, Forest, Trees
+from idsctl.models.predictors import MAX_LEAVES, Forest, Trees
 
 _BLOCK_ROWS = 256
-_LAST_LEAF = 1 << MOST_LEAVES - 1
+_LAST_LEAF = 1 << MAX_LEAVES - 1
 
 
 class TreesScorer:
+    """The `Scorer` of a `trees` model."""
+
     def __init__(self, trees: Trees, features: int, classes: int) -> None:
-        self._detector = Margins(trees.detector, features)
-        self._namer = Margins(trees.namer, features) if trees.namer else None
-        self._explain = explaining(trees.explainer, features)
-        self._attack_classes = np.array(trees.attack_classes)
-        named = trees.namer.outputs if trees.namer else 1
-        if named != len(trees.attack_classes) or not {*trees.attack_classes} <= {
-            *range(1, classes)
-        }:
+        self._detector = ForestRuntime(trees.detector, features)
+        self._multiclass_head = ForestRuntime(trees.namer, features) if trees.namer else None
+        self._explain = attribution_function(trees.explainer, features)
+        self._classes, self._attack_classes = classes, np.array(trees.attack_classes)
+        head_outputs = trees.namer.outputs if trees.namer else 1
+        are_attacks = {*trees.attack_classes} <= {*range(1, classes)}
+        if head_outputs != len(trees.attack_classes) or not are_attacks:
             raise ValueError("the trees do not fit the classes")
 
     def predict(self, features: Array, threshold: float) -> tuple[Array, Array]:
+        """Return each row's attack score, and its class if that meets the threshold."""
         log_odds = self._detector(features.T)[0].astype(np.float64)
         scores = (0.5 + 0.5 * np.tanh(log_odds / 2)).astype(np.float32)  # The logistic function.
         alerts = np.flatnonzero(scores >= threshold)
-        chosen = self._namer(features.T.take(alerts, axis=1)).argmax(axis=0) if self._namer else 0
+        head = self._multiclass_head
+        chosen = head(features.T.take(alerts, axis=1)).argmax(axis=0) if head else 0
         classes = np.zeros(len(scores), int)
         classes[alerts] = self._attack_classes[chosen]
         return scores, classes
 
+    def attack_probabilities(self, features: Array) -> Array:
+        """Return the multiclass head's probabilities, and 0 for classes that it never saw."""
+        head, probabilities = self._multiclass_head, np.zeros((len(features), self._classes))
+        probabilities[:, self._attack_classes] = softmax(head(features.T).T) if head else 1
+        return probabilities[:, 1:]
+
     def attributions(self, features: Array) -> Array:
+        """Return each feature's part in the log-odds, of shape (features, rows)."""
         return self._explain(features)
 
 
-def explaining(explainer: Forest, features: int) -> Callable[[Array], Array]:
+def softmax(logits: Array) -> Array:
+    """Turn each row of logits into probabilities."""
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
+    probabilities: Array = odds / odds.sum(axis=1, keepdims=True)
+    return probabilities
+
+
+def attribution_function(explainer: Forest, features: int) -> Callable[[Array], Array]:
+    """Return the function from rows to attributions that an explainer forest stands for."""
     if explainer.outputs != features:
         raise ValueError("the reasons do not fit the features")
-    margins = Margins(explainer, features)
+    margins = ForestRuntime(explainer, features)
     return lambda rows: margins(rows.T)
 
 
-class Margins:
+class ForestRuntime:
+    """Computes a stored forest's margins: the sum of its leaves for each output."""
+
     def __init__(self, forest: Forest, features: int) -> None:
         def per_tree(stored: bytes, kind: str) -> Array:
-            return np.frombuffer(stored, kind).reshape(-1, MOST_LEAVES)
+            return np.frombuffer(stored, kind).reshape(-1, MAX_LEAVES)
 
         self._outputs = forest.outputs
         columns = per_tree(forest.columns, "<i4")
@@ -120,10 +140,10 @@ def _find_leaves(
     block: Array, columns: Array, thresholds: Array, ruled_out: Array, reached: Array
 ) -> None:
     """Until the last loop, `reached` has a bit for each leaf that is ruled out. Taking four splits
-    at once spares most reads and writes of it."""
+    at once saves most reads and writes of it."""
     for row in range(_BLOCK_ROWS):
         reached[row] = 0
-    for at in range(0, MOST_LEAVES, 4):
+    for at in range(0, MAX_LEAVES, 4):
         if not ruled_out[at]:
             break
         a = columns[at], thresholds[at], ruled_out[at]
@@ -131,13 +151,13 @@ def _find_leaves(
         c = columns[at + 2], thresholds[at + 2], ruled_out[at + 2]
         d = columns[at + 3], thresholds[at + 3], ruled_out[at + 3]
         for row in range(_BLOCK_ROWS):
-            gone = _gone(block, row, a) | _gone(block, row, b)
-            reached[row] |= gone | _gone(block, row, c) | _gone(block, row, d)
+            first_two = _ruled_out(block, row, a) | _ruled_out(block, row, b)
+            reached[row] |= first_two | _ruled_out(block, row, c) | _ruled_out(block, row, d)
     for row in range(_BLOCK_ROWS):
         reached[row] = trailing_zeros(np.uint32(~reached[row] | _LAST_LEAF))
 
 
 @inline
-def _gone(block: Array, row: int, split: tuple[int, float, np.uint32]) -> np.uint32:
+def _ruled_out(block: Array, row: int, split: tuple[int, float, np.uint32]) -> np.uint32:
     column, threshold, left = split
     return left if block[column, row] > threshold else np.uint32(0)

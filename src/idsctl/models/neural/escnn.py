@@ -1,4 +1,4 @@
-"""The evolutionary sparse convolution network.
+"""`escnn`: the evolutionary sparse convolution network.
 
 An LSTM learns to predict a host's next action. Its hidden states, one row for each action, make a
 matrix, which convolutions classify together with the flow's own features. Those are trained dense,
@@ -17,8 +17,8 @@ from idsctl._internal.arrays import Array
 from idsctl.features.sequences import ACTION_TOKENS, ACTIONS_KEPT
 from idsctl.models.base import FitContext, FitResult
 from idsctl.models.hyperparameters import hyperparameter
-from idsctl.models.neural.federated import Learner
-from idsctl.models.neural.layers import Columns, Gauges, dense
+from idsctl.models.neural.layers import PiecewiseLinearEncoding, SelectColumns, dense
+from idsctl.models.neural.optimizer import TrainableModule
 from idsctl.models.neural.sparse_convolution import SIDE, SparseConvolution
 from idsctl.models.neural.trainer import Trainer, in_batches
 from idsctl.models.training_log import Multiplications, TrainingLog
@@ -29,43 +29,55 @@ _INPUT_GAIN = 4
 _MAP_SIDE = 8
 _CHANNELS = (32, 64, 64)
 _UNITS = 64
-_MOST_RUN = 0.2
-"""Of the dense network's multiplications."""
-_RATE = 0.01
+_MAX_COST_SHARE = 0.2
+"""The most multiplications that the pruned network may run, as a share of the dense one's."""
+_LEARNING_RATE = 0.01
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
+    """The hyperparameters of `escnn`, all of which govern pruning."""
+
     l1_penalty: float = hyperparameter(0.05, 0.005, 0.5)
     group_penalty: float = hyperparameter(1.0, 0.1, 10.0)
     first_bases: int = hyperparameter(4, 1, SIDE**2)
     second_bases: int = hyperparameter(4, 1, SIDE**2)
 
 
-def fit(task: FitContext) -> FitResult:
-    length = ACTIONS_KEPT if task.sequence else len(task.selected)
-    states = 4 * (len(task.selected) + length * _HIDDEN)  # Bytes, held twice as they are joined.
-    knobs, trainer = Hyperparameters(**task.tuned), Trainer(task, 2 * states, _balancing)
-    assert trainer.weights is not None
+def fit(context: FitContext) -> FitResult:
+    """Train the LSTM and the dense classifier, then prune and fine-tune unless `dense` is set."""
+    length = ACTIONS_KEPT if context.sequence else len(context.selected)
+    states = 4 * (len(context.selected) + length * _HIDDEN)  # Bytes, held twice as they are joined.
+    hyperparameters, trainer = (
+        Hyperparameters(**context.hyperparameters),
+        Trainer(context, 2 * states, _class_weights),
+    )
+    assert trainer.class_weights is not None
     training = trainer.inputs[: trainer.training_rows].cpu()
-    behaviour = trainer.train(Behaviour(task, length, training), "next action", _RATE, share=0.1)
-    inputs = in_batches(behaviour, trainer.inputs)
+    action_predictor = trainer.train(
+        ActionPredictor(context, length, training), "next action", _LEARNING_RATE, share=0.1
+    )
+    inputs = in_batches(action_predictor, trainer.inputs)
 
-    network = Classifier(task, length, trainer.weights)
-    network = trainer.train(network, "dense", _RATE, 1 if task.settings.dense else 0.25, inputs)
-    if task.settings.dense:
-        return trainer.finish(nn.Sequential(behaviour, network))
+    network = Classifier(context, length, trainer.class_weights)
+    network = trainer.train(
+        network, "dense", _LEARNING_RATE, 1 if context.settings.dense else 0.25, inputs
+    )
+    if context.settings.dense:
+        return trainer.finish(nn.Sequential(action_predictor, network))
 
-    network.decompose(knobs)
-    network = trainer.train(network, "penalised", _RATE / 2, 0.15, inputs, stops_early=False)
-    elsewhere = behaviour.multiplications + network.other_multiplications
+    network.decompose(hyperparameters)
+    network = trainer.train(
+        network, "penalised", _LEARNING_RATE / 2, 0.15, inputs, stops_early=False
+    )
+    elsewhere = action_predictor.multiplications + network.other_multiplications
     network.prune(elsewhere)
-    network = trainer.train(network, "pruned", _RATE / 2, 0.5, inputs)
-    history = TrainingLog(multiplications=network.compact(elsewhere))
-    return trainer.finish(nn.Sequential(behaviour, network), history)
+    network = trainer.train(network, "pruned", _LEARNING_RATE / 2, 0.5, inputs)
+    log = TrainingLog(multiplications=network.compact(elsewhere))
+    return trainer.finish(nn.Sequential(action_predictor, network), log)
 
 
-def _balancing(classes: Array, count: int) -> Array:
+def _class_weights(classes: Array, count: int) -> Array:
     """Benign flows and attacks get half of the draws each. The attacks share theirs by the roots
     of their counts, since equal shares would spend most of training on a few rare rows."""
     sizes = np.bincount(classes, minlength=count).clip(1)
@@ -74,20 +86,23 @@ def _balancing(classes: Array, count: int) -> Array:
     return weights
 
 
-class Behaviour(Learner):
-    """Equations 9 to 14. Without a host's actions, the flow's binned features are the tokens."""
+class ActionPredictor(TrainableModule):
+    """The LSTM that predicts a host's next action (equations 9 to 14).
+
+    Without a host's actions, the flow's binned features are the tokens.
+    """
 
     offsets: Tensor
 
-    def __init__(self, task: FitContext, length: int, training: Tensor) -> None:
+    def __init__(self, context: FitContext, length: int, training: Tensor) -> None:
         super().__init__()
-        self.has_actions = task.sequence is not None
+        self.has_actions = context.sequence is not None
         self.length = length
         kinds = ACTION_TOKENS if self.has_actions else _FEATURE_BINS
         # A bin means something else for each feature, so each has embeddings of its own.
         offsets = torch.arange(self.length) * (0 if self.has_actions else kinds)
         self.register_buffer("offsets", offsets)
-        self.select = Columns(task.selected)
+        self.select = SelectColumns(context.selected)
         self.embed = nn.Embedding(int(offsets[-1]) + kinds, _HIDDEN)
         self.lstm = nn.LSTM(_HIDDEN, _HIDDEN, _LSTM_LAYERS, batch_first=True, dropout=_DROPOUT)
         for layer in range(_LSTM_LAYERS):  # With the usual start, a token fades on its way up.
@@ -98,10 +113,11 @@ class Behaviour(Learner):
         self.predict.bias = nn.Parameter((counts + 0.1).log())
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """The selected features, and after them the matrix of hidden states, row by row."""
+        """Return the selected features, followed by the matrix of hidden states, row by row."""
         return torch.cat([self.select(inputs), self._states(self._tokens(inputs)).flatten(1)], 1)
 
     def loss(self, inputs: Tensor, classes: Tensor) -> Tensor:
+        """Return the cross-entropy of predicting each token from those before it."""
         tokens = self._tokens(inputs)
         logits = self.predict(self._states(tokens)[:, :-1])
         total = cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten(), reduction="sum")
@@ -109,6 +125,7 @@ class Behaviour(Learner):
 
     @property
     def multiplications(self) -> int:
+        """The LSTM's multiplications for one flow."""
         return self.length * _weights_in(self.lstm)
 
     def _tokens(self, inputs: Tensor) -> Tensor:
@@ -122,13 +139,18 @@ class Behaviour(Learner):
         return states
 
 
-class Classifier(Learner):
-    bias_of_draw: Tensor
+class Classifier(TrainableModule):
+    """Convolutions over the LSTM's hidden states, joined with the flow's own features."""
 
-    def __init__(self, task: FitContext, length: int, weights: Array) -> None:
+    sampling_bias: Tensor
+
+    def __init__(self, context: FitContext, length: int, weights: Array) -> None:
         super().__init__()
         first, second, third = _CHANNELS
-        features, gauges = len(task.selected), Gauges(task.settings.scaling)
+        features, encoding = (
+            len(context.selected),
+            PiecewiseLinearEncoding(context.settings.scaling),
+        )
         stride = math.ceil(length / _MAP_SIDE)
         height = math.ceil(length / stride)
         self.features, self.positions = features, height * _HIDDEN // 2
@@ -147,11 +169,14 @@ class Classifier(Learner):
         self.of_matrix = nn.Sequential(
             nn.MaxPool2d((1, _HIDDEN // 2)), nn.Flatten(), dense(third * height, _UNITS)
         )
-        self.of_flow = nn.Sequential(gauges, nn.Flatten(), dense(gauges.steps * features, _UNITS))
+        self.of_flow = nn.Sequential(
+            encoding, nn.Flatten(), dense(encoding.steps * features, _UNITS)
+        )
         self.classify = nn.Sequential(dense(2 * _UNITS, _UNITS), nn.Linear(_UNITS, len(weights)))
         self.register_buffer("bias_of_draw", torch.from_numpy(weights).log().float())
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Return a logit for each class, given the output of `ActionPredictor`."""
         maps = self.stem(inputs[:, self.features :])
         for convolution in self.convolutions:
             maps = convolution(maps).relu()
@@ -160,29 +185,33 @@ class Classifier(Learner):
         return logits
 
     def loss(self, inputs: Tensor, classes: Tensor) -> Tensor:
-        """Allowing for the balanced draw keeps scores true to the real shares of the classes."""
-        return cross_entropy(self(inputs) + self.training * self.bias_of_draw, classes)
+        """Return the cross-entropy, adjusted for the balanced sampling so that scores stay true to
+        the real shares of the classes."""
+        return cross_entropy(self(inputs) + self.training * self.sampling_bias, classes)
 
-    def constrain(self, rate: float) -> None:
+    def constrain(self, learning_rate: float) -> None:
+        """Apply the sparsity penalties, between `decompose` and `prune`."""
         if self.penalties:
             for each in self._sparse():
-                each.shrink(*(rate * penalty for penalty in self.penalties))
+                each.shrink(*(learning_rate * penalty for penalty in self.penalties))
 
-    def decompose(self, knobs: Hyperparameters) -> None:
-        bases = knobs.first_bases, knobs.second_bases
+    def decompose(self, hyperparameters: Hyperparameters) -> None:
+        """Replace the dense convolutions by sparse ones, and switch the penalties on."""
+        bases = hyperparameters.first_bases, hyperparameters.second_bases
         self.convolutions = nn.ModuleList(map(SparseConvolution, self.convolutions, bases))  # type: ignore[arg-type]
-        self.penalties = knobs.l1_penalty, knobs.group_penalty
+        self.penalties = hyperparameters.l1_penalty, hyperparameters.group_penalty
 
     @property
     def other_multiplications(self) -> int:
-        """Those outside the convolutions that are decomposed."""
+        """The multiplications outside the convolutions that are decomposed."""
         flat = sum(map(_weights_in, (self.of_matrix, self.of_flow, self.classify)))
         return self.positions * _weights_in(self.stem) + flat
 
     def prune(self, elsewhere: int) -> None:
+        """Prune to the budget, given the multiplications that are run elsewhere."""
         self.penalties = None
         own = self._dense_multiplications()
-        share = (_MOST_RUN * (own + elsewhere) - elsewhere) / own
+        share = (_MAX_COST_SHARE * (own + elsewhere) - elsewhere) / own
         for each in self._sparse():
             each.prune(share)
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from idsctl.features.sequences import PACKET_SHAPE
 from idsctl.models.base import FitContext
 
-_MOST_LEVELS = 64
+_MAX_LEVELS = 64
 
 
 class _Pixel(NamedTuple):
@@ -21,9 +21,12 @@ class _Pixel(NamedTuple):
     end: float
 
 
-class Painter(nn.Module):
-    """A nominal column is one-hot. The quantities share the other pixels, each as a bar that is
-    as long as its value, so that a small difference is not just a slightly different grey."""
+class FeatureImage(nn.Module):
+    """Draws each row of features as a square grey image.
+
+    A categorical column is one-hot. The numeric ones share the other pixels, each as a bar that is
+    as long as its value, so that a small difference is not just a slightly different grey.
+    """
 
     columns: Tensor
     starts: Tensor
@@ -31,7 +34,7 @@ class Painter(nn.Module):
 
     def __init__(
         self,
-        quantities: list[int],
+        numeric: list[int],
         levels: dict[int, list[float]],
         size: int,
         has_bars: bool = True,
@@ -39,10 +42,10 @@ class Painter(nn.Module):
         """The image grows beyond `size` if it has too few pixels for one each."""
         super().__init__()
         pixels = [_Pixel(column, at, at) for column, values in levels.items() for at in values]
-        self.size = max(size, math.ceil(math.sqrt(len(pixels) + len(quantities))))
-        bar = (self.size**2 - len(pixels)) // max(1, len(quantities))
+        self.size = max(size, math.ceil(math.sqrt(len(pixels) + len(numeric))))
+        bar = (self.size**2 - len(pixels)) // max(1, len(numeric))
         spans = [(at / bar, (at + 1) / bar) if has_bars else (0, 1) for at in range(bar)]
-        pixels += [_Pixel(column, *span) for column in quantities for span in spans]
+        pixels += [_Pixel(column, *span) for column in numeric for span in spans]
         pixels += [_Pixel(0, -1, -1)] * (self.size**2 - len(pixels))
         columns, starts, ends = map(torch.tensor, zip(*pixels, strict=True))
         self.register_buffer("columns", columns)
@@ -50,24 +53,32 @@ class Painter(nn.Module):
         self.register_buffer("slopes", (1 / (ends - starts)).nan_to_num(posinf=0).float())
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Map (rows, features) to (rows, size, size)."""
         above = inputs.index_select(1, self.columns) - self.starts
         grey = torch.where(self.slopes > 0, (above * self.slopes).clamp(0, 1), (above == 0).float())
         return grey.reshape(-1, self.size, self.size)
 
 
-def flow_painter(training: Tensor, task: FitContext) -> Painter:
-    """Scaled nominal values rise with their frequency. The lowest, which unseen values share,
-    gets no pixel; nor do any beyond the commonest few."""
-    nominal = [column for column in task.selected if task.features[column] in task.nominal]
-    quantities = [column for column in task.selected if column not in nominal]
-    levels = {c: training[:, c].unique()[1:][-_MOST_LEVELS:].tolist() for c in nominal}
-    return Painter(quantities, levels, task.settings.image_size, task.settings.scaling != "min-max")
+def flow_image(training: Tensor, context: FitContext) -> FeatureImage:
+    """Lay out the image of a flow, given the scaled training rows.
+
+    Scaled categorical values rise with their frequency. The lowest, which unseen values share, gets
+    no pixel; nor do any beyond the commonest few.
+    """
+    categorical = [
+        column for column in context.selected if context.features[column] in context.categorical
+    ]
+    numeric = [column for column in context.selected if column not in categorical]
+    levels = {c: training[:, c].unique()[1:][-_MAX_LEVELS:].tolist() for c in categorical}
+    return FeatureImage(
+        numeric, levels, context.settings.image_size, context.settings.scaling != "min-max"
+    )
 
 
 def packet_images(size: int) -> Tensor:
-    """That of each packet token from 1 up: bars for size and gap, one-hot direction and flags."""
+    """Draw each packet token from 1 up: bars for size and gap, one-hot direction and flags."""
     places = np.indices(PACKET_SHAPE).reshape(len(PACKET_SHAPE), -1).T
     packets = torch.from_numpy(places / (np.array(PACKET_SHAPE) - 1)).float()
     levels = {column: packets[:, column].unique().tolist() for column in (2, 3)}
-    images: Tensor = Painter([0, 1], levels, size)(packets)
+    images: Tensor = FeatureImage([0, 1], levels, size)(packets)
     return images

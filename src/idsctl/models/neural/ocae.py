@@ -12,44 +12,53 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from idsctl.models.base import FitContext, FitResult
 from idsctl.models.hyperparameters import hyperparameter
-from idsctl.models.neural.federated import Learner
-from idsctl.models.neural.layers import Columns, Gauges, along, dense
+from idsctl.models.neural.layers import PiecewiseLinearEncoding, SelectColumns, conv1d_bn, dense
+from idsctl.models.neural.optimizer import TrainableModule
 from idsctl.models.neural.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
+    """The hyperparameters of `ocae`."""
+
     learning_rate: float = hyperparameter(0.01, 0.001, 0.03)
     channels: int = hyperparameter(16, 8, 48)
     bottleneck: int = hyperparameter(64, 16, 128)
     reconstruction_weight: float = hyperparameter(1.0, 0.1, 30.0)
 
 
-def fit(task: FitContext) -> FitResult:
-    knobs, trainer = Hyperparameters(**task.tuned), Trainer(task)
-    network = Ocae(task, knobs)
-    return trainer.finish(trainer.train(network, "autoencoder", knobs.learning_rate))
+def fit(context: FitContext) -> FitResult:
+    """Train the autoencoder and its classifier together."""
+    hyperparameters, trainer = Hyperparameters(**context.hyperparameters), Trainer(context)
+    network = Ocae(context, hyperparameters)
+    return trainer.finish(trainer.train(network, "autoencoder", hyperparameters.learning_rate))
 
 
-class Ocae(Learner):
-    def __init__(self, task: FitContext, knobs: Hyperparameters) -> None:
+class Ocae(TrainableModule):
+    """An encoder, with a decoder and a classifier on its bottleneck."""
+
+    def __init__(self, context: FitContext, hyperparameters: Hyperparameters) -> None:
         super().__init__()
-        selected, gauges = task.selected, Gauges(task.settings.scaling)
-        narrow, wide, length = knobs.channels, 2 * knobs.channels, math.ceil(len(selected) / 2)
-        self.reconstruction_weight = knobs.reconstruction_weight
-        self.select = Columns(selected)
+        selected, encoding = context.selected, PiecewiseLinearEncoding(context.settings.scaling)
+        narrow, wide, length = (
+            hyperparameters.channels,
+            2 * hyperparameters.channels,
+            math.ceil(len(selected) / 2),
+        )
+        self.reconstruction_weight = hyperparameters.reconstruction_weight
+        self.select = SelectColumns(selected)
         self.encode = nn.Sequential(  # Equation 5.
-            gauges,
-            along(gauges.steps, narrow),
+            encoding,
+            conv1d_bn(encoding.steps, narrow),
             nn.ReLU(),
-            along(narrow, wide, stride=2),
+            conv1d_bn(narrow, wide, stride=2),
             nn.ReLU(),
             _Permuted(0, 2, 3, 1),
             nn.Flatten(),
-            dense(wide * length, knobs.bottleneck),
+            dense(wide * length, hyperparameters.bottleneck),
         )
         self.decode = nn.Sequential(  # Equation 6.
-            nn.Linear(knobs.bottleneck, wide * length),
+            nn.Linear(hyperparameters.bottleneck, wide * length),
             nn.ReLU(),
             nn.Unflatten(1, (1, length, wide)),
             _Permuted(0, 3, 1, 2),
@@ -60,14 +69,17 @@ class Ocae(Learner):
             nn.Flatten(),
         )
         self.classify = nn.Sequential(
-            dense(knobs.bottleneck, knobs.bottleneck), nn.Linear(knobs.bottleneck, task.class_count)
+            dense(hyperparameters.bottleneck, hyperparameters.bottleneck),
+            nn.Linear(hyperparameters.bottleneck, context.class_count),
         )
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Return a logit for each class."""
         logits: Tensor = self.classify(self.encode(self.select(inputs)))
         return logits
 
     def loss(self, inputs: Tensor, classes: Tensor) -> Tensor:
+        """Return the cross-entropy, plus the reconstruction error while training."""
         features = self.select(inputs)
         code = self.encode(features)
         loss = cross_entropy(self.classify(code), classes)

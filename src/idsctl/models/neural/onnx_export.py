@@ -1,4 +1,4 @@
-"""From a torch network to ONNX, so that scoring needs neither torch nor this version of it."""
+"""Exporting a torch module to ONNX, so that scoring needs neither torch nor this version of it."""
 
 import copy
 import logging
@@ -15,6 +15,7 @@ _GATE_ORDER = (0, 3, 1, 2)
 
 
 def to_onnx(network: nn.Module, features: int) -> bytes:
+    """Return the serialised graph of a module that takes rows of that many features."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It misses torchvision.
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

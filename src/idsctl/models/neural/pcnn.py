@@ -1,9 +1,9 @@
-"""The parallel convolutional network of the cooperative-detection paper.
+"""`pcnn`: the parallel convolutional network of the cooperative-detection paper.
 
 One branch reads the selected features as a vector, the other reads all features as a small image.
 Each has two stages of convolution and pooling and ends in 20 units. The paper gives no widths or
-kernel sizes: ours are in `Hyperparameters`, with kernels of 3 and pools of 2. Pooling comes before each
-activation, which is the same function for less work.
+kernel sizes: ours are in `Hyperparameters`, with kernels of 3 and pools of 2. Pooling comes before
+each activation, which is the same function for less work.
 """
 
 import math
@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from idsctl.models.base import FitContext, FitResult
 from idsctl.models.hyperparameters import hyperparameter
-from idsctl.models.neural.federated import Learner
-from idsctl.models.neural.layers import Columns, Gauges, along
+from idsctl.models.neural.layers import PiecewiseLinearEncoding, SelectColumns, conv1d_bn
+from idsctl.models.neural.optimizer import TrainableModule
 from idsctl.models.neural.trainer import Trainer
 from idsctl.models.registry import ModelSettings
 
@@ -28,51 +28,67 @@ _UNITS = 20
 
 @dataclass(frozen=True)
 class Hyperparameters:
+    """The hyperparameters of `pcnn`."""
+
     learning_rate: float = hyperparameter(0.01, 0.001, 0.03)
     first_channels: int = hyperparameter(16, 8, 48)
     second_channels: int = hyperparameter(32, 8, 96)
 
 
-def fit(task: FitContext) -> FitResult:
-    knobs, trainer = Hyperparameters(**task.tuned), Trainer(task)
-    network = Pcnn(len(task.features), task.selected, task.class_count, task.settings, knobs)
-    return trainer.finish(trainer.train(network, "network", knobs.learning_rate))
+def fit(context: FitContext) -> FitResult:
+    """Train both branches together."""
+    hyperparameters, trainer = Hyperparameters(**context.hyperparameters), Trainer(context)
+    network = Pcnn(
+        len(context.features),
+        context.selected,
+        context.class_count,
+        context.settings,
+        hyperparameters,
+    )
+    return trainer.finish(trainer.train(network, "network", hyperparameters.learning_rate))
 
 
-class Pcnn(Learner):
+class Pcnn(TrainableModule):
+    """The vector and matrix branches, joined by a linear classifier."""
+
     def __init__(
         self,
         features: int,
         selected: list[int],
         classes: int,
         settings: ModelSettings,
-        knobs: Hyperparameters,
+        hyperparameters: Hyperparameters,
     ) -> None:
         super().__init__()
-        channels = knobs.first_channels, knobs.second_channels
+        channels = hyperparameters.first_channels, hyperparameters.second_channels
         self.branches = nn.ModuleList()
         if settings.branch != "matrix":
-            self.branches.append(_vector_branch(selected, Gauges(settings.scaling), *channels))
+            self.branches.append(
+                _vector_branch(selected, PiecewiseLinearEncoding(settings.scaling), *channels)
+            )
         if settings.branch != "vector":
             self.branches.append(_matrix_branch(features, *channels))
         self.classify = nn.Linear(_UNITS * len(self.branches), classes)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return a logit for each class."""
         logits: Tensor = self.classify(torch.cat([each(features) for each in self.branches], dim=1))
         return logits
 
 
-def _vector_branch(selected: list[int], gauges: Gauges, first: int, second: int) -> nn.Module:
+def _vector_branch(
+    selected: list[int], encoding: PiecewiseLinearEncoding, first: int, second: int
+) -> nn.Module:
     """The paper has no batch norm here, and without it the sigmoids learn far more slowly than
     the other branch. After training it is a fixed scale and shift, so the function is the same."""
 
     def stage(inputs: int, outputs: int) -> list[nn.Module]:
-        return [*along(inputs, outputs), nn.MaxPool2d((1, 2), ceil_mode=True), nn.Sigmoid()]
+        return [*conv1d_bn(inputs, outputs), nn.MaxPool2d((1, 2), ceil_mode=True), nn.Sigmoid()]
 
     return nn.Sequential(
-        Columns(selected),
-        gauges,
-        *stage(gauges.steps, first),
+        SelectColumns(selected),
+        encoding,
+        *stage(encoding.steps, first),
         *stage(first, second),
         nn.Flatten(),
         nn.Linear(second * _pooled_twice(len(selected)), _UNITS),
@@ -86,14 +102,14 @@ def _matrix_branch(features: int, first: int, second: int) -> nn.Module:
         convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
         return [convolution, nn.BatchNorm2d(outputs), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]
 
-    matrix = Matrix(features)
+    image = BitImage(features)
     return nn.Sequential(
-        matrix,
+        image,
         _Brightness(),
         *stage(1, first),
         *stage(first, second),
         nn.Flatten(),
-        nn.Linear(second * _pooled_twice(matrix.height) * _pooled_twice(matrix.width), _UNITS),
+        nn.Linear(second * _pooled_twice(image.height) * _pooled_twice(image.width), _UNITS),
         nn.BatchNorm1d(_UNITS),
         nn.ReLU(),
     )
@@ -103,7 +119,7 @@ def _pooled_twice(length: int) -> int:
     return math.ceil(length / 4)
 
 
-class Matrix(nn.Module):
+class BitImage(nn.Module):
     """The paper's image: each feature as 20 one-hot bits, the bits packed 8 to a pixel."""
 
     first_bits: Tensor
@@ -121,6 +137,7 @@ class Matrix(nn.Module):
         self.register_buffer("worth_of_bit", 2.0 ** (_PIXEL_BITS - 1 - bits % _PIXEL_BITS))
 
     def forward(self, features: Tensor) -> Tensor:
+        """Map (rows, features) to (rows, 1, height, width)."""
         hot = self.first_bits + (features * BINS).clamp(max=BINS - 1).long()
         image = features.new_zeros(features.shape[0], self.height * self.width)
         pixels, worths = (

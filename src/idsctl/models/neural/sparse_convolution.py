@@ -15,10 +15,12 @@ SIDE = 3
 _GROUP = 4
 """onnxruntime has its fast convolutions for channels in multiples of this."""
 _NEGLIGIBLE = 0.03
-"""Of the greatest weight in S before the penalties set in."""
+"""A share of the greatest weight in S before the penalties set in."""
 
 
 class SparseConvolution(nn.Module):
+    """A convolution that is factored into P, W and S, so that it can be pruned."""
+
     kept: Tensor
 
     def __init__(self, dense: nn.Conv2d, bases: int) -> None:
@@ -36,13 +38,13 @@ class SparseConvolution(nn.Module):
         self.register_buffer("kept", torch.ones_like(self.matrix, dtype=torch.bool))
 
     def forward(self, maps: Tensor) -> Tensor:
-        """Equations 2 and 4. Training multiplies the factors out into one dense kernel."""
+        """Convolve by equations 2 and 4, with the factors multiplied out into one dense kernel."""
         kernel = torch.einsum("ik,iqs,iqj->jks", *self._factors())
         return conv2d(maps, kernel.unflatten(2, (SIDE, SIDE)), self.bias, padding="same")
 
     @torch.no_grad()
     def shrink(self, l1: float, group: float) -> None:
-        """The two penalties of equation 8, as a proximal step of those sizes.
+        """Apply the two penalties of equation 8, as a proximal step of those sizes.
 
         As terms of the loss they would only make the weights tremble around 0, since Adam takes
         steps of much the same size however slight the gradient.
@@ -57,16 +59,18 @@ class SparseConvolution(nn.Module):
         """Drop the weights that the penalties left negligible, and then the weakest bases until
         at most `share` of the dense multiplications are run. A few may always stay."""
         inputs, _, outputs = self.matrix.shape
-        most = _GROUP * max(1, int(share * self.dense_cost / (inputs + SIDE**2 + outputs) / _GROUP))
+        max_bases = _GROUP * max(
+            1, int(share * self.dense_cost / (inputs + SIDE**2 + outputs) / _GROUP)
+        )
         kept = self.matrix.abs() >= self.matrix.abs().max().clamp(max=self._negligible)
         strength = (self.matrix * kept).norm(dim=2)
         is_strong = torch.zeros_like(strength, dtype=torch.bool)
-        is_strong.view(-1)[strength.flatten().topk(min(most, strength.numel())).indices] = True
+        is_strong.view(-1)[strength.flatten().topk(min(max_bases, strength.numel())).indices] = True
         self.kept = kept & is_strong.unsqueeze(2)
 
     @torch.no_grad()
     def compacted(self) -> nn.Sequential:
-        """The same function as three small convolutions (equations 3, 5 and 6)."""
+        """Return the same function as three small convolutions (equations 3, 5 and 6)."""
         mix, basis, matrix = self._factors()
         inputs, bases, outputs = matrix.shape
         is_live = self.kept.any(dim=2).flatten()
@@ -83,13 +87,14 @@ class SparseConvolution(nn.Module):
 
     @property
     def dense_cost(self) -> int:
-        """Like `sparse_cost`, in multiplications for each position of the map."""
+        """The dense convolution's multiplications for each position of the map."""
         inputs, _, outputs = self.matrix.shape
         return inputs * outputs * SIDE**2
 
     @property
     def sparse_cost(self) -> int:
-        """Equation 7: the weights left in S, the bases that they use, and those bases' channels."""
+        """The multiplications for each position by equation 7: the weights left in S, the bases
+        that they use, and those bases' channels."""
         bases = self.kept.any(dim=2)
         return int(self.kept.sum() + bases.sum() * SIDE**2 + bases.any(dim=1).sum() * len(self.mix))
 

@@ -15,11 +15,11 @@ _VGG_19, _VGG_16 = (2, 2, 4, 4, 4), (2, 2, 3, 3, 3)
 """The convolutions in each block."""
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _HUB_FILE = "model.safetensors"
-_WAY_OUT = "give --backbone a safetensors file of VGG-19 or VGG-16, or another name on the hub"
+_ADVICE = "give --backbone a safetensors file of VGG-19 or VGG-16, or another name on the hub"
 
 
 class Vgg(nn.Module):
-    """From grey images to the maps that one block ends with."""
+    """The first blocks of a pretrained VGG, frozen. They turn grey images into feature maps."""
 
     mean: Tensor
     spread: Tensor
@@ -28,13 +28,15 @@ class Vgg(nn.Module):
         super().__init__()
         path = Path(name) if _is_file(name) else _download(name)
         convolutions = _convolutions(path, name)
-        is_whole = len(convolutions) == sum(_VGG_19)
-        self.architecture = "VGG-19" if is_whole else "VGG-16"
+        is_vgg_19 = len(convolutions) == sum(_VGG_19)
+        self.architecture = "VGG-19" if is_vgg_19 else "VGG-16"
         with path.open("rb") as stream:
             self.sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
 
         self.layers = nn.Sequential()
-        for given, wanted in zip((_VGG_19 if is_whole else _VGG_16)[:block], _VGG_19, strict=False):
+        for given, wanted in zip(
+            (_VGG_19 if is_vgg_19 else _VGG_16)[:block], _VGG_19, strict=False
+        ):
             own, convolutions = convolutions[:given], convolutions[given:]
             own += [_identity(own[-1].out_channels) for _ in range(wanted - given)]
             self.layers.extend(layer for each in own for layer in (each, nn.ReLU(inplace=True)))
@@ -44,9 +46,22 @@ class Vgg(nn.Module):
         self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
-        """Takes (rows, height, width). Broadcasting repeats the grey in red, green and blue."""
+        """Map (rows, height, width) to feature maps. Broadcasting repeats the grey in each
+        colour."""
         maps: Tensor = self.layers((images.unsqueeze(1) - self.mean) / self.spread)
         return maps
+
+
+def needs_download(name: str) -> bool:
+    """Whether loading this backbone would connect to the model hub."""
+    if _is_file(name):
+        return False
+    try:
+        from huggingface_hub import try_to_load_from_cache
+
+        return not isinstance(try_to_load_from_cache(name, _HUB_FILE), str)
+    except (ImportError, ValueError):  # Loading then fails at once, and says why.
+        return False
 
 
 def _is_file(name: str) -> bool:
@@ -72,20 +87,18 @@ def _download(name: str) -> Path:
         return Path(cached if isinstance(cached, str) else hf_hub_download(name, _HUB_FILE))
     except Exception as error:  # Those of the hub and of its HTTP client share no narrower base.
         cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
-        raise InputError(
-            f"{name}: the weights could not be fetched: {cause}; {_WAY_OUT}"
-        ) from error
+        raise InputError(f"{name}: the weights could not be fetched: {cause}; {_ADVICE}") from error
 
 
 def _convolutions(path: Path, name: str) -> list[nn.Conv2d]:
     """As timm and torchvision name them: `features.0.weight`, `features.2.weight` and so on."""
     if not path.is_file():
-        raise InputError(f"{name}: no such file; {_WAY_OUT}")
+        raise InputError(f"{name}: no such file; {_ADVICE}")
     try:
         with safe_open(path, "pt") as file:
             stored = {key: file.get_tensor(key) for key in file.keys() if "features." in key}  # noqa: SIM118
     except SafetensorError as error:
-        raise InputError(f"{name}: not a whole safetensors file; {_WAY_OUT}") from error
+        raise InputError(f"{name}: not a whole safetensors file; {_ADVICE}") from error
 
     numbers = sorted({int(n) for key in stored for n in re.findall(r"^features\.(\d+)\.", key)})
     layers, inputs = [], 3
@@ -97,7 +110,7 @@ def _convolutions(path: Path, name: str) -> list[nn.Conv2d]:
     except (KeyError, RuntimeError):
         layers = []
     if len(layers) not in (sum(_VGG_19), sum(_VGG_16)):
-        raise InputError(f"{name}: these are not the weights of a plain VGG; {_WAY_OUT}")
+        raise InputError(f"{name}: these are not the weights of a plain VGG; {_ADVICE}")
     return layers
 
 

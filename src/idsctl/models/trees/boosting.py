@@ -12,12 +12,12 @@ from idsctl.diagnostics.progress import Progress
 from idsctl.features.compressed_table import PIECE_ROWS
 from idsctl.features.dataset import EncodedDataset
 from idsctl.models.base import FitContext
-from idsctl.models.predictors import MOST_LEAVES, Forest
-from idsctl.models.trees.export import Node, to_explainer, trees_of
+from idsctl.models.predictors import MAX_LEAVES, Forest
+from idsctl.models.trees.export import Node, parse_trees, to_explainer
 from idsctl.models.trees.thread_tuner import ThreadTuner
 
 _BINS = 1024
-_GROWTH = {
+_BASE_PARAMETERS = {
     "tree_method": "hist",
     "grow_policy": "lossguide",
     "max_depth": 0,
@@ -34,60 +34,70 @@ _PATIENCE = 80
 _PAST_THE_BEST = 1.5
 """Errors go on falling for a while after the loss has stopped, which a few odd rows drive up."""
 _ROWS_PER_TREE = 0.8
-COLUMNS_PER_TREE, _FEWEST_COLUMNS = 0.25, 10
-_MIMIC = {"objective": "binary:logistic", "eta": 0.15, "reg_lambda": 1}
-_MIMIC_ROUNDS = 60
+COLUMNS_PER_TREE, _MIN_COLUMNS = 0.25, 10
+_SURROGATE_PARAMETERS = {"objective": "binary:logistic", "eta": 0.15, "reg_lambda": 1}
+_SURROGATE_ROUNDS = 60
 
 
 @dataclass(frozen=True)
 class Stage:
+    """One run of boosting: the columns that it sees, XGBoost's parameters, and the most rounds."""
+
     columns: list[int]
-    goal: dict[str, Any]
+    parameters: dict[str, Any]
     rounds: int
-    rising: frozenset[int] = frozenset()
-    """The columns with which the output may only rise."""
+    monotone: frozenset[int] = frozenset()
+    """The columns with a monotone constraint: the output may only rise with them."""
     columns_per_tree: float = COLUMNS_PER_TREE
 
 
 @dataclass(frozen=True)
-class Grown:
+class BoostingResult:
+    """The trees of all stages, and the held-out loss after each round."""
+
     trees: list[Node]
     losses: list[float]
     stages: list[Stage]
-    """With the rounds that were kept."""
+    """The stages, each with the number of rounds that was kept."""
 
 
-def grow(
-    stages: list[Stage], training: EncodedDataset, held_out: EncodedDataset | None, task: FitContext
-) -> Grown:
-    """Given held-out rows, each stage stops when the loss on them no longer falls."""
+def fit_trees(
+    stages: list[Stage],
+    training: EncodedDataset,
+    held_out: EncodedDataset | None,
+    context: FitContext,
+) -> BoostingResult:
+    """Boost each stage in turn. Given held-out rows, each stops early when their loss levels
+    off."""
     sets = [training, held_out] if held_out else [training]
     margins: list[Array | None] = [None] * len(sets)
-    grown = Grown([], [], [])
+    result = BoostingResult([], [], [])
     for stage in stages:
         matrices: list[xgboost.QuantileDMatrix] = []
         for rows, margin in zip(sets, margins, strict=True):
-            matrices.append(_matrix(rows, stage, margin, matrices[:1], task.settings.jobs))
-        booster, losses = _boost(stage, matrices, task)
-        grown.trees.extend(trees_of(booster, stage.columns))
-        grown.losses.extend(losses)
-        grown.stages.append(replace(stage, rounds=booster.num_boosted_rounds()))
+            matrices.append(_matrix(rows, stage, margin, matrices[:1], context.settings.jobs))
+        booster, losses = _boost(stage, matrices, context)
+        result.trees.extend(parse_trees(booster, stage.columns))
+        result.losses.extend(losses)
+        result.stages.append(replace(stage, rounds=booster.num_boosted_rounds()))
         if stage is not stages[-1]:
             margins = [booster.predict(each, output_margin=True) for each in matrices]
-    return grown
+    return result
 
 
-def mimic(scored: EncodedDataset, task: FitContext) -> Forest:
-    """An explainer for a model that cannot give reasons: that of trees which learn its scores,
-    which stand in for the rows' classes."""
-    stage = Stage([*range(len(task.features))], _MIMIC, _MIMIC_ROUNDS)
-    return to_explainer(grow([stage], scored, None, task).trees, task.usual)
+def fit_surrogate(scored: EncodedDataset, context: FitContext) -> Forest:
+    """Return an explainer for a model that has no attributions: that of trees fitted to its scores.
+
+    `scored` has those scores in place of classes.
+    """
+    stage = Stage([*range(len(context.features))], _SURROGATE_PARAMETERS, _SURROGATE_ROUNDS)
+    return to_explainer(fit_trees([stage], scored, None, context).trees, context.reference)
 
 
 def _matrix(
     rows: EncodedDataset, stage: Stage, margin: Array | None, binned_as: list[Any], jobs: int
 ) -> xgboost.QuantileDMatrix:
-    pieces = _Pieces(rows, stage.columns)
+    pieces = _PieceIterator(rows, stage.columns)
     matrix = xgboost.QuantileDMatrix(
         pieces if len(rows) > PIECE_ROWS else rows.features()[:, stage.columns],
         max_bin=_BINS,
@@ -98,8 +108,9 @@ def _matrix(
     return matrix
 
 
-class _Pieces(xgboost.DataIter):
-    """XGBoost keeps two bytes of each value, so the whole matrix never has to exist."""
+class _PieceIterator(xgboost.DataIter):
+    """Feeds XGBoost a piece at a time. It keeps two bytes of each value, so the whole matrix never
+    has to exist."""
 
     def __init__(self, rows: EncodedDataset, columns: list[int]) -> None:
         super().__init__()
@@ -116,30 +127,33 @@ class _Pieces(xgboost.DataIter):
 
 
 def _boost(
-    stage: Stage, matrices: list[Any], task: FitContext
+    stage: Stage, matrices: list[Any], context: FitContext
 ) -> tuple[xgboost.Booster, list[float]]:
     training, *held_out = matrices
-    share = min(1, max(stage.columns_per_tree, _FEWEST_COLUMNS / len(stage.columns)))
-    particulars: dict[str, Any] = {
-        "max_leaves": MOST_LEAVES // (2 if len(task.training) < _SMALL_TABLE else 1),
+    share = min(1, max(stage.columns_per_tree, _MIN_COLUMNS / len(stage.columns)))
+    derived: dict[str, Any] = {
+        "max_leaves": MAX_LEAVES // (2 if len(context.training) < _SMALL_TABLE else 1),
         "colsample_bytree": share,
         # Where every tree sees every column, it takes drawn rows to make members differ.
         "subsample": 1 if share < 1 else _ROWS_PER_TREE,
-        "seed": task.settings.seed,
-        "nthread": task.settings.jobs,
+        "seed": context.settings.seed,
+        "nthread": context.settings.jobs,
     }
-    if stage.rising:
-        particulars["monotone_constraints"] = tuple(int(c in stage.rising) for c in stage.columns)
+    if stage.monotone:
+        derived["monotone_constraints"] = tuple(int(c in stage.monotone) for c in stage.columns)
     history: dict[str, Any] = {}
     booster = xgboost.train(
-        _GROWTH | stage.goal | particulars,
+        _BASE_PARAMETERS | stage.parameters | derived,
         training,
         stage.rounds,
         evals=[(each, "held_out") for each in held_out],
         evals_result=history,
         early_stopping_rounds=_PATIENCE if held_out else None,
         verbose_eval=False,
-        callbacks=[_Reporter(task.progress, stage.rounds), _Threads(task.settings.jobs)],
+        callbacks=[
+            _ProgressCallback(context.progress, stage.rounds),
+            _ThreadCallback(context.settings.jobs),
+        ],
     )
     if not held_out:
         return booster, []
@@ -147,7 +161,7 @@ def _boost(
     return booster[: min(len(losses), 1 + round(_PAST_THE_BEST * booster.best_iteration))], losses
 
 
-class _Reporter(xgboost.callback.TrainingCallback):
+class _ProgressCallback(xgboost.callback.TrainingCallback):
     def __init__(self, progress: Progress, rounds: int) -> None:
         self._progress = progress
         self._rounds = rounds
@@ -157,8 +171,9 @@ class _Reporter(xgboost.callback.TrainingCallback):
         return False
 
 
-class _Threads(xgboost.callback.TrainingCallback):
-    """Use fewer than `jobs` while that is quicker. The trees are the same with any number."""
+class _ThreadCallback(xgboost.callback.TrainingCallback):
+    """Uses fewer threads than `jobs` while that is quicker. The trees are the same with any
+    number."""
 
     def __init__(self, jobs: int) -> None:
         self._threads, self._tuner = jobs, ThreadTuner(jobs)

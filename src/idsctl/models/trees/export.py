@@ -1,4 +1,4 @@
-"""From XGBoost's trees to the arrays that are stored."""
+"""Converting XGBoost's trees to the arrays that are stored."""
 
 import json
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import numpy as np
 import xgboost
 
 from idsctl._internal.arrays import Array
-from idsctl.models.predictors import MOST_LEAVES, Forest
+from idsctl.models.predictors import MAX_LEAVES, Forest
 
 _EXPLAINING_TREES = 96
 _SPLIT = np.dtype([("column", "<i4"), ("limit", "<f4"), ("ruled_out", "<u4")])
@@ -17,16 +17,19 @@ _SPLIT = np.dtype([("column", "<i4"), ("limit", "<f4"), ("ruled_out", "<u4")])
 
 @dataclass(frozen=True)
 class Node:
-    """A leaf's `value` is its output. A row goes right from a split's `value` on."""
+    """A node of a tree. A leaf's `value` is its output; at a split, rows from `value` up go
+    right."""
 
     value: float
     column: int = 0
     sides: tuple["Node", ...] = ()
 
     def leaves(self) -> list[float]:
+        """Return the outputs of the leaves, from left to right."""
         return [leaf for side in self.sides for leaf in side.leaves()] or [self.value]
 
     def splits(self, first_leaf: int = 0) -> Iterator[tuple[int, float, int]]:
+        """Yield each split's column, its value, and a bitmask of the leaves on its left."""
         if self.sides:
             left, right = self.sides
             middle = first_leaf + len(left.leaves())
@@ -35,27 +38,32 @@ class Node:
             yield from right.splits(middle)
 
     def output(self, row: Array) -> float:
+        """Return the output of the leaf that a row reaches."""
         return (
             self.sides[int(row[self.column] >= self.value)].output(row)
             if self.sides
             else self.value
         )
 
-    def causes(self, usual: Array, worst: tuple[float, int] = (0, 0)) -> list[tuple[float, int]]:
-        """For each leaf: of the turns away from the usual flow's, the most that one added to the
-        output, and that turn's column."""
+    def attributions(
+        self, reference: Array, largest: tuple[float, int] = (0, 0)
+    ) -> list[tuple[float, int]]:
+        """Return a gain and a column for each leaf: those of the turn away from the reference row's
+        path that added most to the output."""
         if not self.sides:
-            return [worst]
-        turns = ((side.output(usual) - self.output(usual), side) for side in self.sides)
+            return [largest]
+        turns = ((side.output(reference) - self.output(reference), side) for side in self.sides)
         return [
-            cause
+            attribution
             for gain, side in turns
-            for cause in side.causes(usual, (gain, self.column) if gain > worst[0] else worst)
+            for attribution in side.attributions(
+                reference, (gain, self.column) if gain > largest[0] else largest
+            )
         ]
 
 
-def trees_of(booster: xgboost.Booster, columns: list[int]) -> list[Node]:
-    """`columns` gives the place of each of the booster's features among the model's."""
+def parse_trees(booster: xgboost.Booster, columns: list[int]) -> list[Node]:
+    """Read a booster's trees. `columns` gives each of its features' position among the model's."""
 
     def node(tree: dict[str, Any], at: int) -> Node:
         sides = [tree[f"{side}_children"][at] for side in ("left", "right")]
@@ -68,17 +76,20 @@ def trees_of(booster: xgboost.Booster, columns: list[int]) -> list[Node]:
 
 
 def to_forest(trees: list[Node], outputs: int = 1) -> Forest:
+    """Pack trees into their stored form."""
     return Forest(
         outputs, *_splits(trees), _padded([tree.leaves() for tree in trees], "<f4").tobytes()
     )
 
 
-def to_explainer(trees: list[Node], usual: Array) -> Forest:
-    """A forest with an output for each feature: how much its departure from `usual` added."""
-    causes = _padded([tree.causes(usual) for tree in trees], [("gain", "<f4"), ("column", "<i4")])
-    kept = np.sort(np.argsort(-causes["gain"].max(axis=1), kind="stable")[:_EXPLAINING_TREES])
-    gains, columns = (causes[field][kept].tobytes() for field in ("gain", "column"))
-    return Forest(len(usual), *_splits([trees[index] for index in kept]), gains, columns)
+def to_explainer(trees: list[Node], reference: Array) -> Forest:
+    """Build a forest with an output for each feature: what its departure from `reference` added."""
+    attributions = _padded(
+        [tree.attributions(reference) for tree in trees], [("gain", "<f4"), ("column", "<i4")]
+    )
+    kept = np.sort(np.argsort(-attributions["gain"].max(axis=1), kind="stable")[:_EXPLAINING_TREES])
+    gains, columns = (attributions[field][kept].tobytes() for field in ("gain", "column"))
+    return Forest(len(reference), *_splits([trees[index] for index in kept]), gains, columns)
 
 
 def _splits(trees: list[Node]) -> tuple[bytes, bytes, bytes]:
@@ -89,7 +100,7 @@ def _splits(trees: list[Node]) -> tuple[bytes, bytes, bytes]:
 
 
 def _padded(per_tree: list[list[Any]], kind: Any) -> Array:
-    table = np.zeros((len(per_tree), MOST_LEAVES), kind)
+    table = np.zeros((len(per_tree), MAX_LEAVES), kind)
     for row, entries in zip(table, per_tree, strict=True):
         row[: len(entries)] = entries
     return table

@@ -9,12 +9,14 @@ _CLEAR_GAIN = 0.9
 
 
 class ThreadTuner:
-    """Hill climbing. Threads that wait for each other every few microseconds are far slower than a
-    single one when other programs want the cores. So now and then, half or twice as many are tried.
+    """Chooses the number of threads by hill climbing.
+
+    Threads that wait for each other every few microseconds are far slower than a single one when
+    other programs want the cores. So now and then, half or twice as many are tried.
     """
 
-    def __init__(self, most: int) -> None:
-        self._most = self._best = self._threads = most
+    def __init__(self, max_threads: int) -> None:
+        self._max_threads = self._best = self._threads = max_threads
         self._steps = cycle([0.5, 2])
         self._began: float | None = None
         self._rounds = 0
@@ -23,12 +25,12 @@ class ThreadTuner:
         self._next_trial = 0.0
 
     def after_round(self, now: float) -> int:
-        """The threads for the next round."""
+        """Note that a round has ended, and return the number of threads for the next."""
         if self._began is None:  # The first round also sets things up, so it is not measured.
             self._began = now
             return self._threads
         self._rounds += 1
-        if (seconds := now - self._began) < _WINDOW or self._most == 1:
+        if (seconds := now - self._began) < _WINDOW or self._max_threads == 1:
             return self._threads
         pace, self._began, self._rounds = seconds / self._rounds, now, 0
         if self._threads == self._best:
@@ -43,5 +45,5 @@ class ThreadTuner:
         return self._threads
 
     def _neighbour(self) -> int:
-        counts = (min(self._most, max(1, int(self._best * step))) for step in self._steps)
+        counts = (min(self._max_threads, max(1, int(self._best * step))) for step in self._steps)
         return next(count for count in counts if count != self._best)
