@@ -9,8 +9,8 @@ from support.harness import PEERS, against, best, header, row, run, run_parts
 from support.prepared_flows import CIC, TRAINING_ROWS, UNSW, accuracy, repeat, split
 from support.public_tables import Sample
 
-from idsctl.models.inference.trees import Margins
-from idsctl.models.trees.export import to_forest, trees_of
+from idsctl.models.inference.trees import ForestRuntime
+from idsctl.models.trees.export import to_forest, parse_trees
 
 TREES, LEAVES = 300, 32
 
@@ -39,7 +39,7 @@ def kernel() -> None:
     light = lightgbm.LGBMClassifier(n_estimators=TREES, num_leaves=LEAVES, n_jobs=1, verbose=-1)
     light.fit(*rows)
     width, by_feature = features.shape[1], np.ascontiguousarray(scored.T)
-    ours = Margins(to_forest(trees_of(booster, [*range(width)])), width)
+    ours = ForestRuntime(to_forest(parse_trees(booster, [*range(width)])), width)
     scorers = {
         "idsctl": lambda: ours(by_feature)[0],
         "XGBoost, the same trees": lambda: booster.inplace_predict(scored, predict_type="margin"),

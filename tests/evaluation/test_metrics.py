@@ -7,7 +7,7 @@ from sklearn import metrics
 from support.cli import idsctl, reported
 from support.toy_data import toy_table
 
-from idsctl.evaluation.metrics import Outcomes
+from idsctl.evaluation.metrics import MetricsAccumulator
 
 
 def by_scikit_learn(truth, flagged, scores):
@@ -65,7 +65,7 @@ def test_every_measure_equals_scikit_learns(toy):
 def test_areas_stay_close_when_there_are_too_many_scores_to_keep():
     random = np.random.default_rng(0)
     scores = random.random(600_000)
-    truth, outcomes = random.random(600_000) < scores, Outcomes()
+    truth, outcomes = random.random(600_000) < scores, MetricsAccumulator()
     for rows in np.split(np.arange(600_000), 6):
         outcomes.add(truth[rows], scores[rows] > 0.5, scores[rows])
     expected = by_scikit_learn(truth, scores > 0.5, scores)
@@ -75,7 +75,7 @@ def test_areas_stay_close_when_there_are_too_many_scores_to_keep():
 def test_the_curves_are_points_of_scikit_learns():
     random = np.random.default_rng(1)
     scores = random.random(20_000).astype("f4")
-    truth, outcomes = random.random(20_000) < scores**3, Outcomes()
+    truth, outcomes = random.random(20_000) < scores**3, MetricsAccumulator()
     outcomes.add(truth, scores > 0.5, scores)
     curves = outcomes.curves()
     alarms, caught, _ = metrics.roc_curve(truth, scores, drop_intermediate=False)

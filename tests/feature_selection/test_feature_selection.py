@@ -51,19 +51,19 @@ def test_the_trial_tree_predicts_as_scikit_learns_does():
     bins = random.integers(0, 6, (3, 6000)).astype(np.uint8)
     is_attack = (random.random(6000) < (bins[0] + bins[2]) / 10).astype(np.uint8)
     tree = DecisionTreeClassifier().fit(bins[[0, 2], :4000].T, is_attack[:4000])
-    chances = proxy_forest.predict(bins, is_attack, 4000, np.array([0, 2]), 1, 2)
+    chances = proxy_forest.fit_predict(bins, is_attack, 4000, np.array([0, 2]), 1, 2)
     np.testing.assert_allclose(chances, tree.predict_proba(bins[[0, 2], 4000:].T)[:, 1])
 
 
 def test_the_papers_fitness_is_equation_2():
     table = pa.Table.from_pandas(toy_table(3000).replace({"label": {"normal": "benign"}}))
-    examples = Dataset.of(
+    dataset = Dataset.of(
         "toy",
         CompressedTable.of(table.to_batches(), table.schema),
         FlowOrigin("table"),
         np.zeros(len(table)),
     )
-    fitness = Fitness(examples, SearchSettings(error_weight=0.8), np.random.default_rng(0))
+    fitness = Fitness(dataset, SearchSettings(error_weight=0.8), np.random.default_rng(0))
     masks = every_mask(5)
     expected = [0.8 * fitness.error_rate(mask) + 0.2 * mask.sum() / 5 for mask in masks[1:]]
     assert fitness(masks).tolist() == pytest.approx([1, *expected])
@@ -98,18 +98,18 @@ def test_each_controller_trains_on_its_own_selection(toy):
 @pytest.fixture
 def watched(monkeypatch):
     """The flows that any search was given, and those that a model's result was measured on."""
-    flows, examine = SimpleNamespace(searched=set(), validated=set()), Ensemble.examine
+    flows, validate = SimpleNamespace(searched=set(), validated=set()), Ensemble.validate
 
-    def fitness(examples, *rest):
-        flows.searched |= {*examples.flows["flow_id"].to_pylist()}
-        return Fitness(examples, *rest)
+    def fitness(dataset, *rest):
+        flows.searched |= {*dataset.flows["flow_id"].to_pylist()}
+        return Fitness(dataset, *rest)
 
-    def examined(committee, shelf, jobs):
-        flows.validated |= {*shelf["flow_id"].to_pylist()}
-        return examine(committee, shelf, jobs)
+    def watched_validate(ensemble, table, jobs):
+        flows.validated |= {*table["flow_id"].to_pylist()}
+        return validate(ensemble, table, jobs)
 
     monkeypatch.setattr(search, "Fitness", fitness)
-    monkeypatch.setattr(Ensemble, "validate", examined)
+    monkeypatch.setattr(Ensemble, "validate", watched_validate)
     return flows
 
 

@@ -16,7 +16,7 @@ from support.toy_data import toy_table
 
 from idsctl.features import compressed_table
 from idsctl.files.input import InputFile
-from idsctl.models.inference.onnx import judged
+from idsctl.models.inference.onnx import predict_from_logits
 from idsctl.models.model import read_model
 from idsctl.models.neural import trainer
 from idsctl.models.registry import MODELS
@@ -60,6 +60,20 @@ def test_each_alert_names_first_the_feature_that_made_it_one(model):
     assert (alerts.reasons.str.split().str[0] == causes).mean() > 0.95
 
 
+def test_the_report_ranks_the_features_by_importance(model):
+    report = reported(model)
+    shares = report["importances"]
+    assert shares.keys() == {*report["features"]}
+    assert [*shares.values()] == sorted(shares.values(), reverse=True)
+    assert sum(shares.values()) == pytest.approx(1)
+    if MODELS[report["model"]].needs_attacks:
+        assert shares["size"] + shares["errors"] > 0.8
+    text = " ".join(idsctl("report", model).stdout.split())
+    assert f"by mean absolute attribution: {next(iter(shares))} (" in text
+    assert "member" not in text
+    assert "controller" not in text
+
+
 def test_it_can_be_updated(model, toy):
     idsctl("train", "--update", model, toy / "test.csv", "-o", "new")
     old, new = (
@@ -74,7 +88,7 @@ def test_the_same_seed_gives_the_same_model(model):
     assert joblib.load(trained_through_odd_values(kind, "again")) == joblib.load(model)
 
 
-def committee_of_two(kind, toy):
+def ensemble_of_two(kind, toy):
     """It learns from few rows, since a network's step costs by the row."""
     toy_table(60).to_csv("few.csv", index=False)
     idsctl("partition", "--simulate", "--controllers", 2)
@@ -83,8 +97,8 @@ def committee_of_two(kind, toy):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in MODELS if not MODELS[kind].is_network])
-def test_each_member_of_a_committee_has_its_own_seed_and_ranks_attacks_first(toy, kind):
-    first, second = committee_of_two(kind, toy).members
+def test_each_member_of_an_ensemble_has_its_own_seed_and_ranks_attacks_first(toy, kind):
+    first, second = ensemble_of_two(kind, toy).members
     assert first.predictor != second.predictor
     members = detected(toy_table(seed=5), "m").groupby("controller", observed=True)
     areas = [roc_auc_score(own.label != "benign", own.score) for _, own in members]
@@ -93,25 +107,25 @@ def test_each_member_of_a_committee_has_its_own_seed_and_ranks_attacks_first(toy
 
 
 @pytest.mark.parametrize("kind", [kind for kind in MODELS if MODELS[kind].is_network])
-def test_each_network_of_a_committee_has_its_own_seed_and_stores_what_it_learned(
+def test_each_network_of_an_ensemble_has_its_own_seed_and_stores_what_it_learned(
     toy, kind, monkeypatch
 ):
     learned, finish = [], trainer.Trainer.finish
 
-    def watched(trainer, network, history=None, logits=None):
+    def watched(trainer, network, log=None, logits=None):
         rows = torch.arange(len(trainer.inputs))
         network.eval()
         with torch.no_grad():
             trained = logits(rows) if logits else network(trainer.inputs)
-        learned.append((trainer._task, judged(trained.cpu().numpy(), 1)[0]))
-        return finish(trainer, network, history, logits)
+        learned.append((trainer._context, predict_from_logits(trained.cpu().numpy(), 1)[0]))
+        return finish(trainer, network, log, logits)
 
     monkeypatch.setattr(trainer.Trainer, "finish", watched)
-    model = committee_of_two(kind, toy)
+    model = ensemble_of_two(kind, toy)
 
     assert model.members[0].predictor != model.members[1].predictor
-    for member, (task, scores) in zip(model.members, learned, strict=True):
-        rows = np.vstack([task.training.features(), task.held_out.features()])
+    for member, (context, scores) in zip(model.members, learned, strict=True):
+        rows = np.vstack([context.training.features(), context.held_out.features()])
         stored, _ = member.predictor.scorer(len(model.features), 3).predict(rows, 0.5)
         np.testing.assert_allclose(stored, scores, atol=1e-3)
 

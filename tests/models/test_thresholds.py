@@ -13,7 +13,7 @@ def test_a_budgets_threshold_is_the_lowest_that_keeps_it(seed):
     scores = np.random.default_rng(seed).beta(0.2, 3, 500)
     calibration = Calibration.of(histogram(scores), histogram(scores[:0]))
     for rate in (0, 0.01, 0.3):
-        threshold = calibration.within(rate)
+        threshold = calibration.threshold_at_fpr(rate)
         assert threshold == min(each for each in THRESHOLDS if (scores >= each).mean() <= rate)
         assert calibration.false_alarm_rate(threshold) == (scores >= threshold).mean()
 
@@ -21,7 +21,7 @@ def test_a_budgets_threshold_is_the_lowest_that_keeps_it(seed):
 def test_the_default_threshold_moves_for_fewer_errors_but_not_for_luck():
     def chosen(misplaced):
         benign, attacks = np.array([0.01] * 99 + [0.7] * misplaced), np.full(99, 0.9)
-        return Calibration.of(histogram(benign), histogram(attacks)).fewest_errors()
+        return Calibration.of(histogram(benign), histogram(attacks)).threshold_of_fewest_errors()
 
     assert chosen(2) == 0.5
     assert 0.7 < chosen(20) <= 0.9

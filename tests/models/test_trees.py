@@ -9,7 +9,7 @@ from support.models import detected, train
 from support.toy_data import toy_table
 
 from idsctl.models.predictors import Trees
-from idsctl.models.trees.export import to_explainer, to_forest, trees_of
+from idsctl.models.trees.export import to_explainer, to_forest, parse_trees
 
 
 def test_a_class_of_three_rows_is_learned_and_upsets_no_other():
@@ -43,7 +43,7 @@ def test_the_stored_trees_give_xgboosts_scores():
     matrix.set_label(classes > 0)
     detector = xgboost.train(shape | {"objective": "binary:logistic"}, matrix, 40)
 
-    trees, names = trees_of(detector, columns), trees_of(namer, columns)
+    trees, names = parse_trees(detector, columns), parse_trees(namer, columns)
     stored = Trees(to_forest(trees), to_forest(names, 3), [1, 2, 3], to_explainer(trees, rows[0]))
     scores, named = stored.scorer(6, 4).predict(rows, 0.6)
     np.testing.assert_allclose(scores, detector.predict(matrix), atol=1e-6)

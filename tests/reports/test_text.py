@@ -15,7 +15,7 @@ from support.toy_data import toy_table
         ("flows.parquet", "600 flows"),
         ("features.parquet", "of 5 features selected"),
         ("subnets.parquet", "400 simulated nodes"),
-        ("model.joblib", "a trees model of 3 members"),
+        ("model.joblib", "a trees model for 3 controllers"),
         ("detections.parquet", "attacks in 600 flows"),
         ("verdicts.parquet", "attacks in 600 flows"),
     ],

@@ -8,7 +8,7 @@ from support.models import train
 from support.subnet_formation import partitioned
 from support.toy_data import toy_table
 
-from idsctl.models.neural.federated import Solo
+from idsctl.models.neural.optimizer import LocalOptimizer
 
 
 @pytest.fixture
@@ -52,14 +52,14 @@ def test_a_controller_that_learns_from_its_own_traffic_misses_the_others_attacks
 def test_a_federation_learns_every_attack_although_no_copy_sees_anothers_rows(
     two_halves, monkeypatch
 ):
-    met, learn = {}, Solo.step
+    met, learn = {}, LocalOptimizer.step
 
     def watched(self, inputs, classes):
         rows = next(self._batches)
         met.setdefault(self, set()).update(classes[rows].tolist())
         return learn(self, inputs, classes)
 
-    monkeypatch.setattr(Solo, "step", watched)
+    monkeypatch.setattr(LocalOptimizer, "step", watched)
     train("ocae", "flows.csv", "m", "--partition", "subnets.parquet", "--training", "federated")
     assert [*met.values()] == [{0, 1}, {0, 2}, {0, 1, 2}]  # The last is the pooled model.
     model = joblib.load("m")

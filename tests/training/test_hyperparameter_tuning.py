@@ -69,10 +69,10 @@ def test_the_knee(front, knee):
 
 
 @pytest.mark.parametrize("kind", [name for name, kind in MODELS.items() if kind.search])
-def test_a_search_starts_from_the_default_knobs(kind):
-    knobs = import_module(MODELS[kind].module).Hyperparameters
-    space = SearchSpace(knobs)
-    assert space.values(space.default) == asdict(knobs())
+def test_a_search_starts_from_the_default_hyperparameters(kind):
+    hyperparameters = import_module(MODELS[kind].module).Hyperparameters
+    space = SearchSpace(hyperparameters)
+    assert space.values(space.default) == asdict(hyperparameters())
 
 
 def test_the_best_trial_is_the_model_and_reruns_agree(toy):

@@ -44,3 +44,26 @@ def test_copies_of_a_row_cannot_teach_its_label_across_a_split():
     summary = idsctl("train", "copies.csv", "--folds", 3, "--json").json
     assert summary["cross_validation"]["metrics"]["accuracy"] < 0.62
     assert summary["validation"]["metrics"]["accuracy"] < 0.8
+
+
+def test_each_fold_has_its_own_figures_which_add_up_to_the_whole():
+    table = toy_table(300)
+    table.loc[:40, "label"] = "probe"
+    table.to_csv("noisy.csv", index=False)
+    summary = idsctl("train", "noisy.csv", "--folds", 3, "-o", "m", "--json").json
+    folds, whole = pd.DataFrame(summary["fold_metrics"]), summary["cross_validation"]["metrics"]
+    assert len(folds) == 3
+    for count in ("flows", "errors", "false_positives"):
+        assert folds[count].sum() == whole[count] > 0
+
+    lines = [" ".join(line.split()) for line in idsctl("report", "m").stdout.splitlines()]
+    at = lines.index("fold flows errors accuracy detection rate false positive rate F1")
+    assert lines[at + 1].startswith(f"1 {folds.flows[0]} {folds.errors[0]} {folds.accuracy[0]:.2%}")
+    assert lines[at + 4].startswith(f"mean 100.0 {folds.errors.mean():.1f} ")
+    assert lines[at + 5].startswith("standard deviation ")
+    assert lines[at + 5].endswith(f" {folds.f1.std():.4f}")
+    assert "standard deviation" in idsctl("report", "m", "--format", "html").stdout
+
+    updated = idsctl("train", "--update", "m", "noisy.csv", "-o", "new", "--json").json
+    assert updated["fold_metrics"] == []
+    assert updated["importances"] == summary["importances"]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from idsctl.evaluation.evaluator import Evaluation
+from idsctl.evaluation.metrics import Metrics
 from idsctl.features.sequences import Sequence
 from idsctl.models.model import Model, SelectionLeakage, Update
 from idsctl.models.registry import Training
@@ -11,16 +12,18 @@ from idsctl.models.training_log import TrainingLog, Tuning
 
 @dataclass(frozen=True)
 class MemberSummary:
+    """One controller's part of a model. Field names are JSON keys."""
     selected: list[str]
     flows: int
     threshold: float
     detection_rate: float | None
-    """Of the attacks that it was calibrated on."""
+    """The share of the attacks that it was calibrated on which it flags."""
     history: TrainingLog
 
 
 @dataclass(frozen=True)
 class ModelSummary:
+    """What a report says of a model. Field names are JSON keys; `Model` documents most of them."""
     model: str
     features: list[str]
     set_aside: dict[str, str]
@@ -33,7 +36,7 @@ class ModelSummary:
     tuning: Tuning | None
     members: dict[str, MemberSummary]
     false_alarms_per_million: int
-    """Benign flows that a member can be expected to flag."""
+    """How many of a million benign flows a member can be expected to flag."""
     calibrated_on: int
     giveaways: dict[str, float]
     conflicts: int
@@ -41,9 +44,12 @@ class ModelSummary:
     validation: Evaluation | None
     cross_validation: Evaluation | None
     selection_leakage: SelectionLeakage
+    importances: dict[str, float]
+    fold_metrics: list[Metrics]
 
 
 def summarise_model(model: Model) -> ModelSummary:
+    """Return a model's summary, which leaves out its learned parameters."""
     rates = [member.calibration.false_alarm_rate(member.threshold) for member in model.members]
     return ModelSummary(
         model=model.model,
@@ -74,4 +80,6 @@ def summarise_model(model: Model) -> ModelSummary:
         validation=model.validation,
         cross_validation=model.cross_validation,
         selection_leakage=model.selection_leakage,
+        importances=model.importances,
+        fold_metrics=model.fold_metrics,
     )

@@ -25,9 +25,9 @@ from torch import nn
 from torch.nn.functional import conv2d, max_pool2d
 
 from idsctl.models.neural import trainer
-from idsctl.models.neural.images import Painter, packet_images
+from idsctl.models.neural.images import FeatureImage, packet_images
 from idsctl.models.neural.onnx_export import to_onnx
-from idsctl.models.neural.pcnn import Matrix
+from idsctl.models.neural.pcnn import BitImage
 from idsctl.models.neural.sparse_convolution import SparseConvolution
 from idsctl.models.neural.vgg_backbone import Vgg
 
@@ -40,7 +40,7 @@ def test_the_matrix_is_the_papers_packing_of_one_hot_bins(features, shape):
     packed = np.packbits(np.eye(20, dtype=bool)[bins].reshape(50, -1), axis=1)
     expected = np.pad(packed, [(0, 0), (0, np.prod(shape) - packed.shape[1])])
     assert (
-        Matrix(features)(torch.tensor(values).float()).numpy() == expected.reshape(50, 1, *shape)
+        BitImage(features)(torch.tensor(values).float()).numpy() == expected.reshape(50, 1, *shape)
     ).all()
 
 
@@ -261,9 +261,9 @@ def test_missing_or_wrong_weights_are_an_error(toy, monkeypatch):
 
 
 def test_an_image_has_a_pixel_for_each_level_and_a_bar_for_each_quantity():
-    image = Painter([0, 2], {1: [0.5, 1]}, size=3)(torch.tensor([[0.5, 1, 1]]))
+    image = FeatureImage([0, 2], {1: [0.5, 1]}, size=3)(torch.tensor([[0.5, 1, 1]]))
     assert image.flatten().tolist() == pytest.approx([0, 1, 1, 0.5, 0, 1, 1, 1, 0])
-    assert Painter([*range(17)], {}, size=3).size == 5
+    assert FeatureImage([*range(17)], {}, size=3).size == 5
     images = packet_images(8)
     assert len(images.unique(dim=0)) == len(images)
 
@@ -280,7 +280,7 @@ def test_each_distinct_image_passes_through_the_backbone_once(monkeypatch):
 
 
 def test_vgg_lstm_samples_flows_whose_maps_would_not_fit(toy, monkeypatch):
-    monkeypatch.setattr(trainer, "_MOST_BYTES", 100 * 1024)
+    monkeypatch.setattr(trainer, "_MAX_BYTES", 100 * 1024)
     toy_table(3000).to_csv("many.csv", index=False)
     assert reported(train("vgg-lstm", "many.csv", "m"))["validation"]["metrics"]["accuracy"] > 0.9
     assert "room to learn from" in idsctl("report", "m").stdout

@@ -11,8 +11,8 @@ from support.models import train
 from idsctl.features.encoding import MISSING
 from idsctl.models.inference.scaling import Scaler
 from idsctl.models.neural import trainer
-from idsctl.models.neural.federated import Solo
-from idsctl.models.predictors import Scale
+from idsctl.models.neural.optimizer import LocalOptimizer
+from idsctl.models.predictors import FeatureScale
 
 
 @pytest.mark.parametrize(
@@ -52,13 +52,13 @@ def test_a_gpu_is_chosen_unless_there_is_none_or_the_cpu_is_asked_for(
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize("device", ["cuda", "cpu"])
 def test_a_network_learns_on_the_device_that_was_asked_for(toy, device, monkeypatch):
-    used, step = set(), Solo.step
+    used, step = set(), LocalOptimizer.step
 
-    def watched(solo, inputs, classes):
-        used.update(each.device.type for each in (inputs, *solo.network.parameters()))
-        return step(solo, inputs, classes)
+    def watched(optimizer, inputs, classes):
+        used.update(each.device.type for each in (inputs, *optimizer.network.parameters()))
+        return step(optimizer, inputs, classes)
 
-    monkeypatch.setattr(Solo, "step", watched)
+    monkeypatch.setattr(LocalOptimizer, "step", watched)
     line = ["train", toy / "flows.parquet", "--model", "pcnn", "--device", device, "--json"]
     assert idsctl(*line).json["validation"]["metrics"]["accuracy"] > 0.95
     assert used == {device}
@@ -69,6 +69,6 @@ def test_a_network_scales_features_as_numpy_interpolates():
     knots = [np.sort(random.normal(size=(2, count))) for count in (1, 2, 7, 255, 256)]
     values = random.normal(size=(700, len(knots))).astype(np.float32)
     values[0], values[1] = MISSING, 1e38
-    scaled = Scaler([Scale(*each.tolist()) for each in knots])(values)
+    scaled = Scaler([FeatureScale(*each.tolist()) for each in knots])(values)
     expected = [np.interp(column, *own) for column, own in zip(values.T, knots, strict=True)]
     np.testing.assert_allclose(scaled.T, expected, atol=1e-6)

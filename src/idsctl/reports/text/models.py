@@ -1,29 +1,35 @@
 """A model in words: how it was trained, and how well it did."""
 
 from collections.abc import Iterator
+from statistics import fmean, stdev
 
 from idsctl.errors import listing
+from idsctl.evaluation.metrics import Metrics
 from idsctl.flows.labels import ANOMALY
 from idsctl.models.model import Update
 from idsctl.models.training_log import Backbone, Multiplications, Tuning
 from idsctl.reports.model_summary import ModelSummary
 from idsctl.reports.text.evaluation import describe_evaluation
 from idsctl.reports.text.features import describe_excluded
-from idsctl.reports.text.formatting import Block, Table, counted, percent
+from idsctl.reports.text.formatting import Block, Table, counted, decimal, percent
 
 _BEST_TRIALS = 5
+_TOP_FEATURES, _MIN_IMPORTANCE = 5, 0.01
 
 
 def describe_model(summary: ModelSummary) -> Iterator[Block]:
+    """Yield a line that says what the model is, then how it was trained and how well it did."""
     article = "an" if summary.model.startswith(tuple("aeiou")) else "a"
+    controllers = f" for {len(summary.members)} controllers" if len(summary.members) > 1 else ""
     yield (
-        f"{article} {summary.model} model of {counted(len(summary.members), 'member')}, from "
+        f"{article} {summary.model} model{controllers}, trained on "
         f"{counted(summary.training_flows, 'flow')} ({summary.layout}) with "
         f"{counted(len(summary.features), 'feature')} and {len(summary.classes)} classes"
     )
     yield from describe_excluded(summary.set_aside)
-    yield from describe_training(summary)
+    yield from _training(summary)
     yield from map(_update, summary.updates)
+    yield from _importances(summary.importances)
     yield from _cautions(summary)
     validation = summary.validation
     if not (validation or summary.updates or ANOMALY in summary.classes):
@@ -40,12 +46,40 @@ def describe_model(summary: ModelSummary) -> Iterator[Block]:
         )
     if summary.cross_validation:
         yield from describe_evaluation("Cross-validated", summary.cross_validation)
+    if summary.fold_metrics:
+        yield _folds(summary.fold_metrics)
+
+
+def _importances(shares: dict[str, float]) -> Iterator[str]:
+    top = [f"{name} ({share:.0%})" for name, share in shares.items() if share >= _MIN_IMPORTANCE]
+    if top:
+        named = ", ".join(top[:_TOP_FEATURES])
+        yield f"Most important features, by mean absolute attribution: {named}."
+
+
+def _folds(folds: list[Metrics]) -> Table:
+    """Each fold's figures, then their mean and sample standard deviation where they are defined."""
+    figures = [
+        (it.flows, it.errors, it.accuracy, it.detection_rate, it.false_alarm_rate, it.f1)
+        for it in folds
+    ]
+    rows: list[list[str | int]] = [
+        [str(number), flows, errors, *map(percent, rates), decimal(f1)]
+        for number, (flows, errors, *rates, f1) in enumerate(figures, start=1)
+    ]
+    columns = [[it for it in column if it is not None] for column in zip(*figures, strict=True)]
+    for title, statistic, fewest in (("mean", fmean, 1), ("standard deviation", stdev, 2)):
+        found = [statistic(it) if len(it) >= fewest else None for it in columns]
+        counts = (f"{it or 0:,.1f}" for it in found[:2])
+        rows.append([title, *counts, *map(percent, found[2:-1]), decimal(found[-1])])
+    header = ["fold", "flows", "errors", "accuracy", "detection rate", "false positive rate", "F1"]
+    return Table(header, rows)
 
 
 def _update(update: Update) -> str:
     line = f"Recalibrated on {counted(update.flows, 'flow')} of {update.inputs}"
     if update.left_out:
-        line += f", leaving out {update.left_out:,} unlabelled that it convicted"
+        line += f", leaving out {counted(update.left_out, 'unlabelled flow')} that it flagged"
     if update.false_alarms_before or update.false_alarms_after:
         line += (
             f"; false alarms among them went from {update.false_alarms_before:,} "
@@ -83,13 +117,13 @@ def _false_alarms(summary: ModelSummary) -> str:
     )
 
 
-def describe_training(summary: ModelSummary) -> Iterator[Block]:
+def _training(summary: ModelSummary) -> Iterator[Block]:
     histories = {name: member.history for name, member in summary.members.items()}
-    if summary.training == "own":
+    if summary.training == "own" and len(summary.members) > 1:
         flows = listing(f"{name} from {it.flows:,}" for name, it in summary.members.items())
         yield f"Each controller learned from its own flows alone: {flows}."
-    if summary.training == "federated":
-        yield "The controllers share one network, which they learned by averaging weights."
+    if summary.training == "federated" and len(summary.members) > 1:
+        yield "The controllers share one neural network, which they learned by averaging weights."
     if sequence := summary.sequence:
         yield (
             f"It also reads the first {counted(sequence.length, 'packet')} of each flow."
@@ -120,7 +154,7 @@ def _tuning(tuning: Tuning) -> Iterator[Block]:
     best = sorted(range(len(trials)), key=lambda number: trials[number].error)[:_BEST_TRIALS]
     yield (
         f"Tuned by {tuning.method} in {counted(len(trials), 'trial')}; "
-        f"it has the knobs of trial {tuning.chosen + 1}."
+        f"it has the hyperparameters of trial {tuning.chosen + 1}."
         + (" That is the knee of this Pareto set:" if tuning.pareto else "")
     )
     cost = ["pruned multiplications"] if tuning.pareto else []

@@ -1,0 +1,400 @@
+"""`FlowClassifier`: every kind of model as a scikit-learn classifier.
+
+This module only converts: X and y to the flows that `train` learns from, and the scores that
+`detect` gives to scikit-learn's labels and probabilities.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import fields, replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Self, get_args
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from idsctl._internal.arrays import Array, is_text
+from idsctl.detection.model_detector import load_scorers
+from idsctl.diagnostics.progress import silent
+from idsctl.errors import InputError, listing
+from idsctl.features.compressed_table import CompressedTable
+from idsctl.features.dataset import Dataset
+from idsctl.flows.columns import COLUMNS, name_key
+from idsctl.flows.labels import ANOMALY, BENIGN, class_name, yes_or_no
+from idsctl.flows.origin import PREPARED, UNKNOWN_LAYOUT, FlowOrigin, Profile
+from idsctl.models.model import Model
+from idsctl.models.predictors import Scorer
+from idsctl.models.registry import MODELS, Branch, Device, ModelSettings, Scaling
+from idsctl.parallel.threads import ordered_map
+from idsctl.training import ensemble
+from idsctl.training.config import TrainConfig
+from idsctl.training.executor import FitExecutor
+
+_DEFAULT = ModelSettings()
+_CHOICES = {
+    "model": tuple(MODELS),
+    "branch": get_args(Branch),
+    "scaling": get_args(Scaling),
+    "device": get_args(Device),
+}
+_INTEGER_RANGES = {"epochs": (1, np.inf), "image_size": (8, 64), "block": (1, 5), "trials": (1, 1000)}
+_OPTIONAL_RANGES = {"minutes": (0, np.inf), "false_alarm_rate": (0, 1)}
+_ARRAY = "array"
+"""The layout of an X without column names, all of whose columns are features."""
+_MARGIN = 1e-9
+"""How far from one half a probability is kept, so that no two classes tie for the highest."""
+
+
+class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A scikit-learn classifier that trains and scores as `idsctl train` and `idsctl detect` do.
+
+    X is an array or a DataFrame of at least 10 rows, and may hold text, categories and missing
+    values. Every column of an array is a feature. Of a DataFrame, identifiers, addresses, times
+    and copies of the label never are.
+
+    The model tells one benign class from the others, which are attacks. It is the class that
+    `benign` names; or that is called benign, normal or the like; or else 0, False or "no"; or
+    else the first of `classes_`.
+
+    `baseline` is a novelty detector. It learns from the benign rows alone, and gives whatever it
+    flags the commonest attack label in y. Without y it learns from every row, and predicts
+    "anomaly" or "benign".
+
+    Parameters
+    ----------
+    model : {"trees", "baseline", "pcnn", "ocae", "escnn", "vgg-lstm"}
+        The kind of model. An option that belongs to another kind is ignored.
+    benign : label or list of labels, optional
+        The label of normal traffic.
+    exclude : list of str
+        Columns that are not to be features. Those of an array are called x0, x1 and so on.
+    binary : bool
+        Learn only attack or benign. Attacks are then given the commonest attack label.
+    false_alarm_rate : float, optional
+        Set the threshold to flag this share of benign rows, rather than to make the fewest errors.
+    branch, scaling, epochs, device, dense, backbone, image_size, block, tune, trials, minutes
+        The options of `idsctl train` with the same names.
+    download : bool
+        Let `vgg-lstm` fetch `backbone` from the model hub, if it is neither a file nor cached.
+    random_state : int, RandomState or None
+        The seed.
+    n_jobs : int or None
+        The number of threads. -1 is one for each core.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    benign_class_ : label
+        The one of them that stands for normal traffic.
+    features_ : list of str
+        The columns that the model reads as features.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the mean absolute attribution; 0 for one that is not a feature.
+    n_features_in_, feature_names_in_
+        The number of columns in X, and their names if it has them.
+
+    Examples
+    --------
+    >>> flows = idsctl.prepare("monday.pcap", labels="attacks.csv")
+    >>> cross_val_score(idsctl.FlowClassifier(model="pcnn"), flows, flows.label)
+    """
+
+    def __init__(
+        self,
+        model: str = _DEFAULT.model,
+        *,
+        benign: Any = None,
+        exclude: Collection[str] = (),
+        binary: bool = _DEFAULT.binary,
+        false_alarm_rate: float | None = None,
+        branch: Branch = _DEFAULT.branch,
+        scaling: Scaling = _DEFAULT.scaling,
+        epochs: int = _DEFAULT.epochs,
+        device: Device = _DEFAULT.device,
+        dense: bool = _DEFAULT.dense,
+        backbone: str = _DEFAULT.backbone,
+        download: bool = False,
+        image_size: int = _DEFAULT.image_size,
+        block: int = _DEFAULT.block,
+        tune: bool = _DEFAULT.tune,
+        trials: int = _DEFAULT.trials,
+        minutes: float | None = _DEFAULT.minutes,
+        random_state: int | np.random.RandomState | None = _DEFAULT.seed,
+        n_jobs: int | None = _DEFAULT.jobs,
+    ) -> None:
+        self.model = model
+        self.benign = benign
+        self.exclude = exclude
+        self.binary = binary
+        self.false_alarm_rate = false_alarm_rate
+        self.branch = branch
+        self.scaling = scaling
+        self.epochs = epochs
+        self.device = device
+        self.dense = dense
+        self.backbone = backbone
+        self.download = download
+        self.image_size = image_size
+        self.block = block
+        self.tune = tune
+        self.trials = trials
+        self.minutes = minutes
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:  # noqa: N803
+        """Train on the rows of X. A tenth of them stop the training and set the threshold."""
+        self._check_parameters()
+        config = TrainConfig(self._settings())
+        if y is None and config.kind.needs_attacks:
+            raise ValueError(f"model={self.model!r} requires y to be passed, but the target y is None")
+        frame = self._validated(X, reset=True)
+        if y is None:
+            classes, of_row = np.array([ANOMALY, BENIGN], object), np.ones(len(frame), int)
+            names = [ANOMALY, BENIGN]
+        else:
+            classes, of_row = _encode_labels(y, frame)
+            names = _class_names(classes, self.benign)
+
+        columns = _column_names(getattr(self, "feature_names_in_", None), frame.shape[1])
+        origin = _origin(X) if hasattr(self, "feature_names_in_") else FlowOrigin(_ARRAY)
+        flows = _to_flows(frame, columns, origin)
+        flows = flows.append_column("flow_id", pa.array(np.arange(len(frame))))
+        flows = flows.append_column("label", pa.array(names).take(of_row))
+        table = CompressedTable.of(flows.to_batches(), flows.schema)
+        dataset = Dataset.of("X", table, origin, np.zeros(len(frame), int), _listed(self.exclude))
+        executor = FitExecutor(config.kind, config.settings.jobs, silent)
+        model = ensemble.train(dataset, config, executor).model
+
+        rate = self.false_alarm_rate
+        self._model = model if rate is None else model.within(rate)
+        self._columns = columns
+        self._class_positions = _class_positions(model, names, of_row)
+        self.classes_ = classes
+        self.benign_class_ = classes[self._class_positions[0]]
+        self.features_ = model.features
+        self.feature_importances_ = np.array([model.importances.get(it, 0.0) for it in columns])
+        return self
+
+    def predict(self, X: Any) -> Array:  # noqa: N803
+        """Return each row's label: an attack's if its score meets the threshold, or else benign."""
+        positions = self.predict_proba(X).argmax(axis=1)
+        labels: Array = self.classes_[positions]
+        return labels
+
+    def predict_proba(self, X: Any) -> Array:  # noqa: N803
+        """Return each row's probability of each of `classes_`.
+
+        The odds of an attack are rescaled so that the model's threshold lies at one half. So the
+        most probable class is the one that `predict` and `idsctl detect` give.
+        """
+        check_is_fitted(self)
+        model, origin = self._model, self._model.origin
+        if origin.profile and (given := _origin(X)).profile:
+            origin = replace(given, packets=given.packets or origin.packets)
+        model.signature.check_profile(origin, "X")
+        flows = _to_flows(self._validated(X, reset=False), self._columns, origin)
+        model.signature.check(flows.schema, origin, "X")
+        whole = flows.select(model.encoding.columns).combine_chunks()
+        model.signature.check_values(whole.to_batches()[0], "X")
+
+        (scorer,) = load_scorers(model, model.members, "the model")
+        slices = whole.to_batches(MODELS[model.model].slice_rows)
+        score = partial(_probabilities, model, scorer)
+        probabilities = np.zeros((len(flows), len(self.classes_)))
+        probabilities[:, self._class_positions] = np.vstack(
+            [*ordered_map(score, slices, effective_n_jobs(self.n_jobs))]
+        )
+        return probabilities
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = all(
+            kind.needs_attacks for name, kind in MODELS.items() if name == self.model
+        )
+        return tags
+
+    def _check_parameters(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise ValueError(f"{name} must be one of {listing(choices)}, not {value!r}")
+        for name, (low, high) in (_INTEGER_RANGES | _OPTIONAL_RANGES).items():
+            value, is_integer = getattr(self, name), name in _INTEGER_RANGES
+            fits = isinstance(value, Integral if is_integer else Real) and low <= value <= high
+            if not fits and (is_integer or value is not None):
+                what = "an integer" if is_integer else "None or a number"
+                raise ValueError(f"{name} must be {what} from {low} to {high}, not {value!r}")
+        kind = MODELS[self.model]
+        if self.tune and self.dense and "dense" in kind.options:
+            raise ValueError("tune searches for how to prune, so it cannot go with dense")
+        if "backbone" in kind.options and not self.download:
+            from idsctl.models.neural.vgg_backbone import needs_download  # It imports torch.
+
+            if needs_download(str(self.backbone)):
+                raise InputError(
+                    f"{self.backbone}: these weights have not been downloaded; pass download=True "
+                    "to fetch them from the model hub, or give backbone= a safetensors file"
+                )
+
+    def _settings(self) -> ModelSettings:
+        shared = {each.name for each in fields(ModelSettings)} & self.get_params().keys()
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(1 << 31)
+        return replace(
+            ModelSettings(**{name: getattr(self, name) for name in shared}),
+            backbone=str(self.backbone),
+            tune=self.tune and MODELS[self.model].tuning_method is not None,
+            seed=int(seed),
+            jobs=effective_n_jobs(self.n_jobs),
+        )
+
+    def _validated(self, given: Any, reset: bool) -> pd.DataFrame:
+        """Return X as a DataFrame, and record or check its columns as scikit-learn does."""
+        if hasattr(given, "to_pandas"):  # As an array, a Polars or Arrow table would lose its types.
+            given = given.to_pandas()
+        if isinstance(given, pd.DataFrame) and not given.empty:
+            validate_data(self, given, reset=reset, skip_check_array=True)
+            return given
+        if isinstance(given, list):  # numpy would turn the numbers beside any text into text.
+            given = np.array(given, object)
+        array = validate_data(self, given, reset=reset, dtype=None, ensure_all_finite=False)
+        return pd.DataFrame({at: _numbers_or_text(column) for at, column in enumerate(array.T)})
+
+
+def _listed(values: Any) -> list[Any]:
+    return [] if values is None else [*values] if pd.api.types.is_list_like(values) else [values]
+
+
+def _numbers_or_text(column: Array) -> Array:
+    """An array of objects has no type for each column, so each is tried as numbers."""
+    if column.dtype.kind in "OUS":
+        with suppress(ValueError):
+            return np.where(pd.isna(column), np.nan, column.astype(object)).astype(float)
+    return column
+
+
+def _encode_labels(y: Any, frame: pd.DataFrame) -> tuple[Array, Array]:
+    """Return the distinct labels, and each row's position among them."""
+    y = column_or_1d(y, warn=True)
+    check_consistent_length(frame, y)
+    if missing := pd.isna(y).sum():
+        raise ValueError(f"y contains NaN in {missing:,} rows; leave out the rows without a label")
+    check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+    classes, of_row = np.unique(y, return_inverse=True)
+    if len(classes) == 1:
+        raise ValueError(
+            f"y has only one class ({classes[0]}), and learning needs both benign rows and attacks; "
+            'to learn what is normal from every row, fit model="baseline" without y'
+        )
+    return classes, of_row
+
+
+def _class_names(classes: Array, benign: Any) -> list[str]:
+    """Return each label as the name of a class, which is `benign` for normal traffic."""
+    texts, spellings = [*map(str, classes)], [*map(str, _listed(benign))]
+    for spelling in spellings:
+        if class_name(spelling) not in {class_name(text) for text in texts} and not any(
+            text.casefold() == spelling.casefold() for text in texts
+        ):
+            raise ValueError(f"benign={spelling} is not among the labels: {listing(texts)}")
+    is_benign = [class_name(text, spellings) == BENIGN for text in texts]
+    if not any(is_benign):
+        is_benign = [yes_or_no(class_name(text) or "") == BENIGN for text in texts]
+    if not any(is_benign):
+        is_benign[0] = True
+    if all(is_benign):
+        raise ValueError(f"every class in y is benign ({listing(texts)}), and attacks are needed")
+    return [BENIGN if is_it else text for text, is_it in zip(texts, is_benign, strict=True)]
+
+
+def _class_positions(model: Model, names: list[str], of_row: Array) -> list[int]:
+    """Return the position in `classes_` of each of the model's classes.
+
+    One that stands for several labels takes the commonest of them.
+    """
+    sizes = np.bincount(of_row, minlength=len(names))
+    commonest_first = np.argsort(-sizes, kind="stable").tolist()
+    benign = next(at for at in commonest_first if names[at] == BENIGN)
+    if len(model.classes) == 2:
+        return [benign, next(at for at in commonest_first if names[at] != BENIGN)]
+    return [benign, *map(names.index, model.classes[1:])]
+
+
+def _column_names(given: Array | None, count: int) -> list[str]:
+    """Return a name for each column of X. idsctl ignores case and separators, so some may clash."""
+    if given is None:
+        return [f"x{at}" for at in range(count)]
+    names, taken = [], set[str]()
+    for name in given:
+        while name_key(name) in taken and not _is_reserved(name):
+            name += ".1"
+        names.append(name)
+        taken.add(name_key(name))
+    return names
+
+
+def _is_reserved(name: str) -> bool:
+    """Whether `fit` fills this column itself, whatever X holds under its name."""
+    return name_key(name) in ("flow_id", "label")
+
+
+def _origin(given: Any) -> FlowOrigin:
+    """Return what a frame from idsctl says about its flows."""
+    known = getattr(given, "attrs", {}).get("idsctl", {})
+    profile = Profile(known["profile"]) if known.get("profile") else None
+    layout = known.get("layout", PREPARED if profile else UNKNOWN_LAYOUT)
+    return FlowOrigin(layout, profile, packets=known.get("packets", 0), keep=known.get("keep", []))
+
+
+def _to_flows(frame: pd.DataFrame, names: list[str], origin: FlowOrigin) -> pa.Table:
+    columns = {}
+    for at, name in enumerate(names):
+        if not _is_reserved(name):
+            columns[name] = _to_arrow(frame.iloc[:, at])
+            if name in COLUMNS and origin.layout != UNKNOWN_LAYOUT:  # pandas may have widened it.
+                with suppress(pa.ArrowException):
+                    columns[name] = columns[name].cast(COLUMNS[name].type)
+    return pa.table(columns)
+
+
+def _to_arrow(column: pd.Series) -> pa.Array:
+    """Convert a column: categories and mixed objects to text, and booleans to numbers."""
+    try:
+        values = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        values = pa.array(column.astype("string"), from_pandas=True)
+    if is_text(values.type) or pa.types.is_dictionary(values.type):
+        return values.cast(pa.string())
+    is_odd_number = values.type in (pa.bool_(), pa.null(), pa.float16())
+    return values.cast(pa.float64()) if is_odd_number or pa.types.is_decimal(values.type) else values
+
+
+def _probabilities(model: Model, scorer: Scorer, flows: pa.RecordBatch) -> Array:
+    """Return the probability of each of the model's classes, of which benign is the first."""
+    features, threshold = model.encoding.matrix(flows), np.float64(model.members[0].threshold)
+    scores, predicted = scorer.predict(features, threshold)
+    is_flagged, scores = predicted > 0, scores.astype(float)
+    attack = scores * (1 - threshold) / (scores * (1 - threshold) + (1 - scores) * threshold)
+    attack = np.where(is_flagged, attack.clip(min=0.5 + _MARGIN), attack.clip(max=0.5 - _MARGIN))
+    if len(model.classes) == 2:
+        return np.column_stack([1 - attack, attack])
+    # Shared out in full, a flagged row's probability could leave every attack class below benign.
+    # So the predicted class is first given as much as benign has.
+    head_start = np.where(is_flagged, 1 - attack, 0)
+    shares = (attack - head_start)[:, None] * scorer.attack_probabilities(features)
+    probabilities = np.column_stack([1 - attack, shares])
+    probabilities[np.arange(len(flows)), predicted] += head_start
+    return probabilities
