@@ -44,7 +44,12 @@ _CHOICES = {
     "scaling": get_args(Scaling),
     "device": get_args(Device),
 }
-_INTEGER_RANGES = {"epochs": (1, np.inf), "image_size": (8, 64), "block": (1, 5), "trials": (1, 1000)}
+_INTEGER_RANGES = {
+    "epochs": (1, np.inf),
+    "image_size": (8, 64),
+    "block": (1, 5),
+    "trials": (1, 1000),
+}
 _OPTIONAL_RANGES = {"minutes": (0, np.inf), "false_alarm_rate": (0, 1)}
 _ARRAY = "array"
 """The layout of an X without column names, all of whose columns are features."""
@@ -155,7 +160,9 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._check_parameters()
         config = TrainConfig(self._settings())
         if y is None and config.kind.needs_attacks:
-            raise ValueError(f"model={self.model!r} requires y to be passed, but the target y is None")
+            raise ValueError(
+                f"model={self.model!r} requires y to be passed, but the target y is None"
+            )
         frame = self._validated(X, reset=True)
         if y is None:
             classes, of_row = np.array([ANOMALY, BENIGN], object), np.ones(len(frame), int)
@@ -263,7 +270,9 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _validated(self, given: Any, reset: bool) -> pd.DataFrame:
         """Return X as a DataFrame, and record or check its columns as scikit-learn does."""
-        if hasattr(given, "to_pandas"):  # As an array, a Polars or Arrow table would lose its types.
+        if hasattr(
+            given, "to_pandas"
+        ):  # As an array, a Polars or Arrow table would lose its types.
             given = given.to_pandas()
         if isinstance(given, pd.DataFrame) and not given.empty:
             validate_data(self, given, reset=reset, skip_check_array=True)
@@ -379,7 +388,9 @@ def _to_arrow(column: pd.Series) -> pa.Array:
     if is_text(values.type) or pa.types.is_dictionary(values.type):
         return values.cast(pa.string())
     is_odd_number = values.type in (pa.bool_(), pa.null(), pa.float16())
-    return values.cast(pa.float64()) if is_odd_number or pa.types.is_decimal(values.type) else values
+    return (
+        values.cast(pa.float64()) if is_odd_number or pa.types.is_decimal(values.type) else values
+    )
 
 
 def _probabilities(model: Model, scorer: Scorer, flows: pa.RecordBatch) -> Array:

@@ -18,7 +18,7 @@ from idsctl.flows.columns import ACK, ACTIONS, EARLY_PACKETS, FIN, PSH, RST, SYN
 from idsctl.flows.protocols import FIRST_UNPRIVILEGED_PORT, TCP, UDP
 
 ACTIONS_KEPT, ACTION_TOKENS = 8, 256
-"""A byte for each, so that a host's history is one 64-bit number with the latest lowest."""
+"""An action takes a byte, so that a host's history is one 64-bit number with the latest lowest."""
 
 _SERVICE_PORTS = (
     (53, 5353, 5355),  # Names

@@ -173,7 +173,7 @@ class Classifier(TrainableModule):
             encoding, nn.Flatten(), dense(encoding.steps * features, _UNITS)
         )
         self.classify = nn.Sequential(dense(2 * _UNITS, _UNITS), nn.Linear(_UNITS, len(weights)))
-        self.register_buffer("bias_of_draw", torch.from_numpy(weights).log().float())
+        self.register_buffer("sampling_bias", torch.from_numpy(weights).log().float())
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Return a logit for each class, given the output of `ActionPredictor`."""

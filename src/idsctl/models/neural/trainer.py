@@ -39,7 +39,7 @@ _MAX_ROWS, _MAX_BYTES = 1_000_000, 1 << 31
 _MIN_ROWS_PER_CLASS = 100
 
 
-Module = TypeVar("Trained", bound=TrainableModule)
+Module = TypeVar("Module", bound=TrainableModule)
 
 
 class Trainer:

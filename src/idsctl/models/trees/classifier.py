@@ -43,7 +43,8 @@ class Hyperparameters:
 
 def fit(context: FitContext) -> FitResult:
     """Fit the binary classifier and, if there are several attack classes, the multiclass head."""
-    attack_classes = np.setdiff1d(context.training.classes, [0])
+    training, held_out = context.training, context.held_out
+    attack_classes = np.setdiff1d(training.classes, [0])
 
     def binary(rows: EncodedDataset) -> EncodedDataset:
         return replace(rows, classes=rows.classes > 0)
@@ -52,17 +53,12 @@ def fit(context: FitContext) -> FitResult:
         known = rows.filter(np.isin(rows.classes, attack_classes))
         return replace(known, classes=np.searchsorted(attack_classes, known.classes))
 
-    detector = fit_trees(
-        _detector_stages(context), binary(context.training), binary(context.held_out), context
-    )
+    detector = fit_trees(_detector_stages(context), binary(training), binary(held_out), context)
     head = None
     if len(attack_classes) > 1:
-        stage = Stage(
-            context.selected, _HEAD_PARAMETERS | {"num_class": len(attack_classes)}, _HEAD_ROUNDS
-        )
-        head = fit_trees(
-            [stage], attacks_only(context.training), attacks_only(context.held_out), context
-        )
+        parameters = _HEAD_PARAMETERS | {"num_class": len(attack_classes)}
+        stage = Stage(context.selected, parameters, _HEAD_ROUNDS)
+        head = fit_trees([stage], attacks_only(training), attacks_only(held_out), context)
 
     def export(detector: BoostingResult, head: BoostingResult | None) -> Trees:
         head_forest = to_forest(head.trees, len(attack_classes)) if head else None
@@ -73,7 +69,7 @@ def fit(context: FitContext) -> FitResult:
         refitted = fit_trees(detector.stages, binary(rows), None, context)
         return export(refitted, head and fit_trees(head.stages, attacks_only(rows), None, context))
 
-    is_worth_it = len(context.training) < _REFIT_BELOW
+    is_worth_it = len(training) < _REFIT_BELOW
     log = TrainingLog([Curve("trees", detector.losses)])
     return FitResult(partial(export, detector, head), log, refit if is_worth_it else None)
 
@@ -102,12 +98,8 @@ def _detector_stages(context: FitContext) -> list[Stage]:
         return [whole]
     monotone = frozenset(column for column in host_context if names[column] != "service_gap")
     first_columns = host_context + [column for column, name in names.items() if name == "protocol"]
+    penalty = {"reg_lambda": _SECOND_STAGE_PENALTY * hyperparameters.l2_penalty}
     return [
         replace(whole, columns=first_columns, rounds=_HOST_CONTEXT_ROUNDS, monotone=monotone),
-        replace(
-            whole,
-            parameters=parameters
-            | {"reg_lambda": _SECOND_STAGE_PENALTY * hyperparameters.l2_penalty},
-            monotone=monotone,
-        ),
+        replace(whole, parameters=parameters | penalty, monotone=monotone),
     ]
