@@ -10,7 +10,7 @@ from support.prepared_flows import CIC, TRAINING_ROWS, UNSW, accuracy, repeat, s
 from support.public_tables import Sample
 
 from idsctl.models.inference.trees import ForestRuntime
-from idsctl.models.trees.export import to_forest, parse_trees
+from idsctl.models.trees.export import parse_trees, to_forest
 
 TREES, LEAVES = 300, 32
 

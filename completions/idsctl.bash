@@ -106,7 +106,7 @@ _idsctl() {
     '1 report --rate-limit') words='' ;;
     '1 report --meter') words='' ;;
     '1 report --jobs' | '1 report -j') words='' ;;
-    '1 report '*) [[ $word == -* ]] || return 0; words='--output -o --format --top --allow --fail-on-attack --evidence --expire --max-rules --never-block --ignore-drift --rate-limit --meter --jobs -j --quiet -q --json --help -h' ;;
+    '1 report '*) [[ $word == -* ]] || return 0; words='--output -o --format --top --allow --evidence --expire --max-rules --never-block --ignore-drift --rate-limit --meter --jobs -j --fail-on-attack --quiet -q --json --help -h' ;;
     esac
     compopt +o default 2>/dev/null
     COMPREPLY=($(compgen -W "$words" -- "$word"))

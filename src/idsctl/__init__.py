@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from idsctl.api.commands import detect, partition, prepare, report, select, train, vote
     from idsctl.api.estimator import FlowClassifier
     from idsctl.api.model import TrainedModel, load_model
+    from idsctl.api.report import Report
     from idsctl.findings import Finding
 
 __version__ = "0.1.0"
@@ -24,6 +25,7 @@ __all__ = [
     "IdsctlError",
     "IdsctlWarning",
     "InputError",
+    "Report",
     "TrainedModel",
     "TrainingError",
     "UsageError",
@@ -40,6 +42,7 @@ __all__ = [
 _MODULES = {
     "Finding": "findings",
     "FlowClassifier": "api.estimator",
+    "Report": "api.report",
     "TrainedModel": "api.model",
     "load_model": "api.model",
 }

@@ -24,8 +24,8 @@ from support.traffic import CLIENT, NOON, SERVER, random_traffic, talk
 from support.unprivileged import unprivileged
 from support.zeek import saved, zeek_log
 
-from idsctl.workflows.detect import _Detection
 from idsctl.flows.origin import Profile
+from idsctl.workflows.detect import _Detection
 
 pytestmark = pytest.mark.usefixtures("captures")
 

@@ -9,7 +9,7 @@ from support.models import detected, train
 from support.toy_data import toy_table
 
 from idsctl.models.predictors import Trees
-from idsctl.models.trees.export import to_explainer, to_forest, parse_trees
+from idsctl.models.trees.export import parse_trees, to_explainer, to_forest
 
 
 def test_a_class_of_three_rows_is_learned_and_upsets_no_other():

@@ -5,5 +5,6 @@
 - `call`: what happens around each function: checking options, errors and warnings (`running`).
 - `frames`: DataFrames as inputs and results (`to_frame`, `to_input`).
 - `model`: a trained model (`TrainedModel`, `load_model`).
+- `report`: a finished report (`Report`).
 - `estimator`: the scikit-learn classifier (`FlowClassifier`).
 """

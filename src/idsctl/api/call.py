@@ -2,13 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
 from inspect import signature
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from idsctl.api.options import Argument, Option, as_input
+from idsctl.diagnostics.warnings import ResultWarning, by_severity
 from idsctl.errors import IdsctlError, IdsctlWarning, InputError, UsageError, describe_os_error
 from idsctl.workflows.frontend import Frontend
 
@@ -45,14 +46,17 @@ class Call:
         self.inputs = _inputs(arguments["inputs"], may_be_none=function.__name__ == "partition")
         self.run: Run = Run(frontend, explicit, self.values["jobs"])
         self.values["jobs"] = self.run.jobs
+        self.warnings: list[ResultWarning] = []
+        """Any that are not in the run's statistics."""
 
     def __getitem__(self, option: str) -> Any:
         return self.values[option]
 
-    def settings(self, shape: type[Settings]) -> Settings:
+    def settings(self, shape: type[Settings], without: Collection[str] = ()) -> Settings:
         """Fill a dataclass with the options that are named like its fields and are not None."""
         names = (field.name for field in fields(shape))  # type: ignore[arg-type]
-        return shape(**{it: self.values[it] for it in names if self.values.get(it) is not None})
+        given = (it for it in names if it not in without and self.values.get(it) is not None)
+        return shape(**{name: self.values[name] for name in given})
 
 
 @contextmanager
@@ -65,7 +69,8 @@ def running(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Itera
         call = Call(function, arguments)
         with call.run:
             yield call
-    for warning in [] if arguments["frontend"] else call.run.stats.all_warnings():
+    every = by_severity([*call.run.stats.all_warnings(), *call.warnings])
+    for warning in [] if arguments["frontend"] else every:
         warnings.warn(IdsctlWarning(warning.message, warning.type), stacklevel=_CALLER)
 
 

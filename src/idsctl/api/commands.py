@@ -14,7 +14,10 @@ from idsctl.api import options
 from idsctl.api.call import running
 from idsctl.api.options import Argument, Names, Option, PathLike, Table, count, switch
 from idsctl.feature_selection.registry import METHODS, SearchSettings
+from idsctl.firewall.policy import Policy
+from idsctl.incidents.allowlist import FORMS, AllowRule, parse_allow_rules
 from idsctl.models.registry import MODELS, Branch, Device, ModelSettings, Scaling, Training
+from idsctl.reports.registry import FORMATS, MOST_INCIDENTS, format_for
 from idsctl.voting.config import VoteConfig, VotingMethod
 from idsctl.workflows.frontend import Frontend
 
@@ -24,11 +27,20 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from idsctl.api.model import TrainedModel
+    from idsctl.api.report import Report
     from idsctl.detection.base import Detector
     from idsctl.workflows.run import Result
 
 _CRON, _NEURAL, _SIMULATION, _TUNING = "From cron", "Neural networks", "Simulation", "Tuning"
+_RULES = "Firewall rules, for nft and ovs"
 """Sections of the help."""
+
+
+def _allow_rules(text: str) -> list[AllowRule]:
+    try:
+        return parse_allow_rules([text])
+    except ValueError as error:
+        raise ValueError(f"'{text}' is none of these forms: {FORMS}") from error
 
 
 def prepare(
@@ -358,6 +370,78 @@ def vote(
 
         result = workflow.vote(call.run, call.inputs, call["output"], call.settings(VoteConfig))
     return _frame_or(result)
+
+
+def report(
+    inputs: Annotated[
+        "Table | Sequence[Table]",
+        Argument("Any artifacts, directories of them, or - for stdin.", "ARTIFACT"),
+    ],
+    *,
+    output: Annotated[PathLike | None, options.output("stdout")] = None,
+    format: Annotated[
+        str | None, Option("Default: by the output's name, or text.", choices=FORMATS)
+    ] = None,
+    top: Annotated[
+        int | None, count("The incidents to list. Default for text: 5.", 1, MOST_INCIDENTS)
+    ] = None,
+    allow: Annotated[
+        Names, Option(f"Leave out alerts from {FORMS}.", "WHAT", parse=_allow_rules, repeats=True)
+    ] = None,
+    evidence: Annotated[
+        int, count("The flagged flows that a rule needs.", 1, 10**9, section=_RULES)
+    ] = Policy.evidence,
+    expire: Annotated[
+        int, count("The seconds that a rule lasts.", 1, 30 * 86_400, metavar="S", section=_RULES)
+    ] = Policy.expire,
+    max_rules: Annotated[
+        int, count("Print at most this many rules.", 1, 100_000, section=_RULES)
+    ] = Policy.max_rules,
+    never_block: Annotated[
+        Names, options.cidr_blocks("Sources that no rule may block.", section=_RULES)
+    ] = None,
+    ignore_drift: Annotated[
+        bool,
+        switch(
+            "Make rules even if the traffic is unlike the model's training data.", section=_RULES
+        ),
+    ] = False,
+    rate_limit: Annotated[
+        int, count("For nft: the packets of a flood to pass each second.", 1, 10**7, section=_RULES)
+    ] = Policy.rate_limit,
+    meter: Annotated[
+        int | None,
+        count(
+            "For ovs: the OpenFlow meter that is to limit floods.",
+            1,
+            0xFFFF0000,
+            metavar="ID",
+            section=_RULES,
+        ),
+    ] = None,
+    jobs: options.Jobs = None,
+    summary: bool = True,
+    frontend: Frontend | None = None,
+) -> "Report":
+    """List the incidents, say what any artifact holds, or print rules that block attacks.
+
+    With `summary=False`, the formats that list no incidents are spared the work of finding them.
+    """
+    with running(report, locals()) as call:
+        from idsctl.api.report import Report
+        from idsctl.reports.options import ReportOptions, inapplicable_options
+        from idsctl.workflows import report as workflow
+
+        if not (format and call.run.is_explicit("format")):
+            format = format_for(call["output"] or "-", format)
+        formats = (format, "json") if summary else (format,)
+        unused = inapplicable_options(formats)
+        call.run.refuse(unused, f"does not apply to --format {format}")
+        policy = call.settings(Policy, without=unused)
+        settings = ReportOptions(formats, call["top"], call["allow"], policy)
+        result = workflow.report(call.run, call.inputs, call["output"], format, settings)
+        call.warnings = result.warnings
+    return Report(result)
 
 
 def _frame_or(result: "Result[Any]") -> "pd.DataFrame | Result[Any]":

@@ -11,7 +11,7 @@ from idsctl.artifacts.model_file import write_model
 from idsctl.files.input import InputFile
 from idsctl.files.output import Output
 from idsctl.models.model import Model, read_model
-from idsctl.reports.summaries import ModelSummary, summarise_model
+from idsctl.reports.model_summary import ModelSummary, summarise_model
 from idsctl.workflows.run import Result
 
 if TYPE_CHECKING:

@@ -50,6 +50,7 @@ class Console(Frontend):
         self._code, self._flagged = ExitCode.DONE, 0
         self._outputs: list[Output] = []
         self._warned: set[ResultWarning] = set()
+        self._are_warnings_shown = False
         self._to_close = ExitStack()
 
     def __enter__(self) -> Self:
@@ -90,7 +91,7 @@ class Console(Frontend):
         """Print the warnings that have not been printed yet."""
         new = [warning for warning in warnings if warning not in self._warned]
         self._warned.update(new)
-        for warning in abridged(new, _MOST_WARNINGS):
+        for warning in abridged([] if self._are_warnings_shown else new, _MOST_WARNINGS):
             self.complain("warning", f"{warning.message} [{warning.type}]")
 
     def flagged(self, count: int) -> None:
@@ -109,6 +110,12 @@ class Console(Frontend):
         if output.is_stdout and sys.stdout.isatty():
             raise UsageError("-o - writes binary data; pipe it into another command")
         self._outputs += [] if output.is_stdout else [output]
+
+    def rendering(self, output: Output | None, format: str) -> None:
+        """Keep the bar off a report on the terminal, and do not repeat the report's warnings."""
+        if output and output.is_stdout:
+            self._are_warnings_shown = format == "text" and _is_one_stream()
+            self._bar.stay_clear_of(sys.stdout)
 
     def say(self, *blocks: Block) -> None:
         """Print lines and tables, unless the run is to be quiet."""
@@ -134,6 +141,7 @@ class Console(Frontend):
 
     def show_diagnostics(self, stats: RunStats) -> None:
         """Print a run's notes and warnings, and let any damage set the exit code."""
+        self._are_warnings_shown = False
         self.say(*(f"Note: {note}" for note in dict.fromkeys(stats.notes)))
         for damage in stats.damage:  # This run's own is named in full.
             self.warn([ResultWarning(WarningType.DAMAGE, damage)])

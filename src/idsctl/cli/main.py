@@ -15,7 +15,6 @@ from idsctl._internal.process import tune_memory
 from idsctl.api import commands
 from idsctl.api.call import declarations
 from idsctl.api.options import RUNNING, switch
-from idsctl.cli import report
 from idsctl.cli.command import Command
 from idsctl.cli.parameters import parameter
 
@@ -40,6 +39,7 @@ _SUBCOMMANDS = (
         "edge.detections.parquet core.detections.parquet lab.detections.parquet",
         True,
     ),
+    _Subcommand(commands.report, "monday.detections.parquet --allow 10.0.0.5 -o audit.html", True),
 )
 _FAIL_ON_ATTACK = {"fail_on_attack": switch("Exit with 3 if any flow is flagged.")}
 _PRINTING = {
@@ -79,9 +79,6 @@ def _register(subcommand: _Subcommand) -> None:
 
 for _subcommand in _SUBCOMMANDS:
     _register(_subcommand)
-app.command(cls=Command, short_help=report.report.__doc__, epilog=f"Example: {report.EXAMPLE}")(
-    report.report
-)
 
 
 def _show_version(asked: bool) -> None:

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from datetime import timedelta
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, TextIO
 
 from idsctl.diagnostics.progress import BYTES
 from idsctl.reports.text.formatting import printable, size
@@ -18,6 +18,8 @@ _LINE_EVERY = 30
 
 
 class ProgressBar:
+    """Shows the progress of one task at a time on stderr."""
+
     def __init__(self, quiet: bool) -> None:
         self._is_muted = quiet
         self._is_terminal = sys.stderr.isatty()
@@ -42,13 +44,14 @@ class ProgressBar:
                 self._last_line = now
 
     def close(self) -> None:
+        """Remove the bar. The next call draws it anew."""
         with self._lock:
             if self._display:
                 self._display.stop()
                 self._display = None
 
-    def make_way(self, sink: BinaryIO) -> None:
-        """A bar would garble what is written to the same terminal."""
+    def stay_clear_of(self, sink: TextIO) -> None:
+        """Stop drawing if this is a terminal, where a bar would garble what is written."""
         if sink.isatty():
             self.close()
             self._is_muted = True

@@ -7,7 +7,8 @@ import typer
 
 from idsctl.cli import startup
 from idsctl.cli.console import Console
-from idsctl.errors import listing
+from idsctl.errors import UsageError, listing
+from idsctl.files.output import STDOUT
 from idsctl.flows.labels import BENIGN
 from idsctl.reports.text import report as text
 from idsctl.reports.text.artifacts import describe
@@ -15,6 +16,7 @@ from idsctl.workflows.frontend import Default
 from idsctl.workflows.run import Result
 
 if TYPE_CHECKING:
+    from idsctl.api.report import Report
     from idsctl.reports.summaries import FlowsSummary
     from idsctl.workflows.detect import DetectSummary
     from idsctl.workflows.vote import VoteSummary
@@ -32,7 +34,8 @@ def run_subcommand(function: Function, call: typer.Context, values: Values) -> N
     startup.skip_pandas_import()
     printing = values.pop("quiet"), values.pop("json"), values.pop("fail_on_attack", False)
     with Console(call, *printing) as console:
-        values |= {"output": values["output"] or Default.NAME, "frontend": console}
+        default = STDOUT if function.__name__ == "report" else Default.NAME
+        values |= {"output": values["output"] or default, "frontend": console}
         _SUBCOMMANDS.get(function.__name__, _described)(function, values, console)
 
 
@@ -94,4 +97,31 @@ def _vote(function: Function, values: Values, console: Console) -> None:
     console.finish(result)
 
 
-_SUBCOMMANDS = {"prepare": _prepare, "train": _train, "detect": _detect, "vote": _vote}
+def _report(function: Function, values: Values, console: Console) -> None:
+    """A report's summary is the report, so --json prints it, beside any file that is written."""
+    has_two_formats = console.as_json and values["output"] != STDOUT
+    if console.as_json and not has_two_formats:
+        if values["format"] != "json" and console.is_explicit("format", is_default=False):
+            raise UsageError(
+                f"--json and --format {values['format']} both write to stdout; give -o a file"
+            )
+        values["format"] = "json"
+    report: Report = function(**values, summary=has_two_formats)
+    result = report.result
+    if result.output and not result.output.is_stdout:
+        console.say(f"Wrote {result.output.name}")
+    if result.rules:
+        console.say(*text.describe_rules(result.rules))
+    console.warn(result.warnings)
+    console.show_diagnostics(result.stats)
+    if has_two_formats:
+        print(report.to_json(), end="", flush=True)
+
+
+_SUBCOMMANDS = {
+    "report": _report,
+    "prepare": _prepare,
+    "train": _train,
+    "detect": _detect,
+    "vote": _vote,
+}

@@ -13,6 +13,7 @@ from idsctl.models.training_log import TrainingLog, Tuning
 @dataclass(frozen=True)
 class MemberSummary:
     """One controller's part of a model. Field names are JSON keys."""
+
     selected: list[str]
     flows: int
     threshold: float
@@ -24,6 +25,7 @@ class MemberSummary:
 @dataclass(frozen=True)
 class ModelSummary:
     """What a report says of a model. Field names are JSON keys; `Model` documents most of them."""
+
     model: str
     features: list[str]
     set_aside: dict[str, str]

@@ -37,3 +37,6 @@ class Frontend:
 
     def writing(self, output: "Output") -> None:
         """Take note of an artifact that is to be written, or refuse it with a UsageError."""
+
+    def rendering(self, output: "Output | None", format: str) -> None:
+        """Take note that a piece of a report is about to be written."""

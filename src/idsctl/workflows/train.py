@@ -20,7 +20,7 @@ from idsctl.models.model import Model, read_model
 from idsctl.models.registry import MODELS, ModelSettings
 from idsctl.readers.options import ReadOptions
 from idsctl.readers.reader import FlowReader
-from idsctl.reports.summaries import ModelSummary, summarise_model
+from idsctl.reports.model_summary import ModelSummary, summarise_model
 from idsctl.topology.subnets import Partition
 from idsctl.training import ensemble
 from idsctl.training.config import TrainConfig
