@@ -44,14 +44,14 @@ def _described(function: Function, values: Values, console: Console) -> None:
 
 
 def _show(result: Result[Any], console: Console) -> None:
-    console.say(*text.account(result.stats), *describe(result.summary))
+    console.say(*text.describe_input(result.stats), *describe(result.summary))
     console.finish(result)
 
 
 def _prepare(function: Function, values: Values, console: Console) -> None:
     result: Result[FlowsSummary] = function(**values)
     summary = result.summary
-    console.say(*text.account(result.stats), *text.began(summary), *describe(summary))
+    console.say(*text.describe_input(result.stats), *text.describe_period(summary), *describe(summary))
     if summary.classes and BENIGN not in summary.classes and not values["label"]:
         console.say(
             f"Note: none of the classes is recognisably benign ({listing(summary.classes)}); "
@@ -83,8 +83,8 @@ def _detect(function: Function, values: Values, console: Console) -> None:
         console.say(f"Still being written, so left for later: {listing(summary.unfinished)}")
     if summary.recovered:
         console.say(f"Delivered {summary.recovered}, which an interrupted run had finished")
-    answer = text.found(summary.attacks, stats) if result.output else "no new traffic"
-    console.say(*text.account(stats), answer)
+    answer = text.describe_outcome(summary.attacks, stats) if result.output else "no new traffic"
+    console.say(*text.describe_input(stats), answer)
     if stats.pending:
         console.say("Flows that are still open wait for the next run, or for --flush.")
     return console.finish(result)
@@ -93,7 +93,7 @@ def _detect(function: Function, values: Values, console: Console) -> None:
 def _vote(function: Function, values: Values, console: Console) -> None:
     console.fails_on_earlier_damage = True
     result: Result[VoteSummary] = function(**values)
-    console.say(text.found(result.summary.attacks, result.stats, result.summary.undecided))
+    console.say(text.describe_outcome(result.summary.attacks, result.stats, result.summary.undecided))
     console.finish(result)
 
 
