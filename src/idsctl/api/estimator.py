@@ -239,8 +239,8 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise ValueError(f"{name} must be one of {listing(choices)}, not {value!r}")
         for name, (low, high) in (_INTEGER_RANGES | _OPTIONAL_RANGES).items():
             value, is_integer = getattr(self, name), name in _INTEGER_RANGES
-            fits = isinstance(value, Integral if is_integer else Real) and low <= value <= high
-            if not fits and (is_integer or value is not None):
+            is_number = isinstance(value, Integral if is_integer else Real)
+            if not (is_number and low <= value <= high) and (is_integer or value is not None):
                 what = "an integer" if is_integer else "None or a number"
                 raise ValueError(f"{name} must be {what} from {low} to {high}, not {value!r}")
         kind = MODELS[self.model]
@@ -305,7 +305,7 @@ def _encode_labels(y: Any, frame: pd.DataFrame) -> tuple[Array, Array]:
     classes, of_row = np.unique(y, return_inverse=True)
     if len(classes) == 1:
         raise ValueError(
-            f"y has only one class ({classes[0]}), and learning needs both benign rows and attacks; "
+            f"y has only one class ({classes[0]}), and learning needs benign rows and attacks; "
             'to learn what is normal from every row, fit model="baseline" without y'
         )
     return classes, of_row

@@ -15,7 +15,7 @@ from idsctl.reports.model_summary import ModelSummary, summarise_model
 from idsctl.workflows.run import Result
 
 if TYPE_CHECKING:
-    pass
+    import pandas as pd
 
 
 class TrainedModel:
@@ -55,6 +55,16 @@ class TrainedModel:
     def classes(self) -> list[str]:
         """The classes that it predicts, with `benign` first."""
         return self.stored.classes
+
+    @property
+    def feature_importances(self) -> "pd.Series":
+        """Each feature's share of the mean absolute attribution, largest first.
+
+        It is empty for a model that idsctl 0.1.0 trained.
+        """
+        import pandas as pd
+
+        return pd.Series(self.stored.importances, dtype=float, name="importance")
 
     @property
     def summary(self) -> dict[str, Any]:

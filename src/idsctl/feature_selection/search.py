@@ -31,7 +31,7 @@ def select_features(
         _search(dataset, settings, controller, random, progress)
         for controller, random in zip(searchers, streams, strict=True)
     ]
-    return Selection(dataset.features, dataset.set_aside, searches, reservation)
+    return Selection(dataset.features, dataset.excluded, searches, reservation)
 
 
 def _search(

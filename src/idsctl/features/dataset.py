@@ -19,11 +19,15 @@ from idsctl.flows.origin import FlowOrigin
 
 @dataclass(frozen=True)
 class Dataset:
+    """Flows to learn from, and which of their columns are features."""
+
     name: str
+    """What messages call these flows."""
     flows: CompressedTable
     origin: FlowOrigin
     features: list[str]
-    set_aside: dict[str, str]
+    excluded: dict[str, str]
+    """The columns that are not features, each with the reason."""
     inputs: Array
     """For each flow, the number of the input that it came from."""
 
@@ -36,16 +40,18 @@ class Dataset:
         inputs: Array,
         exclude: Collection[str] = (),
     ) -> Self:
-        candidates = find_features(flows, origin, exclude)
-        if not candidates.features:
-            reasons = listing(f"{each} is {why}" for each, why in candidates.set_aside.items())
+        """Find the features of some flows, less those in `exclude`."""
+        columns = find_features(flows, origin, exclude)
+        if not columns.features:
+            reasons = listing(f"{each} is {why}" for each, why in columns.excluded.items())
             raise TrainingError(f"{name}: no column can serve as a feature. {reasons}".strip())
-        return cls(name, flows, origin, candidates.features, candidates.set_aside, inputs)
+        return cls(name, flows, origin, columns.features, columns.excluded, inputs)
 
-    def filter(self, kept: Array) -> Self:
-        if kept.all():
+    def filter(self, keep: Array) -> Self:
+        """Return the flows where `keep` is true."""
+        if keep.all():
             return self
-        return replace(self, flows=self.flows.filter(kept), inputs=self.inputs[kept])
+        return replace(self, flows=self.flows.filter(keep), inputs=self.inputs[keep])
 
     def classes(self) -> tuple[list[str], Array]:
         """Return the class names, benign first, and each flow's position among them.
@@ -59,6 +65,7 @@ class Dataset:
 
 
 def check_classes(name: str, labels: pa.ChunkedArray) -> None:
+    """Raise TrainingError unless the labels have both benign flows and attacks."""
     classes = sorted(pc.unique(labels).to_pylist())
     if not classes:
         raise TrainingError(
@@ -80,30 +87,34 @@ def check_classes(name: str, labels: pa.ChunkedArray) -> None:
 
 @dataclass(frozen=True)
 class EncodedDataset:
-    """Flows with their classes. They are encoded as they are needed, since they may be many."""
+    """X and y. The flows are encoded as they are needed, since they may be many."""
 
     flows: CompressedTable
     encoding: Encoding
     classes: Array
-    """0 is benign."""
-    ends: Array | None = None
-    """For a federation: the controllers of each flow's source and destination."""
+    """Each row's class, of which 0 is benign."""
+    controllers: Array | None = None
+    """For federated training: the controllers of each flow's source and destination."""
 
     def __len__(self) -> int:
         return len(self.classes)
 
-    def filter(self, kept: Array) -> "EncodedDataset":
-        ends = None if self.ends is None else self.ends[kept]
-        return EncodedDataset(self.flows.filter(kept), self.encoding, self.classes[kept], ends)
+    def filter(self, keep: Array) -> "EncodedDataset":
+        """Return the rows where `keep` is true."""
+        controllers = None if self.controllers is None else self.controllers[keep]
+        return EncodedDataset(
+            self.flows.filter(keep), self.encoding, self.classes[keep], controllers
+        )
 
     def pieces(self) -> Iterator[Array]:
-        """The features, some rows at a time. Any tokens of a sequence come after them."""
+        """Yield the feature matrix, some rows at a time. Any sequence tokens follow the
+        features."""
         return map(self.encoding.matrix, self.flows.batches(self.encoding.columns))
 
-    def features(self, numbers: Array | None = None) -> Array:
-        """Those of the rows with these numbers, which must differ, or else of all."""
-        if numbers is None:
+    def features(self, indices: Array | None = None) -> Array:
+        """Return the feature matrix of the rows with these distinct indices, or else of all."""
+        if indices is None:
             return self.encoding.matrix(self.flows.select(self.encoding.columns))
-        is_taken = np.bincount(numbers, minlength=len(self)) > 0
-        taken: Array = self.filter(is_taken).features()[np.argsort(np.argsort(numbers))]
+        is_taken = np.bincount(indices, minlength=len(self)) > 0
+        taken: Array = self.filter(is_taken).features()[np.argsort(np.argsort(indices))]
         return taken

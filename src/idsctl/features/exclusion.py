@@ -41,42 +41,46 @@ _BY_TEXT = {
     _TIME: r"^\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}|\b\d{1,2}:\d\d(:\d\d|\.\d|$| )",
 }
 _SAMPLE_ROWS = 20_000
-_ENOUGH_ROWS = 30
+_MIN_ROWS = 30
 """With fewer, any column may look like anything."""
 _PORTS, _EPHEMERAL_PORTS = 65_536, 16_384
 _YEAR = 365 * 86_400
 
 
 @dataclass(frozen=True)
-class Candidates:
+class FeatureColumns:
+    """The columns of some flows, sorted into features and excluded columns."""
+
     features: list[str]
-    set_aside: dict[str, str]
+    excluded: dict[str, str]
     """The table's own columns that are not features, with the reason."""
 
 
 def find_features(
     flows: CompressedTable, origin: FlowOrigin, exclude: Collection[str] = ()
-) -> Candidates:
+) -> FeatureColumns:
     """Sort the columns of flows into features and the rest."""
-    features, set_aside = [], {}
+    features, excluded = [], {}
     classes, labels = factorize(flows["label"].fill_null(BENIGN))
     benign = np.array([name == BENIGN for name in classes], bool)[labels]
-    unwanted = _unwanted(flows.schema.names, origin, exclude)
+    by_user = _excluded_by_user(flows.schema.names, origin, exclude)
     for name in flows.schema.names:
-        reason = unwanted.get(name) or (
+        reason = by_user.get(name) or (
             _is_undeclared(name, origin)
-            and (_suspect_name(name) or _suspect_values(flows[name], benign, len(classes)))
+            and (_reason_by_name(name) or _reason_by_values(flows[name], benign, len(classes)))
         )
         if reason == _PORT and re.search(_DESTINATION_PORT, name_key(name)):
             reason = None
         if reason:
-            set_aside[name] = reason
+            excluded[name] = reason
         elif may_be_feature(name):
             features.append(name)
-    return Candidates(features, set_aside)
+    return FeatureColumns(features, excluded)
 
 
-def _unwanted(names: list[str], origin: FlowOrigin, exclude: Collection[str]) -> dict[str, str]:
+def _excluded_by_user(
+    names: list[str], origin: FlowOrigin, exclude: Collection[str]
+) -> dict[str, str]:
     """The columns that the user has ruled out, with the reason."""
     spellings = {name_key(name): name for name in names}
     if unknown := [name for name in exclude if name_key(name) not in spellings]:
@@ -94,23 +98,27 @@ def _is_undeclared(name: str, origin: FlowOrigin) -> bool:
     return origin.layout in (CAPTURE, PREPARED) and name not in COLUMNS
 
 
-def _suspect_name(name: str) -> str | None:
+def _reason_by_name(name: str) -> str | None:
     key = name_key(name)
-    return next((reason for reason, rule in _BY_NAME.items() if re.fullmatch(rule, key)), None)
+    return next(
+        (reason for reason, pattern in _BY_NAME.items() if re.fullmatch(pattern, key)), None
+    )
 
 
-def _suspect_values(column: pa.ChunkedArray, benign: Array, classes: int) -> str | None:
+def _reason_by_values(column: pa.ChunkedArray, benign: Array, classes: int) -> str | None:
     if pa.types.is_temporal(column.type):
         return _TIME
     if not is_text(column.type) and not is_number(column.type):
         return "neither numbers nor text"
     present = column.drop_null()
-    if len(present) < _ENOUGH_ROWS:
+    if len(present) < _MIN_ROWS:
         return None if len(present) else "empty"
     if _mirrors_label(column, benign, classes):
         return _LABEL
     sample = present.take(np.arange(0, len(present), -(-len(present) // _SAMPLE_ROWS)))
-    return _suspect_text(sample) if is_text(column.type) else _suspect_numbers(present.to_numpy())
+    return (
+        _reason_by_text(sample) if is_text(column.type) else _reason_by_numbers(present.to_numpy())
+    )
 
 
 def _mirrors_label(column: pa.ChunkedArray, benign: Array, classes: int) -> bool:
@@ -121,20 +129,20 @@ def _mirrors_label(column: pa.ChunkedArray, benign: Array, classes: int) -> bool
     of_attacks = pc.unique(column.filter(~benign))
     if pc.any(pc.is_in(of_attacks, of_benign)).as_py():
         return False
-    is_no_chance = min(benign.sum(), (~benign).sum()) >= _ENOUGH_ROWS / 3
+    is_no_chance = min(benign.sum(), (~benign).sum()) >= _MIN_ROWS / 3
     return is_text(column.type) or (is_no_chance and len(of_attacks) < classes)
 
 
-def _suspect_text(sample: pa.ChunkedArray) -> str | None:
-    for reason, rule in _BY_TEXT.items():
-        if pc.mean(pc.match_substring_regex(sample, rule)).as_py() > 0.5:
+def _reason_by_text(sample: pa.ChunkedArray) -> str | None:
+    for reason, pattern in _BY_TEXT.items():
+        if pc.mean(pc.match_substring_regex(sample, pattern)).as_py() > 0.5:
             return reason
     return _IDENTIFIER if len(pc.unique(sample)) > 0.9 * len(sample) else None
 
 
-def _suspect_numbers(values: Array) -> str | None:
+def _reason_by_numbers(values: Array) -> str | None:
     values = values[np.isfinite(values)].astype(np.float64)
-    if len(values) < _ENOUGH_ROWS:
+    if len(values) < _MIN_ROWS:
         return None
     low, high = np.quantile(values, [0.01, 0.99])
     for per_second in (1, 1e3, 1e6, 1e9):
@@ -143,14 +151,14 @@ def _suspect_numbers(values: Array) -> str | None:
         if 25 * year < low < high < min(80 * year, low + 5 * year):
             return _TIME
 
-    kinds = len(np.unique(values))
+    distinct = len(np.unique(values))
     is_whole = bool((values == np.floor(values)).all())
-    if (np.diff(values) >= 0).all() and 2 * kinds > len(values):
+    if (np.diff(values) >= 0).all() and 2 * distinct > len(values):
         return _IDENTIFIER if is_whole else _TIME
     if not is_whole:
         return None
     # This many measurements in this range would repeat a dozen times by chance.
-    if kinds == len(values) and len(values) ** 2 > 2 * 12 * (np.ptp(values) + 1):
+    if distinct == len(values) and len(values) ** 2 > 2 * 12 * (np.ptp(values) + 1):
         return _IDENTIFIER
     is_port = values.min() >= 0 and np.median(values) > _PORTS / 2 and values.max() < _PORTS
-    return _PORT if is_port and 4 * kinds > min(len(values), _EPHEMERAL_PORTS) else None
+    return _PORT if is_port and 4 * distinct > min(len(values), _EPHEMERAL_PORTS) else None

@@ -1,4 +1,7 @@
-"""A trained model: everything that scoring needs, and how well it did on validation rows."""
+"""A trained model: everything that scoring needs, and how well it did on validation rows.
+
+Field names are keys in model files, so they cannot be renamed.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
@@ -8,6 +11,7 @@ from idsctl.artifacts.header import Header, Kind, from_builtins, wrong_kind
 from idsctl.artifacts.tables import find_artifact
 from idsctl.diagnostics.warnings import ResultWarning, WarningType
 from idsctl.evaluation.evaluator import Evaluation
+from idsctl.evaluation.metrics import Metrics
 from idsctl.features.encoding import Encoding
 from idsctl.features.sequences import Sequence
 from idsctl.features.signature import Signature
@@ -30,16 +34,17 @@ cross-validation does. `possible`: any may, since the rows could not be shown to
 
 @dataclass(frozen=True)
 class Member:
-    """One controller's own model."""
+    """One controller's predictor and threshold. Without a partition, a model has one member."""
 
     controller: str
     selected: list[str]
+    """The features that feature selection chose for it, or else all."""
     predictor: Predictor
     threshold: float
     calibration: Calibration
     history: TrainingLog
     flows: int
-    """Those that it learned from."""
+    """The number of flows that it was trained on."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Update:
     inputs: str
     flows: int
     left_out: int
-    """Unlabelled flows that the model convicted."""
+    """The unlabelled flows that the model flagged."""
     false_alarms_before: int
     false_alarms_after: int
     """Among the flows that were labelled benign."""
@@ -57,23 +62,29 @@ class Update:
 
 @dataclass(frozen=True)
 class Model:
+    """A trained model, as its file stores it."""
+
     model: str
+    """Its kind: a key of `MODELS`."""
     features: list[str]
     categories: dict[str, list[str]]
+    """As `Encoding.categories`."""
     classes: list[str]
     """Benign comes first."""
     origin: FlowOrigin
     set_aside: dict[str, str]
+    """The columns that were excluded from the features, each with the reason."""
     training_flows: int
     members: list[Member]
     partition: Partition | None
     usual: list[FeatureProfile]
-    """For each feature."""
+    """Each feature's distribution in the training data."""
     training: Training = "all"
     sequence: Sequence | None = None
     tuning: Tuning | None = None
     giveaways: dict[str, float] = field(default_factory=dict)
-    """Features that nearly decide the label alone, with the balanced accuracy of each."""
+    """Leaky features: those that nearly decide the label alone, with each one's balanced
+    accuracy."""
     conflicts: int = 0
     """Training flows that are alike in every feature to one of another class."""
     updates: list[Update] = field(default_factory=list)
@@ -81,7 +92,11 @@ class Model:
     cross_validation: Evaluation | None = None
     selection_leakage: SelectionLeakage = "none"
     input_warnings: list[ResultWarning] = field(default_factory=list)
-    """Those of the flows that it was trained or recalibrated on."""
+    """The warnings about the flows that it was trained or recalibrated on."""
+    importances: dict[str, float] = field(default_factory=dict)
+    """Each feature's share of the mean absolute attribution, largest first. Format 1 has none."""
+    fold_metrics: list[Metrics] = field(default_factory=list)
+    """The results of each fold of `cross_validation`."""
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
@@ -92,7 +107,7 @@ class Model:
         if not all(0 < member.threshold < 1 for member in self.members):
             raise ValueError("a threshold is not between 0 and 1")
         if len(self.usual) != len(self.features):
-            raise ValueError("the usual values are not one for each feature")
+            raise ValueError("the feature profiles are not one for each feature")
         tokens = {
             it.predictor.tokens if isinstance(it.predictor, NeuralNetwork) else 0
             for it in self.members
@@ -102,11 +117,11 @@ class Model:
 
     @property
     def calibrated_on(self) -> int:
-        """The benign flows whose scores the thresholds rest on."""
+        """The number of benign flows whose scores the thresholds rest on."""
         return min(member.calibration.benign_flows for member in self.members)
 
     def warnings(self) -> list[ResultWarning]:
-        """The reasons to doubt the model or its results."""
+        """Return the reasons to doubt the model or its results."""
         if self.selection_leakage == "possible":
             leak = (
                 "`select` did not reserve the flows that validate this model; "
@@ -122,21 +137,25 @@ class Model:
         return [*self.input_warnings, ResultWarning(WarningType.LEAKAGE, leak)]
 
     def can_estimate_fpr(self, false_alarm_rate: float) -> bool:
-        """Whether the rate is large enough to have been measured."""
+        """Whether this false positive rate is large enough to have been measured."""
         return false_alarm_rate * self.calibrated_on >= 1
 
     def within(self, false_alarm_rate: float) -> Self:
-        """Move each threshold. A rate too small to have been measured never lowers one."""
+        """Return the model with thresholds that keep within a false positive rate.
+
+        A rate too small to have been measured never lowers a threshold.
+        """
         is_measured = self.can_estimate_fpr(false_alarm_rate)
 
         def moved(member: Member) -> Member:
-            threshold = member.calibration.within(false_alarm_rate)
+            threshold = member.calibration.threshold_at_fpr(false_alarm_rate)
             return replace(member, threshold=max(threshold, 0 if is_measured else member.threshold))
 
         return replace(self, members=[*map(moved, self.members)])
 
     @property
     def encoding(self) -> Encoding:
+        """How flows become this model's input."""
         return Encoding(self.features, self.categories, self.sequence)
 
     @property
@@ -146,6 +165,7 @@ class Model:
 
 
 def read_model(file: InputFile) -> tuple[Header, Model]:
+    """Read and validate a model file."""
     if artifact := find_artifact(file):
         raise wrong_kind(file.name, artifact.header.kind, Kind.MODEL)
     header, stored = model_file.read_model(file)

@@ -15,21 +15,25 @@ from idsctl.flows.labels import ANOMALY, ATTACK, BENIGN
 from idsctl.models.registry import MODELS, ModelKind, ModelSettings
 from idsctl.topology.subnets import Partition
 
-MOST_CLASSES = 200
+MAX_CLASSES = 200
 
 
 @dataclass(frozen=True)
 class TrainConfig:
+    """A model's settings, with any selected features and any partition among controllers."""
+
     settings: ModelSettings
     selection: Selection | None = None
     partition: Partition | None = None
 
     @cached_property
-    def fetched(self) -> object:
-        return self.kind.fetch(self.settings)
+    def pretrained(self) -> object:
+        """Any pretrained weights, which are loaded once for all fits."""
+        return self.kind.load_pretrained(self.settings)
 
     @property
     def kind(self) -> ModelKind:
+        """The registry's entry for the kind of model."""
         return MODELS[self.settings.model]
 
     def selected(self, dataset: Dataset) -> dict[str, list[str]]:
@@ -37,15 +41,15 @@ class TrainConfig:
         names = self.partition.controllers.names if self.partition else [self.settings.model]
         if self.selection is None:
             return dict.fromkeys(names, dataset.features)
-        ours = {name_key(feature): feature for feature in dataset.features}
+        spellings = {name_key(feature): feature for feature in dataset.features}
         chosen = {name: self.selection.selected_for(name) for name in names}
         wanted = {feature for features in chosen.values() for feature in features}
-        if missing := sorted(feature for feature in wanted if name_key(feature) not in ours):
+        if missing := sorted(feature for feature in wanted if name_key(feature) not in spellings):
             raise InputError(
                 f"{dataset.name}: selected features are missing here: {listing(missing)}; "
                 "run `idsctl select` on these flows"
             )
-        return {name: [ours[name_key(feature)] for feature in chosen[name]] for name in names}
+        return {name: [spellings[name_key(feature)] for feature in chosen[name]] for name in names}
 
     def features(self, dataset: Dataset) -> list[str]:
         """Return the features that any member reads."""
@@ -66,9 +70,9 @@ class TrainConfig:
         names, classes = dataset.classes()
         if self.settings.binary or not self.kind.needs_attacks:
             return [BENIGN, ATTACK if self.kind.needs_attacks else ANOMALY], np.minimum(classes, 1)
-        if len(names) > MOST_CLASSES:
+        if len(names) > MAX_CLASSES:
             raise TrainingError(
-                f"{dataset.name}: the label has {len(names):,} classes, and {MOST_CLASSES} is the "
+                f"{dataset.name}: the label has {len(names):,} classes, and {MAX_CLASSES} is the "
                 "most; check --label-column, or train with --binary"
             )
         return names, classes

@@ -1,4 +1,9 @@
-"""Fitting a model: one member, or one for each controller, all on the same split of the rows."""
+"""Training a model: one member, or one for each controller, all on the same split of the rows.
+
+`train` splits and encodes a `Dataset`, and gives each member's fit a `FitContext`. The kind of
+model returns a `FitResult`, which becomes a `Member` once it has a threshold. The members make a
+`Model`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -19,26 +24,31 @@ from idsctl.features.dataset import Dataset, EncodedDataset
 from idsctl.features.encoding import Encoding
 from idsctl.models.base import FitContext
 from idsctl.models.feature_profile import FeatureProfile, profile_sample
+from idsctl.models.importance import feature_importances
 from idsctl.models.model import Member, Model, SelectionLeakage
 from idsctl.topology.router import Router
-from idsctl.training import leakage as cautions
 from idsctl.training.config import TrainConfig
 from idsctl.training.executor import FitExecutor
-from idsctl.training.members import fit_members, shortfall
+from idsctl.training.leakage import label_conflicts, leaky_features
+from idsctl.training.members import fit_members, unmet_requirement
 from idsctl.training.tuning.search import tune
 from idsctl.voting.verdicts import VoteCounter
 
 _ANOMALY_FOLDS = 4
+_SAMPLED_ROWS = 10_000
+"""Of benign flows and of attacks, for finding leaky features and importances."""
 
 
 @dataclass(frozen=True)
 class Ensemble:
+    """A model, and the pooled member that its controllers' vote is compared with."""
+
     model: Model
     pooled: Member
-    """One that learned from all the flows, to set beside the vote. It is not stored."""
+    """A member that learned from all the flows. It is not stored."""
 
-    def examine(self, flows: CompressedTable, jobs: int) -> "ValidationResult":
-        """Through the stored form and the runtime."""
+    def validate(self, flows: CompressedTable, jobs: int) -> "ValidationResult":
+        """Score flows as `detect` would: through the stored form and the runtime."""
 
         def detections(model: Model) -> list[pa.RecordBatch]:
             detector = ModelDetector(model, flows.schema, model.origin, jobs)
@@ -50,98 +60,112 @@ class Ensemble:
 
 
 class ValidationResult(NamedTuple):
+    """The detections of some held-out flows: the model's, and any of its pooled member."""
+
     detections: list[pa.RecordBatch]
     pooled: list[pa.RecordBatch]
 
 
-def evaluate(examinations: Iterable[ValidationResult]) -> Evaluation | None:
-    scorecard, vote = Evaluator(), VoteCounter(Voters()).vote
-    for each in examinations:
+def evaluate(results: Iterable[ValidationResult]) -> Evaluation | None:
+    """Vote on the detections, and evaluate the verdicts. Return None if no flow has a label."""
+    evaluator, vote = Evaluator(), VoteCounter(Voters()).vote
+    for each in results:
         for detections in each.detections:
-            scorecard.add(vote(detections))
+            evaluator.add(vote(detections))
         for detections in each.pooled:
-            scorecard.add_pooled(vote(detections))
-    return scorecard.evaluation()
+            evaluator.add_pooled(vote(detections))
+    return evaluator.evaluation()
 
 
-def train(dataset: Dataset, plan: TrainConfig, executor: FitExecutor) -> Ensemble:
-    if not plan.kind.needs_attacks:
+def train(dataset: Dataset, config: TrainConfig, executor: FitExecutor) -> Ensemble:
+    """Split the flows, tune if asked, fit the members, and validate them on the held-out rows."""
+    if not config.kind.needs_attacks:
         dataset = dataset.filter(dataset.classes()[1] == 0)
-    names, classes = plan.classes(dataset)
-    if needed := shortfall(classes, plan.kind):
+    names, classes = config.classes(dataset)
+    if needed := unmet_requirement(classes, config.kind):
         raise TrainingError(f"{dataset.name}: too few flows to learn from; {needed}")
     split = make_splitter(dataset, classes)
-    own = ValidationSplit(split, plan.settings.seed)
-    validation, leakage = _validation_split(dataset, classes, own, plan)
-    held_sets = _held_out(validation, plan)
+    own = ValidationSplit(split, config.settings.seed)
+    validation, leakage = _validation_split(dataset, classes, own, config)
+    held_out_masks = _held_out_masks(validation, config)
 
-    features, sequence = plan.features(dataset), plan.sequence(dataset)
-    flows, selected = dataset.flows, plan.selected(dataset)
-    encoding = Encoding.fit(flows.filter(~np.all(held_sets, axis=0)), features, sequence)
+    features, sequence = config.features(dataset), config.sequence(dataset)
+    flows, selected = dataset.flows, config.selected(dataset)
+    encoding = Encoding.fit(flows.filter(~np.all(held_out_masks, axis=0)), features, sequence)
     rows = EncodedDataset(flows, encoding, classes)
-    usual = _usual(rows)
-    task = FitContext(
+    profiles, samples = _profile(rows)
+    context = FitContext(
         training=rows,
         held_out=rows,
         class_count=len(names),
         features=features,
-        nominal=encoding.categories,
-        usual=np.array([each.value for each in usual]),
+        categorical=encoding.categories,
+        reference=np.array([each.value for each in profiles]),
         selected=[features.index(feature) for feature in next(iter(selected.values()))],
         sequence=sequence,
-        settings=plan.settings,
-        fetched=plan.fetched,
+        settings=config.settings,
+        pretrained=config.pretrained,
     )
     tuning = None
-    if plan.settings.tune:  # The other members take what suits the first.
-        tuning = tune(_for_tuning(task, validation, held_sets[0], dataset.name), executor)
-        task = replace(task, tuned=tuning.trials[tuning.chosen].knobs)
-    members, pooled = fit_members(task, selected, held_sets, _ends(dataset, plan), executor)
+    if config.settings.tune:  # The other members take what suits the first.
+        tuning = tune(
+            _tuning_context(context, validation, held_out_masks[0], dataset.name), executor
+        )
+        context = replace(context, hyperparameters=tuning.trials[tuning.chosen].knobs)
+    members, pooled = fit_members(
+        context, selected, held_out_masks, _controllers_of_ends(dataset, config), executor
+    )
 
     groups = split if isinstance(split, GroupSplit) else GroupSplit.of(flows, features, classes)
+    scorers = (each.final.predictor.scorer(len(features), len(names)) for each in members)
     model = Model(
-        model=plan.settings.model,
+        model=config.settings.model,
         features=features,
         categories=encoding.categories,
         classes=names,
         origin=dataset.origin,
-        set_aside=dataset.set_aside,
-        training_flows=pooled.kept.flows,
-        members=[member.kept for member in members],
-        partition=plan.partition,
-        usual=usual,
-        training=plan.settings.training,
+        set_aside=dataset.excluded,
+        training_flows=pooled.final.flows,
+        members=[member.final for member in members],
+        partition=config.partition,
+        usual=profiles,
+        training=config.settings.training,
         sequence=sequence,
         tuning=tuning,
-        giveaways=cautions.giveaways(rows, features),
-        conflicts=cautions.conflicts(groups, classes),
+        giveaways=leaky_features(*samples, features),
+        conflicts=label_conflicts(groups, classes),
         selection_leakage=leakage,
+        importances=feature_importances(scorers, samples, features),
     )
-    if plan.kind.needs_attacks:  # Otherwise its false alarms are its budget, and it has no misses.
-        tried = Ensemble(replace(model, members=[each.tried for each in members]), pooled.tried)
-        examination = tried.examine(flows.filter(held_sets[0]), executor.jobs)
-        model = replace(model, validation=evaluate([examination]))
-    return Ensemble(model, pooled.kept)
+    if (
+        config.kind.needs_attacks
+    ):  # Otherwise its false alarms are its budget, and it has no misses.
+        validated = Ensemble(
+            replace(model, members=[each.validated for each in members]), pooled.validated
+        )
+        result = validated.validate(flows.filter(held_out_masks[0]), executor.jobs)
+        model = replace(model, validation=evaluate([result]))
+    return Ensemble(model, pooled.final)
 
 
-def _ends(dataset: Dataset, plan: TrainConfig) -> Array | None:
-    if plan.partition is None or plan.settings.training == "all":
+def _controllers_of_ends(dataset: Dataset, config: TrainConfig) -> Array | None:
+    if config.partition is None or config.settings.training == "all":
         return None
-    router, flows = Router(plan.partition), dataset.flows
+    router, flows = Router(config.partition), dataset.flows
     return np.vstack([router.ends(identity_of(each)) for each in flows.batches(flows.schema.names)])
 
 
 def _validation_split(
-    dataset: Dataset, classes: Array, own: ValidationSplit, plan: TrainConfig
+    dataset: Dataset, classes: Array, own: ValidationSplit, config: TrainConfig
 ) -> tuple[ValidationSplit, SelectionLeakage]:
     """Prefer the rows that `select` reserved, whatever the seed and the classes to learn."""
-    if plan.selection is None:
+    if config.selection is None:
         return own, "none"
 
     def sides(split: ValidationSplit) -> set[bool]:
         return {*np.unique(classes[split.held_out()] > 0)}
 
-    reservation = plan.selection.reserved if plan.kind.needs_attacks else None
+    reservation = config.selection.reserved if config.kind.needs_attacks else None
     reserved = reservation.find(dataset) if reservation else None
     # Attacks that are each too rare to reserve can be enough for a binary model to validate on.
     if reserved and sides(reserved) >= sides(own):
@@ -149,31 +173,40 @@ def _validation_split(
     return own, "possible"
 
 
-def _held_out(validation: ValidationSplit, plan: TrainConfig) -> list[Array]:
-    """A tenth of each class that can spare one. A rare false alarm takes all the rows to measure,
-    so a model of normal traffic, which is quick to fit, is tried on each quarter in turn."""
-    if plan.kind.needs_attacks:
+def _held_out_masks(validation: ValidationSplit, config: TrainConfig) -> list[Array]:
+    """Mark a tenth of each class that is large enough.
+
+    A rare false positive takes all the rows to measure. So a model of normal traffic, which is
+    quick to fit, is validated on each quarter in turn.
+    """
+    if config.kind.needs_attacks:
         return [validation.held_out()]
     folds = validation.split.folds(_ANOMALY_FOLDS, validation.seed)
     return [folds == fold for fold in range(_ANOMALY_FOLDS)]
 
 
-def _for_tuning(
-    task: FitContext, validation: ValidationSplit, held: Array, name: str
+def _tuning_context(
+    context: FitContext, validation: ValidationSplit, held: Array, name: str
 ) -> FitContext:
-    """Trials are judged on a second tenth, so that the first can still calibrate and validate."""
+    """Trials are scored on a second tenth, so that the first can still calibrate and validate."""
     both = validation.held_out(2 * VALIDATION_SHARE)
-    rows = task.training
+    rows = context.training
     if len(np.unique(rows.classes[both & ~held] > 0)) < 2:
-        raise TrainingError(f"{name}: too few distinct flows to judge trials by; leave out --tune")
-    return replace(task, training=rows.filter(~both), held_out=rows.filter(both & ~held))
+        raise TrainingError(
+            f"{name}: too few distinct flows to compare trials on; leave out --tune"
+        )
+    return replace(context, training=rows.filter(~both), held_out=rows.filter(both & ~held))
 
 
-def _usual(rows: EncodedDataset) -> list[FeatureProfile]:
-    benign = profile_sample(rows.classes == 0)
+def _profile(rows: EncodedDataset) -> tuple[list[FeatureProfile], tuple[Array, Array]]:
+    """Return each feature's profile, and encoded samples of the benign flows and the attacks."""
+    benign = rows.features(profile_sample(rows.classes == 0))
     extremes = np.vstack([(each.min(axis=0), each.max(axis=0)) for each in rows.pieces()])
-    columns = zip(rows.encoding.features, rows.features(benign).T, extremes.T, strict=False)
-    return [
-        FeatureProfile.of(own, every, name in rows.encoding.categories)
-        for name, own, every in columns
+    profiles = [
+        FeatureProfile.of(own, ends, name in rows.encoding.categories)
+        for name, own, ends in zip(rows.encoding.features, benign.T, extremes.T, strict=False)
     ]
+    random = np.random.default_rng(0)
+    _, drawn = (random.permutation(np.flatnonzero(it)) for it in (rows.classes == 0, rows.classes))
+    attacks = rows.features(drawn[:_SAMPLED_ROWS]) if len(drawn) else benign[:0].copy()
+    return profiles, (benign[:_SAMPLED_ROWS].copy(), attacks)

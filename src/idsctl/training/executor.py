@@ -11,14 +11,17 @@ from idsctl.models.base import FitContext
 from idsctl.models.registry import ModelKind
 from idsctl.parallel.pool import Item, Pool, Result
 
-_TORCH = threading.Lock()
-"""Its random state is the process's, and a worker may have several threads."""
+_TORCH_LOCK = threading.Lock()
+"""torch's random state is the process's, and a worker may have several threads."""
 
 
 @dataclass(frozen=True)
 class FitExecutor:
-    """A network's weights depend on how many threads train it. So each of several networks gets
-    one, and the result is the same wherever they run."""
+    """Runs independent fits, one after another or in a pool of processes.
+
+    A neural network's weights depend on how many threads train it. So each of several gets one
+    thread, and the result is the same wherever they run.
+    """
 
     kind: ModelKind
     jobs: int
@@ -27,12 +30,13 @@ class FitExecutor:
 
     @property
     def width(self) -> int:
+        """How many fits can run at once."""
         return self.pool.width if self.pool else 1
 
     def map(
         self, fit: Callable[[Item, "FitExecutor"], Result], items: list[Item], unit: str
     ) -> Iterator[Result]:
-        """Each fit is given the crew that it may use itself."""
+        """Yield the result of `fit` for each item. Each fit is given an executor of its own."""
         if not self.pool:
             own = replace(self, jobs=1) if self.kind.is_network else self
             yield from (fit(item, own) for item in items)
@@ -43,13 +47,14 @@ class FitExecutor:
             self.progress("Training", done, len(items), unit)
             yield result
 
-    def given(self, task: FitContext, title: str) -> FitContext:
-        settings = replace(task.settings, jobs=self.jobs)
-        return replace(task, settings=settings, progress=within(title, self.progress))
+    def configure(self, context: FitContext, title: str) -> FitContext:
+        """Return the context with this executor's threads, and its progress under a title."""
+        settings = replace(context.settings, jobs=self.jobs)
+        return replace(context, settings=settings, progress=within(title, self.progress))
 
 
 def _in_pool(
     fit: Callable[[Item, FitExecutor], Result], executor: FitExecutor, item: Item
 ) -> Result:
-    with _TORCH if executor.kind.is_network else nullcontext():
+    with _TORCH_LOCK if executor.kind.is_network else nullcontext():
         return fit(item, executor)

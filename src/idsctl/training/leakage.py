@@ -4,27 +4,23 @@ import numpy as np
 
 from idsctl._internal.arrays import Array
 from idsctl.evaluation.splits import GroupSplit
-from idsctl.features.dataset import EncodedDataset
 from idsctl.features.encoding import quantile_knots
 
-_NEARLY = 0.98
+_LEAKY_ACCURACY = 0.98
 _BINS = 256
-_FEWEST_OF_EACH = 20
-_SAMPLED_OF_EACH = 10_000
+_MIN_ROWS_OF_EACH = 20
 
 
-def giveaways(rows: EncodedDataset, features: list[str]) -> dict[str, float]:
-    """The features that alone tell attacks from benign flows, with their balanced accuracy.
+def leaky_features(benign: Array, attacks: Array, features: list[str]) -> dict[str, float]:
+    """Return the features that alone tell attacks from benign flows, with their balanced accuracy.
 
-    Each is judged as a look-up table that is filled from half of the rows and tried on the rest.
+    Takes a sample of encoded rows of each, in random order. A feature is tested as a look-up table
+    that is filled from half of the rows and tried on the rest.
     """
-    random = np.random.default_rng(0)
-    sides = [np.flatnonzero(is_side) for is_side in (rows.classes == 0, rows.classes > 0)]
-    if min(map(len, sides)) < _FEWEST_OF_EACH:
+    if min(len(benign), len(attacks)) < _MIN_ROWS_OF_EACH:
         return {}
-    benign, attacks = (rows.features(random.permutation(s)[:_SAMPLED_OF_EACH]).T for s in sides)
-    accuracies = zip(features, map(_accuracy_alone, benign, attacks), strict=False)
-    found = [(name, accuracy) for name, accuracy in accuracies if accuracy >= _NEARLY]
+    accuracies = zip(features, map(_accuracy_alone, benign.T, attacks.T), strict=False)
+    found = [(name, accuracy) for name, accuracy in accuracies if accuracy >= _LEAKY_ACCURACY]
     return dict(sorted(found, key=lambda each: -each[1]))
 
 
@@ -42,8 +38,8 @@ def _accuracy_alone(benign: Array, attacks: Array) -> float:
     )
 
 
-def conflicts(groups: GroupSplit, classes: Array) -> int:
-    """The flows that have a twin, alike in every feature, of another class."""
+def label_conflicts(groups: GroupSplit, classes: Array) -> int:
+    """Count the flows that have a duplicate, alike in every feature, of another class."""
     is_mixed = np.zeros(len(groups), bool)
     is_mixed[groups.of_row[classes != groups.classes[groups.of_row]]] = True
     return int(is_mixed[groups.of_row].sum())

@@ -17,22 +17,27 @@ from idsctl.models.registry import MODELS, ModelKind
 from idsctl.models.thresholds import Calibration, histogram
 from idsctl.training.executor import FitExecutor
 
-FEWEST_FLOWS = 10
-ANOMALY_BUDGET = 0.001
-"""The false-alarm rate of a model that has no attacks to weigh its errors against."""
+MIN_FLOWS = 10
+DEFAULT_ANOMALY_FPR = 0.001
+"""The false positive rate of a model that has no attacks to weigh its errors against."""
 
 
 @dataclass(frozen=True)
-class Trained:
-    kept: Member
-    tried: Member
-    """As it was before any fit on the held-out rows, so that those can judge it."""
+class FittedMember:
+    """A member as it is stored, and as it is validated."""
+
+    final: Member
+    validated: Member
+    """The member before any refit on the held-out rows, so that those can measure it."""
 
     def named(self, controller: str) -> Self:
-        return type(self)(*(replace(it, controller=controller) for it in (self.kept, self.tried)))
+        """Return a copy for another controller."""
+        return type(self)(
+            *(replace(it, controller=controller) for it in (self.final, self.validated))
+        )
 
 
-class _Order(NamedTuple):
+class _FitJob(NamedTuple):
     """One fit."""
 
     name: str
@@ -41,103 +46,113 @@ class _Order(NamedTuple):
     """Added to the seed."""
     own: Array | None = None
     """The rows to learn from, if not all."""
-    ends: Array | None = None
-    """Given for a federation."""
+    controllers: Array | None = None
+    """As `EncodedDataset.controllers`, for federated training."""
 
 
 def fit_members(
-    task: FitContext,
+    context: FitContext,
     selected: dict[str, list[str]],
-    held_sets: list[Array],
-    ends: Array | None,
+    held_out_masks: list[Array],
+    controllers: Array | None,
     executor: FitExecutor,
-) -> tuple[list[Trained], Trained]:
-    """Return the members, and one that learned from all the flows in one place.
+) -> tuple[list[FittedMember], FittedMember]:
+    """Return the members, and a pooled one that learned from all the flows in one place.
 
-    `ends` has the controllers of each flow's source and destination, unless all learn from all.
+    `controllers` has those of each flow's source and destination, unless all learn from all.
     """
 
-    def fitted(*orders: _Order) -> list[Trained]:
-        fit = partial(_fit, task, held_sets)
-        return (
-            [*executor.map(fit, [*orders], "members")] if orders[1:] else [fit(orders[0], executor)]
-        )
+    def fitted(*jobs: _FitJob) -> list[FittedMember]:
+        fit = partial(_fit, context, held_out_masks)
+        return [*executor.map(fit, [*jobs], "members")] if jobs[1:] else [fit(jobs[0], executor)]
 
-    orders = [_Order(*member, number) for number, member in enumerate(selected.items())]
-    if ends is None:
-        members = fitted(*orders)
+    jobs = [_FitJob(*member, number) for number, member in enumerate(selected.items())]
+    if controllers is None:
+        members = fitted(*jobs)
         return members, members[0]
 
-    shared = [name for name in task.features if any(name in own for own in selected.values())]
-    pooling = _Order("a pooled model", shared)
-    if task.settings.training == "federated":
-        federation, pooled = fitted(_Order("the federation", shared, ends=ends), pooling)
+    shared = [name for name in context.features if any(name in own for own in selected.values())]
+    pooled_job = _FitJob("a pooled model", shared)
+    if context.settings.training == "federated":
+        federation, pooled = fitted(
+            _FitJob("the federation", shared, controllers=controllers), pooled_job
+        )
         return [*map(federation.named, selected)], pooled
-    owned = [(ends == order.number).any(axis=1) for order in orders]
+    owned = [(controllers == job.number).any(axis=1) for job in jobs]
     for name, own in zip(selected, owned, strict=True):
-        _check_own(name, task, own & ~np.all(held_sets, axis=0))
-    *members, pooled = fitted(*(it._replace(own=owned[it.number]) for it in orders), pooling)
+        _check_own_flows(name, context, own & ~np.all(held_out_masks, axis=0))
+    *members, pooled = fitted(*(it._replace(own=owned[it.number]) for it in jobs), pooled_job)
     return members, pooled
 
 
 def default_threshold(calibration: Calibration, kind: ModelKind) -> float:
-    return calibration.fewest_errors() if kind.needs_attacks else calibration.within(ANOMALY_BUDGET)
+    """Return the threshold of fewest errors or, for a novelty detector, of a fixed FPR."""
+    return (
+        calibration.threshold_of_fewest_errors()
+        if kind.needs_attacks
+        else calibration.threshold_at_fpr(DEFAULT_ANOMALY_FPR)
+    )
 
 
-def shortfall(classes: Array, kind: ModelKind) -> str | None:
-    """What it would take to learn from flows of these classes, if they will not do."""
-    if len(classes) >= FEWEST_FLOWS and len(np.unique(classes > 0)) > kind.needs_attacks:
+def unmet_requirement(classes: Array, kind: ModelKind) -> str | None:
+    """Say what it would take to learn from flows of these classes, or None if they will do."""
+    if len(classes) >= MIN_FLOWS and len(np.unique(classes > 0)) > kind.needs_attacks:
         return None
     both = "with both benign flows and attacks among them"
-    return f"it takes {FEWEST_FLOWS}, {both if kind.needs_attacks else 'benign or unlabelled'}"
+    return f"it takes {MIN_FLOWS}, {both if kind.needs_attacks else 'benign or unlabelled'}"
 
 
-def _check_own(name: str, task: FitContext, own: Array) -> None:
-    classes = task.training.classes[own]
-    if needed := shortfall(classes, MODELS[task.settings.model]):
+def _check_own_flows(name: str, context: FitContext, own: Array) -> None:
+    classes = context.training.classes[own]
+    if needed := unmet_requirement(classes, MODELS[context.settings.model]):
         raise TrainingError(
             f"{name} has {len(classes):,} flows of its own to learn from, {(classes > 0).sum():,} "
             f"of them attacks, and {needed}; use --training all, or federated"
         )
 
 
-def _fit(task: FitContext, held_sets: list[Array], order: _Order, executor: FitExecutor) -> Trained:
+def _fit(
+    context: FitContext, held_out_masks: list[Array], job: _FitJob, executor: FitExecutor
+) -> FittedMember:
     """Fit without some rows, calibrate on those, and fit again on all if it pays."""
-    rows = replace(task.training, ends=order.ends)
-    if order.own is not None:
-        rows, held_sets = rows.filter(order.own), [held[order.own] for held in held_sets]
-    task = replace(
-        task,
+    rows = replace(context.training, controllers=job.controllers)
+    if job.own is not None:
+        rows, held_out_masks = rows.filter(job.own), [held[job.own] for held in held_out_masks]
+    context = replace(
+        context,
         training=rows,
-        selected=[task.features.index(feature) for feature in order.selected],
-        settings=replace(task.settings, seed=task.settings.seed + order.number),
+        selected=[context.features.index(feature) for feature in job.selected],
+        settings=replace(context.settings, seed=context.settings.seed + job.number),
     )
-    last, predictor, calibration = _try_out(
-        executor.given(task, f"Training {order.name}"), held_sets
+    last, predictor, calibration = _fit_and_calibrate(
+        executor.configure(context, f"Training {job.name}"), held_out_masks
     )
-    threshold, flows = default_threshold(calibration, executor.kind), int((~held_sets[-1]).sum())
-    tried = Member(
-        order.name, order.selected, predictor, threshold, calibration, last.history, flows
+    threshold, flows = (
+        default_threshold(calibration, executor.kind),
+        int((~held_out_masks[-1]).sum()),
     )
-    if not (last.again and held_sets[-1].any()):
-        return Trained(tried, tried)
-    return Trained(replace(tried, predictor=last.again(rows), flows=len(rows)), tried)
+    validated = Member(job.name, job.selected, predictor, threshold, calibration, last.log, flows)
+    if not (last.refit and held_out_masks[-1].any()):
+        return FittedMember(validated, validated)
+    return FittedMember(replace(validated, predictor=last.refit(rows), flows=len(rows)), validated)
 
 
-def _try_out(task: FitContext, held_sets: list[Array]) -> tuple[FitResult, Predictor, Calibration]:
+def _fit_and_calibrate(
+    context: FitContext, held_out_masks: list[Array]
+) -> tuple[FitResult, Predictor, Calibration]:
     """Return the last fit, and how each fit scored the rows that it was not given."""
-    kind, rows = MODELS[task.settings.model], task.training
+    kind, rows = MODELS[context.settings.model], context.training
     benign, attacks = histogram(np.zeros(0)), histogram(np.zeros(0))
-    for held in held_sets:
+    for held in held_out_masks:
         if held.all():  # A controller's own flows may all lie in one period.
             held = ~held
         # Where no benign flow can be spared, the training rows have to stand in.
         held_out = rows.filter(held) if (rows.classes[held] == 0).any() else rows
-        own = replace(task, training=rows.filter(~held), held_out=held_out)
+        own = replace(context, training=rows.filter(~held), held_out=held_out)
         fitted: FitResult = import_module(kind.module).fit(own)
-        predictor = fitted.predictor()
-        scorer = predictor.scorer(len(task.features), task.class_count)
-        scores = scores_of(scorer, held_out, kind, task.settings.jobs)
+        predictor = fitted.export()
+        scorer = predictor.scorer(len(context.features), context.class_count)
+        scores = scores_of(scorer, held_out, kind, context.settings.jobs)
         benign += histogram(scores[held_out.classes == 0])
         attacks += histogram(scores[held_out.classes > 0])
     return fitted, predictor, Calibration.of(benign, attacks)

@@ -1,7 +1,7 @@
 """Recalibrating a model on local traffic: Algorithm 1 of the sparse-convolution paper.
 
 The predictors stay as they are. What is estimated again is how benign flows and attacks score,
-the thresholds that follow from that, and what is usual for each feature.
+the thresholds that follow from that, and each feature's profile.
 """
 
 from dataclasses import replace
@@ -27,16 +27,17 @@ from idsctl.topology.router import Router
 from idsctl.training.members import default_threshold
 from idsctl.voting.majority import majority_of_scores
 
-_TELLING_FLOWS = 100
+_HALF_WEIGHT_FLOWS = 100
 """With this many, new flows have half of the weight that the momentum leaves them."""
-_SETTLED = 1e-6
-_MOST_ROUNDS = 20
+_TOLERANCE = 1e-6
+_MAX_ROUNDS = 20
 
 
 def recalibrate(model: Model, name: str, local: FlowReader, momentum: float, jobs: int) -> Model:
-    """An unlabelled flow counts as benign unless a member convicts it, before or after.
+    """Return the model with thresholds and feature profiles that allow for local flows.
 
-    So each round's thresholds decide what the next one learns from, until they no longer move.
+    An unlabelled flow counts as benign unless a member flags it, before or after. So each round's
+    thresholds decide what the next one learns from, until they no longer move.
     """
     model.signature.check(local.schema, local.origin, local.name)
     scorers, name = load_scorers(model, model.members, name), local.name
@@ -62,35 +63,35 @@ def recalibrate(model: Model, name: str, local: FlowReader, momentum: float, job
         return int((majority_of_scores(scores, thresholds, votes) & is_benign).sum())
 
     kind, before = MODELS[model.model], false_alarms(model.members)
-    if not kind.needs_attacks and before > max(_TELLING_FLOWS, is_benign.sum() / 2):
+    if not kind.needs_attacks and before > max(_HALF_WEIGHT_FLOWS, is_benign.sum() / 2):
         raise TrainingError(
-            f"{name}: the model convicts most of these benign flows, and a threshold that passed "
+            f"{name}: the model flags most of these benign flows, and a threshold that passed "
             f"them would pass attacks too; learn them with `train --model {model.model}`"
         )
 
-    members, acquitted = model.members, is_unlabelled
-    for _ in range(_MOST_ROUNDS):
+    members, unflagged = model.members, is_unlabelled
+    for _ in range(_MAX_ROUNDS):
         thresholds = np.array([member.threshold for member in members])
-        acquitted = acquitted & (scores < thresholds).all(axis=1)
+        unflagged = unflagged & (scores < thresholds).all(axis=1)
         members = [
-            _blended(member, kind, own[is_benign], own[acquitted], own[is_attack], momentum)
+            _blended(member, kind, own[is_benign], own[unflagged], own[is_attack], momentum)
             for member, own in zip(model.members, scores.T, strict=True)
         ]
-        if np.abs([member.threshold for member in members] - thresholds).max() < _SETTLED:
+        if np.abs([member.threshold for member in members] - thresholds).max() < _TOLERANCE:
             break
 
-    normal, left_out = is_benign | acquitted, int((is_unlabelled & ~acquitted).sum())
+    normal, left_out = is_benign | unflagged, int((is_unlabelled & ~unflagged).sum())
     if left_out == len(flows):
         raise TrainingError(
-            f"{name}: no flow is labelled and the model acquits none, so nothing can be learned; "
+            f"{name}: no flow is labelled and the model flags them all, so nothing can be learned; "
             "if this traffic is normal, say so with --label benign"
         )
-    usual, weight = model.usual, _weight(normal.sum(), momentum)
+    profiles, weight = model.usual, _weight(normal.sum(), momentum)
     if normal.any():
         features = rows.features(profile_sample(normal))
-        usual = [
+        profiles = [
             each.blended(values, weight, feature in model.categories)
-            for each, values, feature in zip(usual, features.T, model.features, strict=False)
+            for each, values, feature in zip(profiles, features.T, model.features, strict=False)
         ]
     updates = [
         *model.updates,
@@ -98,7 +99,13 @@ def recalibrate(model: Model, name: str, local: FlowReader, momentum: float, job
     ]
     # The results of validation were those of the old thresholds.
     return replace(
-        model, members=members, usual=usual, updates=updates, validation=None, cross_validation=None
+        model,
+        members=members,
+        usual=profiles,
+        updates=updates,
+        validation=None,
+        cross_validation=None,
+        fold_metrics=[],
     )
 
 
@@ -106,15 +113,15 @@ def _blended(
     member: Member,
     kind: ModelKind,
     benign: Array,
-    acquitted: Array,
+    unflagged: Array,
     attacks: Array,
     momentum: float,
 ) -> Member:
     old_benign, old_attacks = member.calibration.counts
-    # Acquitted flows say nothing of how many benign ones lie above the threshold. Taking that to
+    # Unflagged flows say nothing of how many benign ones lie above the threshold. Taking that to
     # be none would lower the threshold with every update, so the old share stands.
     tail = old_benign / old_benign.sum() * np.append(False, member.threshold <= THRESHOLDS)
-    presumed = histogram(acquitted) * (1 - tail.sum()) + len(acquitted) * tail
+    presumed = histogram(unflagged) * (1 - tail.sum()) + len(unflagged) * tail
 
     def blend(old: Array, new: Array, labelled: int) -> Array:
         if not new.any():
@@ -135,4 +142,4 @@ def _blended(
 
 
 def _weight(flows: float, momentum: float) -> float:
-    return float((1 - momentum) * flows / (flows + _TELLING_FLOWS))
+    return float((1 - momentum) * flows / (flows + _HALF_WEIGHT_FLOWS))

@@ -135,8 +135,8 @@ def _fit(
     model = ensemble.train(dataset, config, executor).model
     if not options.folds:
         return model, None
-    detections, evaluation = cross_validate(dataset, config, options.folds, executor)
-    return replace(model, cross_validation=evaluation), detections
+    detections, evaluation, fold_metrics = cross_validate(dataset, config, options.folds, executor)
+    return replace(model, cross_validation=evaluation, fold_metrics=fold_metrics), detections
 
 
 def _write_predictions(
@@ -176,7 +176,7 @@ def _check_options(run: Run, settings: ModelSettings, folds: int | None) -> None
     foreign |= set() if kind.reads == "packets" else {"packets"}
     foreign -= {"device"} if settings.device != "cuda" else set()
     run.refuse(sorted(foreign), f"does not apply to --model {settings.model}")
-    if settings.tune and not kind.search:
+    if settings.tune and not kind.tuning_method:
         raise UsageError(f"--tune does not apply to --model {settings.model}")
 
 

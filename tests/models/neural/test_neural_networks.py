@@ -50,9 +50,9 @@ def test_the_autoencoder_learns_to_rebuild_its_input(toy, monkeypatch):
         trainer.Trainer, "finish", lambda *given: trained.append(given) or finish(*given)
     )
     train("ocae", toy / "flows.parquet", "m", "--epochs", 12, "--device", "cpu")
-    ((trainer, network),) = trained
-    rebuilt = network.decode(network.encode(trainer.inputs))
-    assert ((rebuilt - trainer.inputs) ** 2).mean() < 0.2 * trainer.inputs.var(dim=0).mean()
+    ((used, network),) = trained
+    rebuilt = network.decode(network.encode(used.inputs))
+    assert ((rebuilt - used.inputs) ** 2).mean() < 0.2 * used.inputs.var(dim=0).mean()
 
 
 @pytest.mark.parametrize("seed", range(3))
