@@ -40,6 +40,17 @@ def test_it_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
+def test_a_baseline_passes_the_checks_that_have_ten_benign_rows_and_need_no_attack_learned():
+    results = estimator_checks.check_estimator(
+        FlowClassifier("baseline"), on_fail=None, on_skip=None
+    )
+    failed = [it for it in results if it["status"] == "failed"]
+    unexplained = {it["check_name"] for it in failed if "too few flows" not in str(it["exception"])}
+    assert unexplained == {"check_classifiers_train"}
+    assert len(failed) < len(results) / 3
+
+
 def test_it_checks_column_names_as_scikit_learn_does():
     estimator_checks.check_dataframe_column_names_consistency("FlowClassifier", FlowClassifier())
 

@@ -68,7 +68,7 @@ def test_the_knee(front, knee):
     assert nsga2.knee(np.array(front, float)) == knee
 
 
-@pytest.mark.parametrize("kind", [name for name, kind in MODELS.items() if kind.search])
+@pytest.mark.parametrize("kind", [name for name, kind in MODELS.items() if kind.tuning_method])
 def test_a_search_starts_from_the_default_hyperparameters(kind):
     hyperparameters = import_module(MODELS[kind].module).Hyperparameters
     space = SearchSpace(hyperparameters)

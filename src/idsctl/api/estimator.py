@@ -21,6 +21,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from idsctl._internal.arrays import Array, is_text
+from idsctl.artifacts.pandas_attrs import ATTRS_KEY
 from idsctl.detection.model_detector import load_scorers
 from idsctl.diagnostics.progress import silent
 from idsctl.errors import InputError, listing
@@ -68,9 +69,9 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `benign` names; or that is called benign, normal or the like; or else 0, False or "no"; or
     else the first of `classes_`.
 
-    `baseline` is a novelty detector. It learns from the benign rows alone, and gives whatever it
-    flags the commonest attack label in y. Without y it learns from every row, and predicts
-    "anomaly" or "benign".
+    `baseline` is a novelty detector. It learns from the benign rows alone, of which it needs 10,
+    and gives whatever it flags the commonest attack label in y. Without y it learns from every
+    row, and predicts "anomaly" or "benign".
 
     Parameters
     ----------
@@ -362,7 +363,7 @@ def _is_reserved(name: str) -> bool:
 
 def _origin(given: Any) -> FlowOrigin:
     """Return what a frame from idsctl says about its flows."""
-    known = getattr(given, "attrs", {}).get("idsctl", {})
+    known = getattr(given, "attrs", {}).get(ATTRS_KEY, {})
     profile = Profile(known["profile"]) if known.get("profile") else None
     layout = known.get("layout", PREPARED if profile else UNKNOWN_LAYOUT)
     return FlowOrigin(layout, profile, packets=known.get("packets", 0), keep=known.get("keep", []))
