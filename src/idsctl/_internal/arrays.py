@@ -34,7 +34,7 @@ def factorize(
 
 
 def factorize_rows(matrix: Array) -> tuple[Array, Array]:
-    """The same for the rows of a matrix, each of which is contiguous."""
+    """Return a contiguous matrix's distinct rows, and each row's position among them."""
     kind = pa.binary(matrix.shape[1] * matrix.itemsize)
     rows = pa.Array.from_buffers(
         kind, len(matrix), [None, pa.py_buffer(matrix)]
@@ -44,13 +44,13 @@ def factorize_rows(matrix: Array) -> tuple[Array, Array]:
 
 
 def to_mask(truths: pa.Array | pa.ChunkedArray) -> Array:
-    """Booleans for numpy, with null as false."""
-    marks: Array = truths.fill_null(False).to_numpy(zero_copy_only=False)
-    return marks
+    """Return Arrow booleans as a numpy mask, with null as false."""
+    mask: Array = truths.fill_null(False).to_numpy(zero_copy_only=False)
+    return mask
 
 
 def integer_column(flows: pa.RecordBatch, name: str) -> Array:
-    """A column as integers, with -1 for whatever is missing."""
+    """Return a column as integers, with -1 for whatever is missing."""
     if not has_numbers(flows.schema, name):
         return np.full(len(flows), -1)
     numbers: Array = flows[name].cast(pa.int64(), safe=False).fill_null(-1).to_numpy()
@@ -58,6 +58,7 @@ def integer_column(flows: pa.RecordBatch, name: str) -> Array:
 
 
 def has_numbers(schema: pa.Schema, name: str) -> bool:
+    """Whether the schema has a numeric column of this name."""
     return name in schema.names and is_number(schema.field(name).type)
 
 
@@ -69,22 +70,25 @@ def run_starts(values: Array) -> Array:
 
 
 def run_lengths(values: Array) -> Array:
+    """Return the length of each run of equal values."""
     return np.diff(run_starts(values), append=len(values))
 
 
-def group_argmax(groups: Array, merit: Array) -> Array:
-    """Return the index of the highest merit in each group, in group order. The first wins a tie."""
+def group_argmax(groups: Array, values: Array) -> Array:
+    """Return the index of the highest value in each group, in group order. The first wins a tie."""
     order = np.argsort(groups, kind="stable")  # Quick if they are in order, as they often are.
-    groups, merit = groups[order], merit[order]
-    highest = np.repeat(np.maximum.reduceat(merit, run_starts(groups)), run_lengths(groups))
-    level = np.flatnonzero(merit == highest)
+    groups, values = groups[order], values[order]
+    highest = np.repeat(np.maximum.reduceat(values, run_starts(groups)), run_lengths(groups))
+    level = np.flatnonzero(values == highest)
     best: Array = order[level[run_starts(groups[level])]]
     return best
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether an Arrow type holds strings."""
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_number(kind: pa.DataType) -> bool:
+    """Whether an Arrow type holds integers or floats."""
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))

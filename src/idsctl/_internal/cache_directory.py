@@ -20,7 +20,7 @@ INSTALLED_CACHE = _PACKAGE / "__pycache__" / "kernels" / source_digest().hex()[:
 
 
 def writable_cache() -> Path | None:
-    """The first that can be used. It is checked anew each time, since /tmp is cleaned."""
+    """Return the first usable cache directory. It is checked each time, since /tmp is cleaned."""
     chosen = [_chosen] if os.environ.get("NUMBA_CACHE_DIR") else []
     for place in (*chosen, lambda: INSTALLED_CACHE.parent, _home, _temporary):
         with suppress(OSError, RuntimeError):  # The latter, if the user has no home.
@@ -36,6 +36,7 @@ def writable_cache() -> Path | None:
 
 @cache
 def warn_of_no_cache() -> None:
+    """Say, once, that compiled code cannot be cached."""
     logging.getLogger("idsctl").warning(
         "idsctl: warning: compiled code cannot be cached, so every run is slow to start; "
         "set NUMBA_CACHE_DIR to a directory that only this user can write to"

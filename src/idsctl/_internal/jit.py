@@ -1,7 +1,4 @@
-"""The one way loops are compiled, and the types their signatures use.
-
-The steps that the compiled hash tables share.
-"""
+"""Compiling loops with numba, and the few primitives that the compiled hash tables share."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +22,7 @@ Record = Any
 
 
 def record(**fields: Any) -> np.dtype[np.void]:
+    """Declare a structured type, whose fields compiled code can use by name."""
     return np.dtype(list(fields.items()), align=True)
 
 
@@ -93,12 +91,13 @@ prefetch: Callable[[Array, int], None] = cast(Any, _prefetch)
 
 @inline
 def byte(data: Array, at: int) -> int:
-    """A byte, signed. Compiled `int` would stay unsigned, and mixing the two gives floats."""
+    """Read a byte as a signed integer. Mixing signed and unsigned ones would give floats."""
     return np.int64(data[at])  # type: ignore[return-value]
 
 
 @inline
 def mix64(key: np.uint64, word: np.uint64, odd: np.uint64) -> np.uint64:
+    """Mix one word into a 64-bit hash, given an odd multiplier."""
     spread = (key ^ word) * odd
     return spread ^ spread >> np.uint64(32)
 

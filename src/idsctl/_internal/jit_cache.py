@@ -33,7 +33,7 @@ class _Locating(caching.CompileResultCacheImpl):
 
 
 class KernelCache(caching.FunctionCache):
-    """A cache that fails costs the time to compile, and never the run."""
+    """The disk cache of one kernel. If it fails, that costs the time to compile and no more."""
 
     _impl_class = _Locating
 
@@ -43,6 +43,7 @@ class KernelCache(caching.FunctionCache):
         self._use(INSTALLED_CACHE)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Return the compiled code from the first cache that has it, or None."""
         # numba would first import its compiler, and scipy. Cached code needs the runtime only.
         rtsys.initialize(target_context)
         for directory in filter(None, dict.fromkeys([writable_cache(), INSTALLED_CACHE])):
@@ -56,6 +57,7 @@ class KernelCache(caching.FunctionCache):
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        """Save compiled code, or warn that it cannot be saved."""
         if directory := writable_cache():
             self._use(directory)
             with suppress(Exception):
@@ -69,6 +71,7 @@ class KernelCache(caching.FunctionCache):
 
 
 def attach_cache(dispatcher: Any) -> Any:
+    """Give a compiled function a `KernelCache` in the place of numba's own."""
     del dispatcher._cache  # As in `_use`.
     dispatcher._cache = KernelCache(dispatcher.py_func)
     return dispatcher

@@ -15,7 +15,7 @@ two parallel loops, and then sleep. The others follow the policy, and sleep at o
 
 
 def configure_libraries() -> None:
-    """They read these variables once, as they are loaded. Child processes inherit them."""
+    """Set the variables that libraries read as they are loaded. Child processes inherit them."""
     os.environ.update(_NO_TELEMETRY)
     if not _BRIEF_SPINNING.keys() & os.environ.keys():
         os.environ.update(_BRIEF_SPINNING)
@@ -23,13 +23,16 @@ def configure_libraries() -> None:
 
 @cache
 def source_digest() -> bytes:
+    """Return a hash of the package's whole source."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).digest()
 
 
 def tune_memory() -> None:
-    """The imports make many objects that are never garbage, and searching them for it takes a third
-    of a short run. And glibc gives arrays back to the system, only to fault them in again for the
+    """Tune the garbage collector and malloc for a short run.
+
+    The imports make many objects that are never garbage, and searching them takes a third
+    of such a run. And glibc gives arrays back to the system, only to fault them in again for the
     next batch, unless it has once seen a larger block freed."""
     gc.set_threshold(200_000)
     bytes(_LARGEST_REUSED)

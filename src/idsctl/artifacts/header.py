@@ -15,6 +15,8 @@ Shape = TypeVar("Shape")
 
 
 class Kind(StrEnum):
+    """The kinds of artifact."""
+
     FLOWS = "flows"
     FEATURES = "features"
     SUBNETS = "subnets"
@@ -32,6 +34,8 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Provenance:
+    """What an artifact was made from, with which options and by which version."""
+
     inputs: list[str]
     settings: dict[str, Any] = field(default_factory=dict)
     idsctl: str = __version__
@@ -39,12 +43,15 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Header:
+    """The part that every artifact has."""
+
     kind: Kind
     provenance: Provenance
     format_version: int = FORMAT_VERSION
 
 
 def read_header(stored: dict[str, Any], name: str) -> Header:
+    """Return a stored header, and refuse a format that is newer than this version."""
     version = stored.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise DamageError(
@@ -55,6 +62,7 @@ def read_header(stored: dict[str, Any], name: str) -> Header:
 
 
 def wrong_kind(name: str, found: Kind | None, wanted: Kind) -> InputError:
+    """Return the error for a file that is not the kind of artifact that is wanted."""
     what = f"this is a {found} artifact" if found else "this is not an idsctl artifact"
     return InputError(f"{name}: {what}, but a {wanted} artifact is needed, from `{wanted.command}`")
 

@@ -27,12 +27,15 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def write_model(sink: BinaryIO, header: Header, model: object) -> None:
+    """Write a model's fields and its header as one dict."""
     import joblib
 
     joblib.dump(to_builtins(header) | to_builtins(model), sink, protocol=4)
 
 
 def read_model(file: InputFile) -> tuple[Header, dict[str, Any]]:
+    """Return a model file's header and its plain data."""
+
     def refusal(cause: object) -> InputError:
         return InputError(
             f"{file.name}: not an idsctl model: {cause}; make one with `idsctl train`"
@@ -55,6 +58,7 @@ def read_model(file: InputFile) -> tuple[Header, dict[str, Any]]:
 
 
 def is_model(file: InputFile) -> bool:
+    """Whether the file is a sound model."""
     try:
         read_model(file)
     except InputError:

@@ -42,6 +42,7 @@ _IS_LIVE, _SETTLED, _WARNINGS = b"idsctl.live", b"idsctl.settled", b"idsctl.warn
 
 
 def is_csv(name: str) -> bool:
+    """Whether an output is named as CSV."""
     return name.lower().endswith(".csv")
 
 
@@ -177,11 +178,12 @@ class TableArtifact:
 
     @property
     def is_stream(self) -> bool:
+        """Whether it is an Arrow stream, which can be read only once."""
         return self._stream is not None
 
     @property
     def rows(self) -> int:
-        """Not for a stream."""
+        """The number of rows, which a stream cannot tell."""
         with open_parquet(self.file) as parquet:
             return int(parquet.metadata.num_rows)
 
@@ -191,9 +193,11 @@ class TableArtifact:
         return {key: self._metadata[key] for key in (_HEADER, _DETAILS, _TOTALS)}
 
     def details(self, shape: type[Shape]) -> Shape:
+        """Return the metadata that is particular to its kind."""
         return self._stored(_DETAILS, shape)
 
     def expect(self, kind: Kind) -> None:
+        """Refuse an artifact of another kind."""
         if self.header.kind != kind:
             raise wrong_kind(self.name, self.header.kind, kind)
 
@@ -211,10 +215,12 @@ class TableArtifact:
         self._filled, self._check = [*filled], check
 
     def batches(self) -> Iterator[pa.RecordBatch]:
+        """Yield the rows, checked as `require` has asked."""
         every = self._streamed() if self.is_stream else parquet_batches(self.file)
         return (self._checked(batch.replace_schema_metadata()) for batch in every if len(batch))
 
     def read(self) -> pa.Table:
+        """Return all the rows as one table."""
         return pa.Table.from_batches(self.batches(), self.schema)
 
     def _checked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -293,6 +299,7 @@ def find_artifact(file: InputFile) -> TableArtifact | None:
 
 
 def open_artifact(file: InputFile, kind: Kind) -> TableArtifact:
+    """Open a table of the given kind, and refuse any other file."""
     if file.fault:
         raise DamageError(file.fault)
     artifact = find_artifact(file)
@@ -311,7 +318,10 @@ def _is_known(file: InputFile) -> bool:
 def open_valid(
     files: list[InputFile], opener: Callable[[InputFile], Opened], stats: RunStats
 ) -> list[Opened]:
-    """Neither one sensor's broken file nor a directory's stray one stops the others."""
+    """Open each file that can be opened, and note the others in `stats`.
+
+    Neither one sensor's broken file nor a directory's stray one stops the others.
+    """
     opened, refusals = [], []
     for file in files:
         try:

@@ -16,6 +16,8 @@ _OF_ANOTHER_MEANING = {("train", "model")}
 
 
 class Command(TyperCommand):
+    """A subcommand whose options may come from the environment."""
+
     def __init__(self, name: str, **settings: Any) -> None:
         super().__init__(name, **settings)
         for option in self.params:
@@ -28,6 +30,7 @@ class Command(TyperCommand):
                 option.metavar = " " if option.is_flag else option.metavar  # Rather than <bool>.
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Write the options in their sections, without the cost of importing rich."""
         sections: dict[str, list[tuple[str, str]]] = {}
         for each in self.get_params(ctx):
             if not isinstance(each, TyperOption):
@@ -39,6 +42,7 @@ class Command(TyperCommand):
                 formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse the arguments, add the repeatable variables, and refuse two values for one option."""
         typed = self._every_value(ctx, args)
         try:
             rest = super().parse_args(ctx, args)

@@ -12,8 +12,11 @@ from idsctl.readers.capture.magic import is_capture
 
 @contextmanager
 def finishing_on_interrupt(files: list[InputFile], announce: Callable[[], None]) -> Iterator[None]:
-    """A capture is then read no further. A stream is read to its end, since the command that
-    writes it has had the same Ctrl-C. A second Ctrl-C abandons the run as usual."""
+    """Let the first Ctrl-C finish the output, and a second abandon the run as usual.
+
+    A capture is then read no further. A stream is read to its end, since the command that writes
+    it has had the same Ctrl-C.
+    """
     pipes = [file for file in files if file.is_live and file.is_pipe]
     captures = [file for file in pipes if is_capture(file.head)]
     streams = [file for file in pipes if file.head.startswith(STREAM_MAGIC)]

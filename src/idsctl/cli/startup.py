@@ -22,7 +22,7 @@ class _Hiding:
 
 @contextmanager
 def _without(*names: str) -> Iterator[None]:
-    """They look only once. Code that does need these packages can still import them later."""
+    """Hide packages from a library that looks for them once. They can be imported later."""
     sys.meta_path.insert(0, hiding := _Hiding(names))
     try:
         yield
@@ -37,12 +37,12 @@ def set_threads(jobs: int | None) -> None:
 
 
 def skip_pandas_import() -> None:
-    """Arrow imports pandas to ask whether its first array is a Series: a fifth of a short run."""
+    """Keep Arrow from importing pandas, which would take a fifth of a short run."""
     with _without("pandas"):
         pa.array([0])
 
 
 def skip_scikit_learn_import() -> None:
-    """XGBoost imports it for wrappers that we do not use: a third of a short training."""
+    """Import XGBoost without scikit-learn, which would take a third of a short training."""
     with _without("sklearn", "pandas"):
         import_module("xgboost")

@@ -51,7 +51,9 @@ def _show(result: Result[Any], console: Console) -> None:
 def _prepare(function: Function, values: Values, console: Console) -> None:
     result: Result[FlowsSummary] = function(**values)
     summary = result.summary
-    console.say(*text.describe_input(result.stats), *text.describe_period(summary), *describe(summary))
+    console.say(
+        *text.describe_input(result.stats), *text.describe_period(summary), *describe(summary)
+    )
     if summary.classes and BENIGN not in summary.classes and not values["label"]:
         console.say(
             f"Note: none of the classes is recognisably benign ({listing(summary.classes)}); "
@@ -93,7 +95,9 @@ def _detect(function: Function, values: Values, console: Console) -> None:
 def _vote(function: Function, values: Values, console: Console) -> None:
     console.fails_on_earlier_damage = True
     result: Result[VoteSummary] = function(**values)
-    console.say(text.describe_outcome(result.summary.attacks, result.stats, result.summary.undecided))
+    console.say(
+        text.describe_outcome(result.summary.attacks, result.stats, result.summary.undecided)
+    )
     console.finish(result)
 
 

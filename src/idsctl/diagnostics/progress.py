@@ -7,6 +7,8 @@ BYTES = "bytes"
 
 
 class Progress(Protocol):
+    """A function that is told how far a task has come."""
+
     def __call__(self, task: str, done: int, total: int | None, unit: str) -> None:
         """`total` is None if it cannot be known. Any thread may call."""
 

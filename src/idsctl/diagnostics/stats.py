@@ -1,4 +1,4 @@
-"""The account of a run's input, in which every packet and row is used or skipped for a reason."""
+"""A run's statistics, in which every packet and row is used or skipped for a reason."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from idsctl.findings import Finding
 
 @dataclass
 class RunStats:
-    """Filled in while input is read, and passed from artifact to artifact up to the report."""
+    """What a run has read, skipped and found. It passes from artifact to artifact to the report."""
 
     flows: int = 0
     flows_by_input: list[tuple[int, int]] = field(default_factory=list)
@@ -37,6 +37,7 @@ class RunStats:
         return by_severity([*damage, *self.warnings])
 
     def warn(self, kind: WarningType, message: str) -> None:
+        """Add a warning."""
         self.warnings.append(ResultWarning(kind, message))
 
     def warn_early(self, warnings: Iterable[ResultWarning]) -> None:
@@ -45,13 +46,16 @@ class RunStats:
         self.warnings += [warning for warning in warnings if warning.type not in known]
 
     def skip(self, reason: str, count: int) -> None:
+        """Count packets or rows that were skipped for a reason."""
         if count:
             self.skipped[reason] = self.skipped.get(reason, 0) + int(count)
 
     def skip_file(self, refusal: Exception, is_damage: bool) -> None:
+        """Record that a file was passed over, as damage or as a note."""
         (self.damage if is_damage else self.notes).append(f"{refusal}; it was passed over")
 
     def skip_rest_of_file(self, damage: Exception) -> None:
+        """Record that a file could be read only up to some damage."""
         self.damage.append(f"{damage}; the rest of it was passed over")
 
     def list_input(self, flows: int, number: int | None = None) -> int:
@@ -61,6 +65,7 @@ class RunStats:
         return number
 
     def add(self, other: "RunStats") -> None:
+        """Add the statistics of another part of the same run."""
         self.flows += other.flows
         first = len(self.flows_by_input)
         self.flows_by_input += ((first + number, flows) for number, flows in other.flows_by_input)
@@ -77,7 +82,7 @@ class RunStats:
         self.warnings += other.warnings
 
     def inherit(self, earlier: "RunStats") -> None:
-        """Take over an earlier run's account. Its damage is history: no fault of this run."""
+        """Take over an earlier run's statistics. Its damage is no fault of this run."""
         self.add(
             replace(earlier, earlier_damage=earlier.earlier_damage + earlier.damage, damage=[])
         )

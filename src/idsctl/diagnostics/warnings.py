@@ -25,6 +25,7 @@ class WarningType(StrEnum):
 
     @property
     def meaning(self) -> str:
+        """What this type of warning means, in words that hold no text from any input."""
         return _MEANINGS[self]
 
 
@@ -37,7 +38,7 @@ _MEANINGS = {
     WarningType.TABLE_FULL: "too many flows were open at once, so some were ended early",
     WarningType.SHORT_CONTEXT: "the traffic was too busy for host context to look back 15 minutes",
     WarningType.CLOCK_SKEW: "the sensors' clocks differ too much for their flows to be joined",
-    WarningType.ABSENT_VOTER: "some of the model's controllers cast no vote",
+    WarningType.ABSENT_VOTER: "some of the model's controllers did not vote",
     WarningType.OVERLAP: "inputs overlap in time, and were taken to come from different sensors",
     WarningType.TIMESTAMPS: "a table's times are ambiguous, and some are likely to be wrong",
     WarningType.CALIBRATION: "the model has met too few flows to promise the false-alarm rate",

@@ -25,7 +25,7 @@ class CompressedArray:
 
     @classmethod
     def of(cls, array: Array, rows: Array | None = None) -> Self:
-        """Of the given rows, or else of all."""
+        """Compress the given rows of an array, or else all of them."""
         rows = np.arange(len(array)) if rows is None else rows
         shape = (len(rows), *array.shape[1:])
         header = {"descr": npy.dtype_to_descr(array.dtype), "fortran_order": False, "shape": shape}
@@ -40,12 +40,14 @@ class CompressedArray:
         return self.shape[0]
 
     def chunks(self, dtype: np.dtype[Any]) -> Iterator[Array]:
+        """Yield the rows a few at a time, in the given type."""
         stream = self._open()[0]
         for first in range(0, len(self), _CHUNK_ROWS):
             chunk = self._read(stream, min(_CHUNK_ROWS, len(self) - first))
             yield chunk.view(dtype) if self.dtype == dtype else chunk.astype(dtype)
 
     def whole(self) -> Array:
+        """Return the whole array."""
         return self._read(self._open()[0], len(self))
 
     def _read(self, stream: pa.NativeFile, rows: int) -> Array:
@@ -74,6 +76,6 @@ class CompressedArray:
 def has_layout(
     array: Array | CompressedArray, dtype: np.dtype[Any], shape: tuple[int, ...] | None = None
 ) -> bool:
-    """Whether it has those fields, however they are padded, and that shape or else a flat one."""
+    """Whether an array has these fields, however padded, and this shape or else a flat one."""
     is_shaped = array.shape == shape if shape else len(array.shape) == 1
     return is_shaped and bool(np.can_cast(array.dtype, dtype, "equiv"))

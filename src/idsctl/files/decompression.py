@@ -20,14 +20,17 @@ _ALWAYS_READ = 16 << 20
 
 
 def unpacked_name(name: str) -> str:
+    """Return a file's name without the suffix of its compression."""
     return name.rpartition(".")[0] if name.endswith(_SUFFIXES) else name
 
 
 class GrowthError(OSError):
-    """As an OSError, it is taken like any other fault in a compressed stream."""
+    """A stream grows too much. It is an OSError, like any other fault in a compressed stream."""
 
 
 class Decompressed(io.RawIOBase):
+    """The decompressed bytes of a stream. Reading raises GrowthError beyond `most_growth`."""
+
     def __init__(self, packed: Any, codec: str, most_growth: int) -> None:
         self._packed, self._most_growth = packed, most_growth
         self._stream = pa.input_stream(packed, codec)
@@ -39,9 +42,11 @@ class Decompressed(io.RawIOBase):
         return int(self._packed.tell())
 
     def readable(self) -> bool:
+        """Say that the stream can be read."""
         return True
 
     def readinto(self, buffer: Any) -> int:
+        """Fill the buffer, and return the number of bytes."""
         if self._given > _ALWAYS_READ + self._most_growth * self.taken:
             raise GrowthError(
                 f"it decompresses to over {self._most_growth:,} times its size; "
@@ -52,7 +57,7 @@ class Decompressed(io.RawIOBase):
         return arrived
 
     def try_first_bite(self) -> None:
-        """Use up the first piece that Arrow takes. That is enough to show most such files."""
+        """Decompress the first piece that Arrow takes, which shows most files that grow too much."""
         space = bytearray(1 << 18)
         self.readinto(space)
         first = self.taken
@@ -60,5 +65,6 @@ class Decompressed(io.RawIOBase):
             pass
 
     def close(self) -> None:
+        """Close the decompressor."""
         self._stream.close()
         super().close()

@@ -25,7 +25,7 @@ class Expansion:
     """Each with the cause."""
 
     def add_to(self, stats: RunStats) -> None:
-        """Count what was passed over."""
+        """Note in `stats` what was passed over."""
         kinds = {"for a name that begins with . or _": self.hidden, "as empty": self.empty}
         for reason, paths in kinds.items():
             if paths:
@@ -34,6 +34,7 @@ class Expansion:
             stats.skip_file(DamageError(f"{path}: {cause}"), is_damage=True)
 
     def add_directory(self, directory: Path) -> None:
+        """Add the files below a directory."""
         for entry in sorted(directory.iterdir()):
             path = f"./{STDIN}" if str(entry) == STDIN else str(entry)
             if entry.name[0] in "._":
@@ -78,6 +79,7 @@ def open_inputs(
 
 
 def expand(argument: str) -> Expansion:
+    """Return the files that one argument stands for."""
     if argument == STDIN or not Path(argument).is_dir():
         return Expansion([argument])
     found = Expansion()

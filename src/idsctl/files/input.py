@@ -1,7 +1,4 @@
-"""Input files and pipes, told apart by their first bytes because extensions lie.
-
-Reading an input piece by piece, up to the last good byte if it breaks off.
-"""
+"""Input files and pipes, which are told apart by their first bytes because extensions lie."""
 
 import hashlib
 import io
@@ -33,6 +30,9 @@ _LARGEST_COMPRESSED_BLOCK = 5 << 20
 """lz4 gives nothing until it has a whole block, of up to 4 MiB."""
 _TIME_TO_FLUSH, _LARGEST_PIPE = 1.0, 1 << 20
 """The seconds and the bytes that an interrupted writer may need to hand over what it holds."""
+_COMPRESSED_PIECE = 1 << 16
+_PIPED_PIECE = 1 << 12
+"""A pipe cannot be read again, so the piece in which it breaks off is lost."""
 
 _ARCHIVES = {
     b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
@@ -85,6 +85,7 @@ class InputFile:
 
     @property
     def compressed(self) -> bool:
+        """Whether the file is compressed."""
         return self._codec is not None
 
     @property
@@ -175,7 +176,7 @@ class TemporaryInput(InputFile):
 
 
 def shown_name(path: str | Path) -> str:
-    """A path as text, although its bytes may be no UTF-8."""
+    """Return a path as text, although its bytes may be no UTF-8."""
     return os.fsencode(path).decode(errors="replace")
 
 
@@ -265,12 +266,9 @@ class _Rewound(io.RawIOBase):
         return has_head or bool(select.select([self._rest], [], [], within)[0])
 
 
-_COMPRESSED_PIECE = 1 << 16
-_PIPED_PIECE = 1 << 12
-"""A pipe cannot be read again, so the piece in which it breaks off is lost."""
-
-
 class ChunkReader:
+    """Reads an input piece by piece, up to the last good byte if it breaks off."""
+
     def __init__(self, file: InputFile, most_growth: int = MOST_GROWTH) -> None:
         self._file, self._most_growth = file, most_growth
         self._stream = file.open(most_growth)

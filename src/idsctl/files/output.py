@@ -1,6 +1,6 @@
 """Where a command's result goes: a file that is replaced whole or not at all, or a stream.
 
-The permissions of a new output, which lets nobody read what its inputs kept from them.
+A new file's permissions let nobody read what its inputs kept from them.
 """
 
 import errno
@@ -26,6 +26,8 @@ from idsctl.files.input import STDIN, TemporaryInput
 STDOUT = "-"
 LOCK, UNDELIVERED = ".{}.lock", ".{}.undelivered"
 """The names of a state's lock, and of a finished output that waits for its own name."""
+PRIVATE = 0o600
+_FOR_GROUP, _FOR_OTHERS = 0o060, 0o006
 _DRAFT, _SCRATCH = ".idsctl-{}.tmp", ".parts"
 
 
@@ -131,7 +133,7 @@ def _whole_writes(stream: Any) -> Iterator[BinaryIO]:
 
 
 def rename(old: Path, new: Path) -> None:
-    """In a way that outlasts a power cut, if the file system can promise that."""
+    """Rename a file in a way that outlasts a power cut, if the file system can promise that."""
     old.replace(new)
     with suppress(OSError):
         directory = os.open(new.parent, os.O_RDONLY)
@@ -142,13 +144,13 @@ def rename(old: Path, new: Path) -> None:
 
 
 def is_working_file(path: Path) -> bool:
-    """Whether it is one of the hidden files that idsctl itself keeps beside its outputs."""
+    """Whether a path is one of the hidden files that idsctl keeps beside its outputs."""
     patterns = _DRAFT, _DRAFT.replace(".tmp", _SCRATCH), LOCK, UNDELIVERED
     return any(path.match(pattern.format("*")) for pattern in patterns)
 
 
 def remove_abandoned_drafts(directory: Path) -> None:
-    """A run that is killed outright leaves its draft, but not its lock on it."""
+    """Remove the drafts of runs that were killed outright, which nobody holds a lock on."""
     for draft in directory.glob(_DRAFT.format("*")):
         with suppress(OSError), draft.open("r+b", buffering=0) as stream:
             found = draft.stat()
@@ -176,12 +178,8 @@ def _remove(draft: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-PRIVATE = 0o600
-_FOR_GROUP, _FOR_OTHERS = 0o060, 0o006
-
-
 def creation_mode(inputs: Iterable[str | Path], directory: Path) -> int:
-    """The mode for a file that is made of these inputs in this directory, before the umask."""
+    """Return the mode for a file made of these inputs in this directory, before the umask."""
     place = directory.stat()
     group = place.st_gid if place.st_mode & stat.S_ISGID else os.getegid()
     mode, parents = PRIVATE | _FOR_GROUP | _FOR_OTHERS, set[Path]()

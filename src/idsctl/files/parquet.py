@@ -37,6 +37,7 @@ def reading(name: str) -> Iterator[None]:
 
 
 def open_parquet(file: InputFile) -> pq.ParquetFile:
+    """Open a Parquet file, with its pages' checksums verified."""
     if file.compressed:
         raise InputError(f"{file.name}: Parquet cannot be read compressed; decompress it first")
     with reading(file.name):
@@ -44,6 +45,7 @@ def open_parquet(file: InputFile) -> pq.ParquetFile:
 
 
 def parquet_batches(file: InputFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """Yield the rows of a Parquet file, and report the progress."""
     with open_parquet(file) as parquet, reading(file.name):
         _check_growth(parquet.metadata, file)
         rows = 0
@@ -57,7 +59,7 @@ def parquet_batches(file: InputFile, columns: list[str] | None = None) -> Iterat
 def up_to_damage(
     batches: Iterator[pa.RecordBatch], file: InputFile, stats: RunStats
 ) -> Iterator[pa.RecordBatch]:
-    """One damaged file in a directory must not stop the others."""
+    """Yield a file's batches. In a directory, one damaged file must not stop the others."""
     try:
         yield from batches
     except DamageError as error:
@@ -76,6 +78,7 @@ def _check_growth(metadata: pq.FileMetaData, file: InputFile) -> None:
 
 
 def check_width(columns: int, name: str) -> None:
+    """Refuse a table with too many columns."""
     if columns > MOST_COLUMNS:
         raise InputError(
             f"{name}: has {columns:,} columns, and the most is {MOST_COLUMNS:,}; "

@@ -1,8 +1,7 @@
-"""Somewhere for data to wait its turn: memory at first, and then nameless temporary files.
+"""Spilling: data waits its turn in memory at first, and then in nameless temporary files.
 
-Dealing more rows than fit in memory into buckets, which can then be taken one at a time.
-
-`hash_partition` and `concat_pieces` do the heavy work, and any thread may call them.
+More rows than fit in memory can be partitioned into buckets, and then taken a bucket at a time.
+`hash_partition` and `concat_pieces` do the heavy work of that, and any thread may call them.
 """
 
 import pickle
@@ -20,6 +19,8 @@ from idsctl.errors import IdsctlError
 MEMORY_BYTES = 64 << 20
 _FILE_BYTES = 256 << 20
 """A file goes when nothing in it waits any more, so an endless run does not fill the disk."""
+MOST_BUCKETS = 1 << 16
+_CODEC = "lz4_raw"
 _FOR_CONTEXT = (
     "flows wait there for their host context, so set TMPDIR to a roomier place, "
     "or give --no-context"
@@ -29,13 +30,15 @@ Item = TypeVar("Item", bound=Any)
 
 
 class SpillHandle(Generic[Item]):
-    """Its room is given back once nothing refers to it."""
+    """An item in a spool. Its room is given back once nothing refers to the handle."""
 
     def __init__(self, get: Callable[[], Item]) -> None:
         self.get = get
 
 
 class Spool:
+    """Keeps arrays and batches in memory up to a limit, and on disk beyond it."""
+
     def __init__(self, way_out: str = _FOR_CONTEXT) -> None:
         """`way_out` tells the user what waits, should the disk fill."""
         self._way_out = way_out
@@ -43,7 +46,7 @@ class Spool:
         self._file: _File | None = None
 
     def keep(self, item: Item) -> SpillHandle[Item]:
-        """`item` is a numpy array or an Arrow batch."""
+        """Put a numpy array or an Arrow batch in the spool."""
         size = item.nbytes
         if self._in_memory + size <= MEMORY_BYTES:
             kept = SpillHandle(lambda: item)
@@ -81,10 +84,6 @@ class _File:
         return pickle.load(self._stream)
 
 
-MOST_BUCKETS = 1 << 16
-_CODEC = "lz4_raw"
-
-
 class Piece(NamedTuple):
     """Some of a bucket's rows."""
 
@@ -105,16 +104,20 @@ def hash_partition(rows: pa.RecordBatch, buckets: Array) -> list[Piece]:
 
 
 def concat_pieces(pieces: list[Piece], schema: pa.Schema) -> pa.RecordBatch:
+    """Return the rows of some pieces as one batch."""
     plain = (pa.decompress(piece.packed, piece.size, _CODEC) for piece in pieces)
     return pa.concat_batches([pa.ipc.read_record_batch(each, schema) for each in plain])
 
 
 class Buckets:
+    """Numbered buckets of rows, which wait in a spool."""
+
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._kept: dict[int, list[tuple[int, SpillHandle[Array]]]] = {}
 
     def add(self, pieces: list[Piece]) -> None:
+        """Put each piece in its bucket."""
         for bucket, size, packed in pieces:
             self._kept.setdefault(bucket, []).append((size, self._spool.keep(packed)))
 
@@ -124,4 +127,5 @@ class Buckets:
             yield self.take(bucket)
 
     def take(self, bucket: int) -> list[Piece]:
+        """Remove a bucket's pieces, and return them."""
         return [Piece(bucket, size, kept.get()) for size, kept in self._kept.pop(bucket, [])]

@@ -1,6 +1,6 @@
-"""Which files are new. Of one that was renamed, compressed or added to, only the rest is read.
+"""Which input files are new, and which are still being written.
 
-Telling whether a file is still being written. No one sign is there for every writer.
+Of a file that was renamed, compressed or added to, only the part that is new is read.
 """
 
 import fcntl
@@ -30,11 +30,17 @@ _LONGEST_WAIT = 900
 """Seconds. Some writers never let go of their file, so then it is read as far as it goes."""
 _REMEMBERED = 7 * DAY
 """After a file has gone, in case it was only moved aside or its disk unmounted."""
+_WATCH = 1.0
+"""Seconds for which a file must have been left alone."""
+_RECENT = 600
+"""Seconds after which one that breaks off is taken for damaged, rather than unfinished."""
 _UNREADABLE = -2
 """In the place of a size."""
 
 
 class NewFiles:
+    """The files that an incremental run has to read, and those that it must leave for later."""
+
     def __init__(self, arguments: list[str], state: State, own: list[Path], model: Path) -> None:
         """`own` are the run's files and directories, which may lie among its input."""
         self._now, self._model = time.time(), model.stat().st_mtime_ns
@@ -72,12 +78,12 @@ class NewFiles:
         self.files = [*self._new]
 
     def add_to(self, stats: RunStats) -> None:
-        """Count what was passed over."""
+        """Note in `stats` what was passed over."""
         for each in self._expansions:
             each.add_to(stats)
 
     def handled(self) -> list[ProcessedFile]:
-        """Once the files have been read."""
+        """Return the record of every file to remember, once the new ones have been read."""
         earlier = [each for each in self._handled.values() if self._now - each.seen < _REMEMBERED]
         return earlier + [replace(each, records=file.records) for file, each in self._new.items()]
 
@@ -131,20 +137,15 @@ def _records_before(beginning: memoryview, handled: list[ProcessedFile]) -> int:
     return max((it.records for it in handled if digests.get(it.known_by) == it.digest), default=0)
 
 
-_WATCH = 1.0
-"""Seconds for which a file must have been left alone."""
-_RECENT = 600
-"""Seconds after which one that breaks off is taken for damaged, rather than unfinished."""
-
-
 def unfinished(found: dict[Path, os.stat_result]) -> list[Path]:
-    """Given the files as they were found."""
+    """Return the files that are still being written. No one sign shows that for every writer."""
     youngest = max((each.st_mtime for each in found.values()), default=0)
     time.sleep(min(max(0, youngest + _WATCH - time.time()), _WATCH))
     return [path for path, before in found.items() if _is_unfinished(path, before)]
 
 
 def can_be_read_in_part(path: Path) -> bool:
+    """Whether a file that is still growing can be read as far as it goes."""
     with suppress(FileNotFoundError):
         file = InputFile(path, may_fail=True)
         return not (file.fault or file.compressed or file.head.startswith(PARQUET_MAGIC))
@@ -156,7 +157,7 @@ def _is_unfinished(path: Path, before: os.stat_result) -> bool:
         now = path.stat()
         has_changed = (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
         is_recent = time.time() - now.st_mtime < _RECENT
-        return has_changed or _is_open_to_write(path) or (is_recent and _breaks_off(path))
+        return has_changed or _is_open_to_write(path) or (is_recent and _is_truncated(path))
     except (FileNotFoundError, MovedError):  # It is being renamed or compressed.
         return True
 
@@ -173,6 +174,6 @@ def _is_open_to_write(path: Path) -> bool:
     return False
 
 
-def _breaks_off(path: Path) -> bool:
+def _is_truncated(path: Path) -> bool:
     file = InputFile(path, may_fail=True)
     return bool(file.fault) or len(file.head) < MAGIC_BYTES or is_truncated(file)

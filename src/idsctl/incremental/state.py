@@ -36,7 +36,7 @@ class ProcessedFile:
     size: int
     modified: int
     known_by: _Count
-    """So many bytes."""
+    """The number of first bytes that `digest` covers."""
     digest: int
     records: _Count
     model: int
@@ -55,6 +55,8 @@ class PendingCommit:
 
 @dataclass
 class State:
+    """What one incremental run leaves to the next. The names of the fields are stored."""
+
     header: Header = field(default_factory=lambda: Header(Kind.STATE, Provenance([])))
     series: _Series = field(default_factory=lambda: secrets.token_hex(4))
     runs: _Count = 0
@@ -62,6 +64,7 @@ class State:
     waiting: dict[str, float] = field(default_factory=dict)
     """The files that are still being written, and since when each has not been read."""
     carry: ReaderCheckpoint = field(default_factory=ReaderCheckpoint)
+    """The readers' open flows and host context."""
     delivery: PendingCommit | None = None
     detectors: dict[str, bytes] = field(default_factory=dict)
     """The state of each detector that gathers evidence across runs, by its name."""
@@ -73,6 +76,7 @@ class _Headed:
 
 
 def read_state(path: Path) -> State:
+    """Read a state file, and refuse one that is damaged."""
     zipped = path.read_bytes()
     with _refusing_damage(path):
         packed = gzip.decompress(zipped)
@@ -84,16 +88,18 @@ def read_state(path: Path) -> State:
 
 
 def write_state(path: Path, state: State) -> None:
+    """Replace a state file, whole or not at all."""
     with Output(str(path)).open() as sink:
         sink.write(gzip.compress(msgspec.msgpack.encode(state, enc_hook=_pack), compresslevel=1))
 
 
-def check_checkpoint(path: Path, carry: ReaderCheckpoint) -> None:
-    """Call this before the carry is used. A run with nothing new is spared it, and numba."""
+def check_checkpoint(path: Path, checkpoint: ReaderCheckpoint) -> None:
+    """Refuse a damaged checkpoint before it is used. A run with nothing new need not call this."""
     from idsctl.incremental.validation import is_sound_capture, is_sound_log
 
     with _refusing_damage(path):
-        if not all([*map(is_sound_capture, carry.captures), *map(is_sound_log, carry.logs)]):
+        captures, logs = checkpoint.captures, checkpoint.logs
+        if not all([*map(is_sound_capture, captures), *map(is_sound_log, logs)]):
             raise ValueError("no run leaves such a state")
 
 

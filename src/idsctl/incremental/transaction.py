@@ -1,4 +1,4 @@
-"""One run's turn at a state.
+"""Committing an incremental run's output and state exactly once.
 
 Output and state cannot be replaced in one step. So the output is first written whole under a hidden
 name, then the state records it, and then it is given its name. Whenever a run is killed, the next
@@ -27,6 +27,8 @@ class BusyError(IdsctlError):
 
 
 class StateTransaction:
+    """Holds the lock on a state while one run reads, writes and commits."""
+
     def __init__(self, state: str, directory: str) -> None:
         if Path(state).is_dir():
             raise UsageError(f"{state}: this is a directory; give --state the name of a file")
@@ -51,17 +53,22 @@ class StateTransaction:
     def __exit__(self, *error: object) -> None:
         self._lock.close()
 
-    def new_files(self, inputs: list[str], model: str, rules: Path | None) -> NewFiles:
-        own = [Path(each).resolve() for each in (self._path, self._directory, model, rules) if each]
+    def new_files(self, inputs: list[str], model: str, labels: Path | None) -> NewFiles:
+        """Find the files among the inputs that this run has to read."""
+        own = [
+            Path(each).resolve() for each in (self._path, self._directory, model, labels) if each
+        ]
         if clash := [each for each in inputs if any(map(Path(each).resolve().is_relative_to, own))]:
             raise UsageError(f"{clash[0]}: give --state and -o places apart from the input")
         return NewFiles(inputs, self.state, own, Path(model))
 
     def check_checkpoint(self) -> None:
+        """Refuse the state if the readers' part of it is damaged."""
         check_checkpoint(self._path, self.state.carry)
 
     def draft(self, new: NewFiles, *others: str | Path | None) -> Output:
-        """Open flows may have come from any of the files. With none left, the state has them."""
+        """Return the hidden output of this run, which is no more readable than any input."""
+        # Open flows may have come from any of the files. With none left, the state has them.
         inputs = [*(new.present or [self._path]), *others]
         draft = Output(str(self._hidden(self._directory, self.state.runs + 1)), inputs)
         draft.path.unlink(missing_ok=True)  # A killed run may have left one.
@@ -70,7 +77,7 @@ class StateTransaction:
 
     @property
     def settings(self) -> dict[str, object]:
-        """For the output's provenance."""
+        """The series and the number of this run, for the output's provenance."""
         return {SERIES: self.state.series, RUN: self.state.runs + 1, TOKEN: self._token}
 
     def commit(self, new: NewFiles, attacks: int) -> str:
@@ -84,6 +91,7 @@ class StateTransaction:
         return str(output)
 
     def record(self, new: NewFiles) -> None:
+        """Write the state, with the new files recorded as read."""
         self.state.handled, self.state.waiting = new.handled(), new.waiting
         write_state(self._path, self.state)
 

@@ -24,6 +24,8 @@ _CALL = "exec(source, module := {}) or module[function](*arguments)"
 
 
 class Cluster:
+    """A connection to a Dask scheduler, as a `Pool`."""
+
     def __init__(self, address: str) -> None:
         self._name = f"--cluster {address}"
         for name in ("distributed", "distributed.client", "tornado"):  # We say what goes wrong.
@@ -43,10 +45,12 @@ class Cluster:
 
     @property
     def width(self) -> int:
+        """The number of threads on all the workers."""
         with self._explaining():
             return max(1, sum(self._client.nthreads().values()))
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Run the work on the workers, and yield the results in order."""
         with self._explaining():
             refusals = self._client.run(eval, _CALL, _scope(dask_worker.refusal), on_error="ignore")
             for refusal in filter(None, refusals.values()):
@@ -58,7 +62,7 @@ class Cluster:
         return map(self._result, futures)
 
     def await_a_worker(self, seconds: float | None = None) -> None:
-        """Dask itself would wait for ever."""
+        """Wait until there is a worker, or fail. Dask itself would wait for ever."""
         with self._explaining():
             try:
                 self._client.wait_for_workers(1, timeout=seconds or _FOR_FIRST_WORKER)
@@ -68,6 +72,7 @@ class Cluster:
                 ) from error
 
     def close(self) -> None:
+        """Disconnect from the scheduler."""
         self._client.close()
 
     def _result(self, future: "distributed.Future[bytes | str]") -> Any:

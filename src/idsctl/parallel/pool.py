@@ -1,4 +1,4 @@
-"""Files in which a cluster's workers leave their rows, so that no memory has to hold them."""
+"""Pools of other processes, and the files in which a cluster's workers leave their rows."""
 
 import os
 import secrets
@@ -30,6 +30,8 @@ class Pool(Protocol):
 
 @dataclass(frozen=True)
 class ClusterContext:
+    """A cluster that is to read files, and the place where its workers leave their rows."""
+
     pool: Pool
     directory: Path
     """On storage that the pool shares with this process."""
@@ -38,7 +40,10 @@ class ClusterContext:
 
 
 def write_part(directory: Path, batches: Iterator[pa.RecordBatch]) -> Path | None:
-    """Each attempt has a name of its own, so what a dying worker wrote is never read."""
+    """Write a worker's rows to a file, and return its path unless there were none.
+
+    Each attempt has a name of its own, so what a dying worker wrote is never read.
+    """
     if not directory.is_dir():
         raise IdsctlError(
             f"{directory.parent}: the worker on {socket.gethostname()} does not share this "
@@ -54,6 +59,7 @@ def write_part(directory: Path, batches: Iterator[pa.RecordBatch]) -> Path | Non
 
 
 def take_part(path: Path | None) -> Iterator[pa.RecordBatch]:
+    """Yield the rows of a worker's file, and then remove it."""
     if path:
         with pa.OSFile(os.fsencode(path)) as source:
             yield from pa.ipc.open_stream(source)

@@ -17,7 +17,7 @@ from idsctl.parallel.pool import Item, Result
 
 
 class Processes:
-    """None is started until there is work."""
+    """A `Pool` of local processes. None is started until there is work."""
 
     def __init__(self, width: int) -> None:
         self.width = width
@@ -26,6 +26,7 @@ class Processes:
         self._started = 0
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Run the work in the processes, and yield the results in order."""
         items = list(items)
         if (wanted := min(self.width, len(items))) > self._started:
             self.close()
@@ -47,6 +48,7 @@ class Processes:
             ) from error
 
     def close(self) -> None:
+        """End the processes, at once if any work is unfinished."""
         if self._executor:
             self._executor.shutdown(kill_workers=not all(each.done() for each in self._futures))
             gc.collect()  # Its semaphores are in cycles, and left there they are warned of.

@@ -1,1 +1,16 @@
-"""TODO"""
+"""From input files to one stream of flows.
+
+- `reader`: any mix of inputs as one stream of flows (`FlowReader`).
+- `options`: how input is to be read (`ReadOptions`).
+- `registry`: the kinds of input, and opening files with them (`READERS`, `open_sources`).
+- `source`: the protocol of an opened input (`Source`).
+- `shard`: the sources that one process reads and labels (`Shard`).
+- `capture`: pcap and pcapng files, packet decoding and the flow meter.
+- `tables`: sensor logs, public data sets and other tables.
+- `prepared`: flows that idsctl has already prepared (`PreparedSource`).
+- `label_rules`: labelling flows by who attacked whom, and when (`LabelRules`).
+- `log_context`: adding host context to logs, sensor by sensor (`add_host_context`).
+- `rotation`: which of a sensor's rotated files continues which.
+- `gaps`: gaps in time between a sensor's files.
+- `checkpoint`: what an incremental run leaves to the next (`ReaderCheckpoint`, `Resume`).
+"""
