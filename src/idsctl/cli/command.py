@@ -42,7 +42,7 @@ class Command(TyperCommand):
                 formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Parse the arguments, add the repeatable variables, and refuse two values for one option."""
+        """Parse the arguments and variables, and refuse two values for one option."""
         typed = self._every_value(ctx, args)
         try:
             rest = super().parse_args(ctx, args)

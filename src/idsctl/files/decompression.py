@@ -57,7 +57,7 @@ class Decompressed(io.RawIOBase):
         return arrived
 
     def try_first_bite(self) -> None:
-        """Decompress the first piece that Arrow takes, which shows most files that grow too much."""
+        """Decompress the first piece that Arrow takes, to see early if it grows too much."""
         space = bytearray(1 << 18)
         self.readinto(space)
         first = self.taken
