@@ -33,7 +33,7 @@ def test_the_cooperative_pcnn_is_right_about_unseen_nsl_kdd_rows(data):
     assert verdicts.label.isna().all()
     assert (verdicts.votes == 3).all()
     assert (verdicts.attack == (pd.Series(labels) != "normal")).mean() >= 0.995
-    assert "attacks in 100,781 flows" in idsctl("report", "verdicts.parquet").stdout
+    assert "of 100,781 flows flagged" in idsctl("report", "verdicts.parquet").stdout
 
 
 def test_trees_learn_every_class_of_unsw_nb15(data):

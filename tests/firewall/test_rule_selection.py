@@ -23,11 +23,13 @@ def repeated(count=5, **row):
 
 def chosen(*arguments, format="nft"):
     """Return the rules as tuples, and the flows that were withheld for each reason."""
-    cuts = idsctl("report", *arguments, "--format", format, "-o", "rules", "--json").json
+    report = idsctl("report", *arguments, "--format", format, "-o", "rules", "--json").json
     keys = "attacker", "victim", "protocol", "port", "source_port"
-    rules = [tuple(rule[key] for key in keys) for rule in cuts["rules"]]
-    assert all(reason in Path("rules").read_text() for reason in cuts["withheld"])
-    return rules, {Reason(reason).name: it["flows"] for reason, it in cuts["withheld"].items()}
+    rules = [tuple(rule[key] for key in keys) for rule in report["rules"]]
+    assert all(
+        Reason(reason).description in Path("rules").read_text() for reason in report["withheld"]
+    )
+    return rules, {Reason(reason).name: it["flows"] for reason, it in report["withheld"].items()}
 
 
 SSH = (ATTACKER, VICTIM, 6, 22, None)
@@ -50,7 +52,9 @@ REFLECTED = [
         pytest.param(repeated(3), [SSH], {}, id="repeated"),
         pytest.param(repeated(2), [], {"EVIDENCE": 2}, id="too few"),
         pytest.param(repeated(predicted="anomaly"), [], {"ANOMALY": 5}, id="anomaly"),
-        pytest.param(repeated() + repeated(99, score=0), [], {"ACQUITTED": 5}, id="busy service"),
+        pytest.param(
+            repeated() + repeated(99, score=0), [], {"MOSTLY_BENIGN": 5}, id="busy service"
+        ),
         pytest.param(repeated() + repeated(99, score=0, dst_port=80), [SSH], {}, id="busy host"),
         pytest.param(
             [*repeated(30), *map(reversed_row, repeated(12))], [SSH], {"VICTIM": 12}, id="answers"
@@ -59,22 +63,22 @@ REFLECTED = [
         pytest.param(
             repeated(predicted="SYN flood", fwd_packets=3, bwd_packets=3, bwd_bytes=180),
             [FLOOD],
-            {"FORGED": 5},
+            {"SPOOFABLE": 5},
             id="SYNs with data",
         ),
         pytest.param(
             repeated(3, predicted="DoS", **LONE_SYN) + repeated(9, score=0, src_ip="10.0.0.7"),
             [],
-            {"FORGED": 3, "ACQUITTED": 3},
+            {"SPOOFABLE": 3, "MOSTLY_BENIGN": 3},
             id="false floods",
         ),
         pytest.param(
-            FORGED + repeated(999, score=0), [FLOOD], {"FORGED": 500}, id="busy and flooded"
+            FORGED + repeated(999, score=0), [FLOOD], {"SPOOFABLE": 500}, id="busy and flooded"
         ),
         pytest.param(
             [*repeated(2000, start=0, **LONE_SYN | {"fwd_packets": 0}), LONE_SYN | {"start": 9000}],
             [FLOOD],
-            {"FORGED": 2001},
+            {"SPOOFABLE": 2001},
             id="heavy for a while",
         ),
         pytest.param(SWEEP, [(ATTACKER, VICTIM, None, None, None)], {}, id="sweep"),
@@ -118,7 +122,7 @@ REFLECTED = [
         pytest.param(
             [row | {"protocol": 1, "src_port": 11} for row in FORGED],
             [],
-            {"FORGED": 500, "NOT_OPENING": 500},
+            {"SPOOFABLE": 500, "NOT_OPENING": 500},
             id="flood of ICMP errors",
         ),
         pytest.param(repeated(tcp_opening=False), [], {"NOT_OPENING": 5}, id="mid-stream"),
@@ -129,28 +133,28 @@ REFLECTED = [
         pytest.param(
             [row | {"tcp_opening": None, "predicted": "Syn"} for row in FORGED],
             [FLOOD],
-            {"FORGED": 500},
+            {"SPOOFABLE": 500},
             id="no flags, but a name",
         ),
         pytest.param(
             [*REFLECTED, *(row | {"src_port": 0, "dst_port": 0} for row in REFLECTED * 9)],
             [(None, VICTIM, 17, 0, None), (None, VICTIM, 17, None, 123)],
-            {"FORGED": 400},
+            {"SPOOFABLE": 400},
             id="mostly stray fragments",
         ),
-        pytest.param(FORGED, [FLOOD], {"FORGED": 500}, id="many sources"),
-        pytest.param(FORGED + repeated(), [FLOOD, SSH], {"FORGED": 500}, id="and a real one"),
+        pytest.param(FORGED, [FLOOD], {"SPOOFABLE": 500}, id="many sources"),
+        pytest.param(FORGED + repeated(), [FLOOD, SSH], {"SPOOFABLE": 500}, id="and a real one"),
         pytest.param(
-            repeated(predicted="SYN flood", **LONE_SYN), [FLOOD], {"FORGED": 5}, id="named"
+            repeated(predicted="SYN flood", **LONE_SYN), [FLOOD], {"SPOOFABLE": 5}, id="named"
         ),
         pytest.param(repeated(predicted="HTTP flood"), [SSH], {}, id="with handshakes"),
-        pytest.param(repeated(2000, start=0, **LONE_SYN), [FLOOD], {"FORGED": 2000}, id="heavy"),
-        pytest.param(REFLECTED, [(None, VICTIM, 17, None, 123)], {"FORGED": 40}, id="reflected"),
+        pytest.param(repeated(2000, start=0, **LONE_SYN), [FLOOD], {"SPOOFABLE": 2000}, id="heavy"),
+        pytest.param(REFLECTED, [(None, VICTIM, 17, None, 123)], {"SPOOFABLE": 40}, id="reflected"),
         pytest.param(repeated(protocol=47), [(ATTACKER, VICTIM, 47, None, None)], {}, id="GRE"),
         pytest.param(
             repeated(protocol=1, src_port=8), [(ATTACKER, VICTIM, 1, 8, None)], {}, id="ping"
         ),
-        pytest.param(repeated(protocol=1, src_port=3), [], {"UPKEEP": 5}, id="unreachable"),
+        pytest.param(repeated(protocol=1, src_port=3), [], {"ESSENTIAL_ICMP": 5}, id="unreachable"),
         pytest.param(repeated(dst_port=None), [], {"NO_SERVICE": 5}, id="no port"),
         pytest.param(repeated(dst_port=70_000), [], {"NO_SERVICE": 5}, id="wild port"),
         *(
@@ -166,14 +170,14 @@ def test_what_makes_a_rule(rows, rules, withheld):
 @pytest.mark.parametrize(
     ("ports", "kind", "rules", "reason"),
     [
-        ((40_000, 22), {"flags": "S"}, [FLOOD], "FORGED"),
-        ((40_000, 22), {"flags": "FPU"}, [FLOOD], "FORGED"),
+        ((40_000, 22), {"flags": "S"}, [FLOOD], "SPOOFABLE"),
+        ((40_000, 22), {"flags": "FPU"}, [FLOOD], "SPOOFABLE"),
         ((40_000, 22), {"flags": "A"}, [], "NOT_OPENING"),
         ((40_000, 22), {"flags": "R"}, [], "NOT_OPENING"),
         ((80, 40_000), {"flags": "A"}, [], "VICTIM"),
         ((80, 40_000), {"flags": "SA"}, [], "VICTIM"),
         ((0, 0), {"protocol": ICMP}, [], "VICTIM"),
-        ((53, 22), {"protocol": UDP}, [(None, VICTIM, 17, 22, None)], "FORGED"),
+        ((53, 22), {"protocol": UDP}, [(None, VICTIM, 17, 22, None)], "SPOOFABLE"),
     ],
 )
 def test_a_captured_flood_gets_a_limit_only_if_that_would_hold_it(ports, kind, rules, reason):
@@ -307,7 +311,7 @@ def test_evidence_counts_once_and_only_after_the_vote():
     others = (cast(name, repeated(score=0)) for name in "bc")
     assert chosen(cast("a", repeated()), *others) == ([], {})
     early = cast("a", [row | {"start": -60} for row in repeated()])
-    assert chosen(early, "b.parquet", "c.parquet") == ([], {"ACQUITTED": 5})
+    assert chosen(early, "b.parquet", "c.parquet") == ([], {"MOSTLY_BENIGN": 5})
     idsctl("report", alone, "verdicts.parquet", "--format", "nft", status=2)
 
 
@@ -364,7 +368,7 @@ def test_no_text_of_the_input_reaches_the_rules(format):
 
 def test_openflow_limits_a_flood_only_through_a_meter():
     file = cast("a", FORGED)
-    assert chosen(file, format="ovs") == ([], {"FORGED": 500, "NO_METER": 500})
+    assert chosen(file, format="ovs") == ([], {"SPOOFABLE": 500, "NO_METER": 500})
     assert chosen(file, "--meter", 7, format="ovs")[0] == [FLOOD]
 
 
@@ -379,3 +383,12 @@ def test_openflow_limits_a_flood_only_through_a_meter():
 )
 def test_options_that_cannot_hold_are_refused(options):
     assert not idsctl("report", cast("a", repeated()), *options.split(), status=2).stdout
+
+
+def test_a_reason_keeps_its_json_key_and_is_printed_in_plain_words():
+    cast("a", repeated() + repeated(99, score=0))
+    result = idsctl("report", "a.parquet", "-o", "rules.nft", "--json")
+    assert [*result.json] == ["warnings", "artifacts", "rules", "withheld", "spared"]
+    assert [*result.json["withheld"]] == ["most such flows were acquitted"]
+    for shown in (result.stderr, Path("rules.nft").read_text()):
+        assert "most such flows were benign" in shown

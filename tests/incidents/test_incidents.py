@@ -75,7 +75,7 @@ def test_alerts_fold_into_incidents(rows, expected):
     assert shapes(rows) == expected
 
 
-def test_an_incident_has_its_times_volume_votes_and_surest_reasons():
+def test_an_incident_has_its_times_volume_votes_and_reasons_of_its_top_score():
     rows = [{"score": 0.6, "reasons": "weak"}, {"start": 60, "score": 1.0, "reasons": "strong"}]
     (incident,) = summary_of([*rows, {"score": 0}])["incidents"]
     assert (incident["first"], incident["last"]) == ("2026-03-02T12:00:00Z", "2026-03-02T12:01:01Z")
@@ -182,7 +182,7 @@ def test_allowing_holds_for_every_format_and_the_exit_code():
 
 
 @pytest.mark.parametrize("text", ["+", "host", "70000", "9-1", "10.0.0.5:22", "22+23", "web/80"])
-def test_an_allowance_that_cannot_be_read_is_refused(text):
+def test_an_allow_rule_that_cannot_be_read_is_refused(text):
     assert "--allow" in idsctl("report", cast("a", [{}]), "--allow", text, status=2).stderr
 
 
@@ -204,4 +204,4 @@ def test_a_directory_is_one_report_and_a_broken_file_costs_it_nothing_else():
     Path("found/1.parquet").write_bytes(Path("found/1.parquet").read_bytes()[:-9])
     result = idsctl("report", "found", "-q", status=4)
     assert "1.parquet: damaged" in result.stderr
-    assert "2 attacks" in result.stdout
+    assert "2 of 2 flows flagged" in result.stdout

@@ -57,7 +57,7 @@ def test_a_day_in_pieces_gives_the_detections_and_the_report_of_the_whole():
         summary = run()
         assert summary["packets"] == end - first
         assert summary["pending"] > 0
-    assert "not judged yet" in idsctl("report", "found").stdout
+    assert "not scored yet" in idsctl("report", "found").stdout
     assert run()["output"] is None
     assert run("--flush")["pending"] == 0
     assert len([*Path("found").iterdir()]) == 7

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from playwright.sync_api import sync_playwright
 from support.cli import idsctl
 from support.requirements import program
 from support.toy_data import toy_table
 from support.votes import cast
+
+from idsctl.findings import Finding
 
 OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
 
@@ -39,7 +42,7 @@ def classes(page):
     return page.locator(".incidents tbody:visible strong").all_inner_texts()
 
 
-def test_an_audit_can_be_sorted_and_filtered(opened, site):
+def test_incidents_can_be_sorted_and_filtered(opened, site):
     page = opened(site / "tuesday.detections.parquet")
     assert page.locator("h2").inner_text().startswith("4 incidents")
     assert classes(page) == ["flood", "scan", "password guessing", "beaconing"]
@@ -99,3 +102,20 @@ def test_a_page_stays_small_however_much_there_is(opened):
 def test_nothing_found_and_nothing_seen_look_different(opened):
     assert "No attacks in 1 flow" in opened(cast("a", [{"score": 0}])).inner_text("h2")
     assert "No traffic was seen" in opened(cast("a", [])).inner_text("h2")
+
+
+def test_votes_are_shown_only_where_several_controllers_voted(opened):
+    finding = Finding("beaconing", "It called every 60 s.", "10.0.0.7")
+    one, other = cast("a", [{}], findings=[finding]), cast("b", [{}])
+    assert "Votes" not in opened(one).inner_text("thead")
+    page = opened(one, other)
+    assert "2 of 2" in page.inner_text(".incidents")
+    assert "It called every 60 s." in page.locator("summary").all_inner_texts()
+
+
+def test_an_incident_shows_its_metadata_as_text(opened):
+    page = opened(cast("a", [{"<b>": "<i>plc-1"}], metadata={"<b>": pa.string()}))
+    page.get_by_role("searchbox").fill("plc-1")
+    page.locator("summary:visible").click()
+    assert "<b>: <i>plc-1" in page.inner_text("details")
+    assert page.locator("b, i").count() == 0

@@ -4,9 +4,14 @@ import json
 import re
 from pathlib import Path
 
+import polars as pl
 import pytest
 from support.cli import idsctl
 from support.toy_data import toy_table
+from support.votes import cast
+
+from idsctl.files.sanitize import printable, sanitize
+from idsctl.reports.text.formatting import Table
 
 
 @pytest.mark.parametrize(
@@ -16,8 +21,8 @@ from support.toy_data import toy_table
         ("features.parquet", "of 5 features selected"),
         ("subnets.parquet", "400 simulated nodes"),
         ("model.joblib", "a trees model for 3 controllers"),
-        ("detections.parquet", "attacks in 600 flows"),
-        ("verdicts.parquet", "attacks in 600 flows"),
+        ("detections.parquet", "of 600 flows flagged"),
+        ("verdicts.parquet", "of 600 flows flagged"),
     ],
 )
 def test_the_text_opens_with_the_answer(toy, file, answer):
@@ -44,3 +49,36 @@ def test_text_from_an_input_cannot_drive_the_terminal():
     for shown in (idsctl("prepare", "t.csv").stderr, idsctl("report", "t.flows.parquet").stdout):
         assert "\x1b" not in shown
         assert r"\x1b[2J[bold]x" in shown
+
+
+def test_the_headline_counts_incidents_and_flagged_flows():
+    cast("a", [{"src_port": n, "score": 0.9 * (n < 1520)} for n in range(3457)])
+    headline = idsctl("report", "a.parquet").stdout.splitlines()[0]
+    assert headline == "a.parquet: 1 incident; 1,520 of 3,457 flows flagged"
+    assert "1,520 of 3,457 flows flagged\n" in idsctl("vote", "a.parquet").stderr
+
+
+def test_votes_are_mentioned_only_where_several_controllers_voted():
+    one, other = cast("a", [{}]), cast("b", [{}])
+    assert not re.search("vote|controller", idsctl("report", one).stdout)
+    assert "2 of 2 votes" in idsctl("report", one, other).stdout
+
+
+def test_a_table_is_plain_aligned_and_never_wrapped(monkeypatch):
+    for name, value in {"COLUMNS": "10", "FORCE_COLOR": "1", "TERM": "dumb"}.items():
+        monkeypatch.setenv(name, value)
+    long = "word " * 60 + "end"
+    assert Table(["class", "flows"], [["[red]:smile:", 1200], ["洪水", 3]]).lines() == [
+        "  class         flows",
+        "  [red]:smile:  1,200",
+        "  洪水              3",
+    ]
+    assert Table([long, "n"], []).lines() == [f"  {long}  n"]
+
+
+def test_whatever_is_replaced_in_a_column_is_escaped_in_a_message():
+    every = [chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000]
+    cleaned = pl.select(sanitize(pl.lit(pl.Series(every)))).to_series()
+    unsafe = "".join(each for each, clean in zip(every, cleaned, strict=True) if each != clean)
+    assert {*"\n\x1b\x9b\u202e\u2028"} <= {*unsafe}
+    assert not {*printable(unsafe)} & {*unsafe}

@@ -41,8 +41,21 @@ USUAL = {
 LONE_SYN = {"fwd_packets": 1, "bwd_packets": 0, "fwd_bytes": 40, "bwd_bytes": 0, "duration": 0}
 
 
-def cast(voter, rows, file=None, skill=0.99, profile=Profile.STANDARD, warnings=(), settings=None):
-    """Write one voter's rows, which say how they differ from USUAL. Times are seconds from noon."""
+def cast(
+    voter,
+    rows,
+    file=None,
+    skill=0.99,
+    profile=Profile.STANDARD,
+    warnings=(),
+    settings=None,
+    findings=(),
+    metadata=None,
+):
+    """Write one voter's rows, which say how they differ from USUAL. Times are seconds from noon.
+
+    `metadata` gives the types of further columns by name.
+    """
     file = file or f"{voter}.parquet"
     first_id = int.from_bytes(Path(file).stem.encode()[:4]) << 24
     filled = [USUAL | {"flow_id": first_id + number} | row for number, row in enumerate(rows)]
@@ -52,13 +65,15 @@ def cast(voter, rows, file=None, skill=0.99, profile=Profile.STANDARD, warnings=
         row["predicted"] = row["predicted"] if row["attack"] else "benign"
         row["controller"] = voter
         row.setdefault(OPENING.name, row["protocol"] == 6 or None)
+    first = SCHEMA.get_field_index("controller")
+    schema = pa.schema([*[*SCHEMA][:first], *(metadata or {}).items(), *DETECTION_COLUMNS])
     write_table(
         Output(file),
         Header(Kind.DETECTIONS, Provenance([], settings or {})),
-        SCHEMA,
-        [pa.RecordBatch.from_pylist(filled, SCHEMA)],
+        schema,
+        [pa.RecordBatch.from_pylist(filled, schema)],
         details=Voters({voter: skill}, [voter], [voter], profile),
-        stats=RunStats(flows=len(rows), warnings=[*warnings]),
+        stats=RunStats(flows=len(rows), warnings=[*warnings], findings=[*findings]),
     )
     return file
 

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Self
 
 import pyarrow as pa
 
 from idsctl.artifacts.tables import TableArtifact
 from idsctl.flows.columns import IDENTITY, METADATA, by_name, name_key
-from idsctl.flows.handshake import handshake_columns
+from idsctl.flows.handshake import ESTABLISHED, OPENING, handshake_columns
 from idsctl.flows.origin import FlowOrigin, Profile
 
 SERIES, RUN, TOKEN = "series", "run", "token"
@@ -18,12 +19,12 @@ SERIES, RUN, TOKEN = "series", "run", "token"
 
 @dataclass(frozen=True)
 class Voters:
-    """The details of detections and of verdicts."""
+    """The controllers behind detections or verdicts, as stored in those artifacts."""
 
     skills: dict[str, float] = field(default_factory=dict)
     """The balanced accuracy on validation of each voter that took part."""
     expected: list[str] = field(default_factory=list)
-    """Those that are absent wherever they cast no ballot, rather than off the flow's route."""
+    """The voters that count as absent where they cast no ballot, rather than as off the route."""
     addresses: list[str] = field(default_factory=list)
     """The controllers' own, and their names, which may be addresses too."""
     profile: Profile | None = None
@@ -35,9 +36,12 @@ class Voters:
             raise ValueError("a voter's skill is not between 0 and 1")
 
     @classmethod
-    def together(cls, parties: Iterable[Self]) -> Self:
-        """A voter that is in several has its least skill, and the flows the least sure profile."""
-        every = list(parties)
+    def together(cls, voters: Iterable[Self]) -> Self:
+        """Combine the voters of several artifacts.
+
+        A voter that is in several has its least skill, and the flows the least certain profile.
+        """
+        every = list(voters)
         skills = sorted((pair for each in every for pair in each.skills.items()), reverse=True)
         profiles = {each.profile for each in every}
         return cls(
@@ -49,7 +53,7 @@ class Voters:
         )
 
     def weight(self, name: str) -> float:
-        """The log-odds of being right, which is the best weight if voters err independently."""
+        """Return a voter's log-odds of being right: the best weight for independent errors."""
         skill = self.skills.get(name, 0.5)
         return max(math.log(skill / (1 - skill)), 0.01)
 
@@ -79,6 +83,7 @@ def identity_of(flows: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def identity_fields(schema: pa.Schema) -> list[pa.Field]:
+    """Return the identity columns that flows of this schema have."""
     return list(identity_of(pa.RecordBatch.from_pylist([], schema)).schema)
 
 
@@ -95,8 +100,31 @@ def detection_schema(flows: pa.Schema, origin: FlowOrigin) -> pa.Schema:
     return pa.schema([*identity_fields(flows), *metadata, *DETECTION_COLUMNS])
 
 
+def metadata_fields(results: pa.Schema) -> list[pa.Field]:
+    """Return the metadata columns of detections or verdicts: those between identity and results."""
+    before = takewhile(lambda column: column.name not in RESULT_COLUMNS, results)
+    return [column for column in before if not _is_identity(column.name)]
+
+
+def metadata_of(results: pa.RecordBatch) -> pa.RecordBatch:
+    """Take the metadata columns of detections or verdicts."""
+    return results.select([column.name for column in metadata_fields(results.schema)])
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Return a metadata column as text, whatever its type."""
+    try:
+        return values.cast(pa.string())
+    except pa.ArrowException:  # Lists, structs, and bytes that are not UTF-8.
+        return pa.array([None if it is None else str(it) for it in values.to_pylist()], pa.string())
+
+
+def _is_identity(name: str) -> bool:
+    return name in (*IDENTITY, OPENING.name, ESTABLISHED.name) or name_key(name) in IDENTITY
+
+
 def voters_in(artifact: TableArtifact) -> Voters:
-    """Those of detections or verdicts. Only the provenance says that detections are of a series."""
+    """Return an artifact's voters. Only the provenance says that detections are of a series."""
     voters = artifact.details(Voters)
     is_run = SERIES in artifact.header.provenance.settings
     return replace(voters, is_incremental=voters.is_incremental or is_run)

@@ -15,7 +15,7 @@ def render(report: Report) -> Iterator[str]:
     """Yield the warnings, the artifacts and any firewall rules as one JSON object."""
     content = {
         "warnings": to_builtins(report.warnings),
-        "artifacts": [*map(_entry, report.sections)],
+        "artifacts": [*map(_entry, report.listed_in("json").sections)],
     }
     if report.rules:
         rules = asdict(report.rules)

@@ -27,8 +27,8 @@ class ReportOptions:
     @property
     def incidents_kept(self) -> int:
         """How many incidents a summary is to hold. With 0, verdicts are not summarised."""
-        defaults = [FORMATS[name].top for name in self.formats if FORMATS[name].top]
-        return (self.top or defaults[0]) if defaults else 0
+        default = max(FORMATS[name].top for name in self.formats)
+        return (self.top or default) if default else 0
 
 
 def inapplicable_options(formats: tuple[str, ...]) -> list[str]:

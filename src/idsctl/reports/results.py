@@ -1,7 +1,7 @@
 """The results that renderers take. A `Report` is finished, and can be rendered many times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ from idsctl.findings import Finding
 from idsctl.firewall.policy import RuleSet
 from idsctl.flows.origin import Profile
 from idsctl.incidents.incident import Incident
+from idsctl.reports.registry import FORMATS
 from idsctl.reports.summaries import Summary, VerdictsSummary
 from idsctl.topology.subnets import Subnets
 
@@ -41,6 +42,17 @@ class Report:
     rules: RuleSet | None = None
     """Present if firewall rules were made from the same input."""
 
+    def listed_in(self, format: str) -> "Report":
+        """Return the report with only as many incidents in each section as a format lists."""
+        top = self.top or FORMATS[format].top
+
+        def shortened(section: Section) -> Section:
+            if not isinstance(summary := section.summary, VerdictsSummary):
+                return section
+            return replace(section, summary=replace(summary, incidents=summary.incidents[:top]))
+
+        return replace(self, sections=[*map(shortened, self.sections)])
+
     @property
     def incidents(self) -> list[Incident]:
         """The listed incidents of every section."""
@@ -49,7 +61,7 @@ class Report:
 
     def incident_records(self) -> list[dict[str, Any]]:
         """Return the incidents as JSON has them, with times as ISO 8601 text."""
-        records: list[dict[str, Any]] = to_builtins(self.incidents)
+        records: list[dict[str, Any]] = to_builtins(self.listed_in("json").incidents)
         return records
 
 

@@ -43,18 +43,20 @@ class VerdictStream:
 
     def findings(self) -> list[Finding]:
         """Return each finding so far once, less those that are allowed."""
-        stored = (finding for table in self.tables for finding in table.stats.findings)
-        return self._allow_list.without_allowed([*dict.fromkeys(stored)])
+        return self._allow_list.without_allowed(self._all_findings())
 
     def section(self) -> Section:
         """Read whatever is left, and return the summary. This can be called only once."""
         for _ in self.batches:
             pass
         findings = self.findings()
-        allowed = len({*self.stats.findings} - {*findings})
+        allowed = len(self._all_findings()) - len(findings)
         summary = self._tally.summary(findings, allowed, self._top)
         stats = replace(self.stats, findings=findings)
         return Section(_name(self.tables), _header(self.tables), summary, stats)
+
+    def _all_findings(self) -> list[Finding]:
+        return [*dict.fromkeys(each for table in self.tables for each in table.stats.findings)]
 
     def _allow_listed(self) -> Iterator[pa.RecordBatch]:
         for verdicts in self._verdicts():

@@ -1,7 +1,6 @@
 """Gathering the detections of one or more artifacts, so that each flow's are voted on together."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -16,9 +15,10 @@ from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import WarningType
 from idsctl.errors import DamageError, InputError, listing
 from idsctl.files.input import InputFile
-from idsctl.files.parquet import parquet_batches
 from idsctl.parallel.threads import ordered_map
 from idsctl.voting.config import VoteConfig
+from idsctl.voting.deduplication import inherit_uncounted, stored_flow_ids
+from idsctl.voting.metadata import conformed, unified_schema
 from idsctl.voting.verdicts import (
     VoteCounter,
     require_detections,
@@ -35,21 +35,24 @@ Series = list[TableArtifact]
 
 
 def open_detections(file: InputFile) -> TableArtifact:
+    """Open a file that must hold detections."""
     return checked(open_artifact(file, Kind.DETECTIONS))
 
 
 def checked(artifact: TableArtifact) -> TableArtifact:
-    """Detections or verdicts, once it is known that they can be voted or reported on."""
+    """Return detections or verdicts, once it is known that they can be voted or reported on."""
     voters_in(artifact)
     (require_detections if artifact.header.kind == Kind.DETECTIONS else require_verdicts)(artifact)
     return artifact
 
 
 class VoteAggregator:
+    """Votes on the detections in one or more artifacts."""
+
     def __init__(
         self,
         artifacts: list[TableArtifact],
-        procedure: VoteConfig,
+        config: VoteConfig,
         stats: RunStats,
         jobs: int,
         progress: Progress,
@@ -58,14 +61,14 @@ class VoteAggregator:
         self.attacks = self.undecided = 0
         self.voters = Voters.together(map(voters_in, artifacts))
         self._name = listing(artifact.name for artifact in artifacts)
-        self._series = in_series(sorted(artifacts, key=_precedence))
+        self._series = in_series(sorted(artifacts, key=_sort_key))
         self._is_alone = len(artifacts) == 1
-        self._procedure, self._stats = procedure, stats
+        self._config, self._stats = config, stats
         self._jobs, self._progress = jobs, progress
         self._inputs: set[tuple[int | None, int]] = set()
         try:
             schemas = [artifact.schema for artifact in chain.from_iterable(self._series)]
-            self._detections = pa.unify_schemas(schemas, promote_options="permissive")
+            self._detections = unified_schema(schemas)
         except pa.ArrowException as error:
             raise InputError(f"{self._name}: these cannot be voted together: {error}") from error
         self.schema = verdict_schema(self._detections)
@@ -76,6 +79,7 @@ class VoteAggregator:
             )
 
     def verdicts(self) -> Iterator[pa.RecordBatch]:
+        """Yield the verdicts. Raises InputError if no flow has the quorum."""
         flows = 0
         for verdicts in self._voted():
             flows += len(verdicts)
@@ -83,15 +87,16 @@ class VoteAggregator:
             self.undecided += verdicts["decided"].false_count
             yield verdicts
         self._stats.flows = flows
+        self._stats.findings = [*dict.fromkeys(self._stats.findings)]
         if self.undecided == flows > 0:
             raise InputError(
-                f"{self._name}: no flow has the quorum of {self._procedure.quorum} votes; "
+                f"{self._name}: no flow has the quorum of {self._config.quorum} votes; "
                 "check that all sensors ran, and that their clocks agree within --skew"
             )
 
     def _voted(self) -> Iterator[pa.RecordBatch]:
         """One sensor's files as `detect` wrote them are streamed. Anything else is joined."""
-        (first, *others), vote = self._series, VoteCounter(self.voters, self._procedure).vote
+        (first, *others), vote = self._series, VoteCounter(self.voters, self._config).vote
         if first[0].is_stream and not others:  # Its batches end with whole flows, and cannot wait.
             return map(vote, self._read(first))
         if not others and all(map(_is_as_written, first)):
@@ -99,11 +104,11 @@ class VoteAggregator:
         return self._joined()
 
     def _joined(self) -> Iterator[pa.RecordBatch]:
-        from idsctl.voting.join import Ballots, Join  # Polars is slow to import.
+        from idsctl.voting.join import DetectionSource, Join  # Polars is slow to import.
         from idsctl.voting.live import LiveJoin
 
         files = [
-            Ballots(
+            DetectionSource(
                 runs[0].name,
                 sum(map(_rows, runs)),
                 self._read(runs),
@@ -112,7 +117,7 @@ class VoteAggregator:
             for runs in self._series
         ]
         watermarks = [each[0].watermark for each in self._series if each[0].watermark]
-        how = self._detections, self.voters, self._procedure
+        how = self._detections, self.voters, self._config
         if len(watermarks) == len(files):
             join: Join | LiveJoin = LiveJoin(*how, watermarks)
         else:
@@ -136,9 +141,7 @@ class VoteAggregator:
                 first_flow = first_flow or batch["flow_id"][0].as_py()
                 if artifact.is_stream:
                     self._stats.warn_early(artifact.stats.warnings)
-                yield pa.record_batch(
-                    [_column(batch, it) for it in self._detections], self._detections
-                )
+                yield conformed(batch, self._detections)
         except DamageError as error:
             if self._is_alone and not (artifact.watermark and artifact.file.is_interrupted):
                 raise
@@ -148,19 +151,14 @@ class VoteAggregator:
             self._inputs.add((first_flow, artifact.stats.flows))
             self._stats.inherit(artifact.stats if is_last else replace(artifact.stats, pending=0))
         else:
-            self._stats.inherit_warnings(artifact.stats)
-
-
-def _column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
-    is_there = field.name in batch.column_names
-    return batch[field.name].cast(field.type) if is_there else pa.nulls(len(batch), field.type)
+            inherit_uncounted(self._stats, artifact.stats)
 
 
 def _rows(artifact: TableArtifact) -> int:
     return _ROWS_OF_A_STREAM if artifact.is_stream else artifact.rows
 
 
-def _precedence(artifact: TableArtifact) -> tuple[object, ...]:
+def _sort_key(artifact: TableArtifact) -> tuple[object, ...]:
     """An order of the files that does not depend on how they were given."""
     return [*artifact.details(Voters).skills], artifact.header.provenance.inputs, artifact.name
 
@@ -168,9 +166,7 @@ def _precedence(artifact: TableArtifact) -> tuple[object, ...]:
 def _is_as_written(artifact: TableArtifact) -> bool:
     """Whether each flow's rows are still together: another tool may have re-sorted the file."""
     runs, last = 0, None
-    with suppress(DamageError, pa.ArrowException):  # It is told of when the file is read.
-        for batch in parquet_batches(artifact.file, ["flow_id"]):
-            ids = batch["flow_id"].cast(pa.int64()).to_numpy()
-            runs += len(run_starts(ids)) - (ids[0] == last)
-            last = ids[-1]
+    for ids in (each.to_numpy() for each in stored_flow_ids(artifact)):
+        runs += len(run_starts(ids)) - (ids[0] == last)
+        last = ids[-1]
     return runs == artifact.stats.flows

@@ -1,8 +1,9 @@
-"""Which detections are of the same flow, when each sensor has cut and timed flows in its own way.
+"""Flow correlation: which detections are of one flow, though each sensor splits and times its own.
 
-Detections with the same endpoints whose times touch form a chain. Nearly always a chain has one
-from each voter, and is one flow. In a tangled one, some voter has several: ports were used again,
-or a connection was cut in pieces. There the middle voter's cut is taken, and the others fit to it.
+Detections with the same endpoints whose times touch form a chain. Nearly always a chain is
+one-to-one: it has one detection from each voter, and is one flow. In a many-to-many chain some
+voter has several, since ports were used again or a connection was split. There the flows of the
+median voter are taken, and the other detections are fitted to them.
 
 A chain and a time in it are written as one complex number, since numpy orders those by the real
 part and then by the imaginary.
@@ -21,7 +22,7 @@ _NONE = -1
 
 @dataclass(frozen=True)
 class Observations:
-    """Detections, as much of them as matching needs. Times are in microseconds."""
+    """The parts of detections that correlation needs. Times are in microseconds."""
 
     row: Array
     chain: Array
@@ -30,14 +31,14 @@ class Observations:
     flow_id: Array
     voter: Array
     packets: Array
-    suspicion: Array
+    priority: Array
     """Of a voter's several detections for one flow, the highest is its ballot."""
 
     @property
-    def seats(self) -> Array:
-        """Equal for one voter's detections in one chain."""
-        seats: Array = self.chain << 32 | self.voter
-        return seats
+    def voter_chains(self) -> Array:
+        """A number that is equal for one voter's detections in one chain."""
+        voter_chains: Array = self.chain << 32 | self.voter
+        return voter_chains
 
     def __len__(self) -> int:
         return len(self.row)
@@ -47,6 +48,8 @@ class Observations:
 
 
 class Matches(NamedTuple):
+    """Ballots matched to flows, both as rows of the detections."""
+
     flows: Array
     """For each ballot, the row that stands for its flow. Equal ones are next to each other."""
     ballots: Array
@@ -65,94 +68,100 @@ def chains(keys: Array, starts: Array, ends: Array, skew: int) -> Array:
     return numbers
 
 
-def separate(seen: Observations) -> tuple[Observations, Observations]:
-    """Return the plain chains, by voter, and the tangled ones, by voter and then by time."""
-    seats = seen.seats
-    order = np.argsort(seats)
-    is_tangled = np.zeros(seen.chain.max(initial=0) + 1, bool)
-    is_tangled[seen.chain[order[1:][np.diff(seats[order]) == 0]]] = True
-    tangled = seen[np.flatnonzero(is_tangled[seen.chain])]
-    by_time = np.lexsort((tangled.flow_id, tangled.start, tangled.voter, tangled.chain))
-    return seen[order[~is_tangled[seen.chain[order]]]], tangled[by_time]
+def separate(observed: Observations) -> tuple[Observations, Observations]:
+    """Return the one-to-one chains by voter, and the many-to-many ones by voter and then time."""
+    voter_chains = observed.voter_chains
+    order = np.argsort(voter_chains)
+    is_many = np.zeros(observed.chain.max(initial=0) + 1, bool)
+    is_many[observed.chain[order[1:][np.diff(voter_chains[order]) == 0]]] = True
+    many = observed[np.flatnonzero(is_many[observed.chain])]
+    by_time = np.lexsort((many.flow_id, many.start, many.voter, many.chain))
+    return observed[order[~is_many[observed.chain[order]]]], many[by_time]
 
 
-def match_plain(seen: Observations) -> Matches:
-    """The sensor that saw the most packets stands for the flow."""
-    leads = group_argmax(seen.chain, seen.packets)
-    return Matches(np.repeat(seen.row[leads], run_lengths(seen.chain)), seen.row)
+def match_one_to_one(observed: Observations) -> Matches:
+    """Match each chain as one flow, for which the sensor with the most packets stands."""
+    leads = group_argmax(observed.chain, observed.packets)
+    return Matches(np.repeat(observed.row[leads], run_lengths(observed.chain)), observed.row)
 
 
-def match_tangled(seen: Observations, skew: int) -> Matches:
-    """Every detection goes to the flow that it overlaps most, or becomes a flow if there is none.
-    A long one also votes on the other flows that it covers."""
-    turns = _turns(seen)
-    voices = [np.flatnonzero(turns == turn) for turn in range(turns.max(initial=0) + 1)]
-    homes = np.arange(len(seen))
-    flows = voices[0]
-    for own in voices[1:]:
-        found = _nearest(seen, flows, own, skew)
-        for surer in (_in_step(seen, voices[0], own, skew), _with_same_id(seen, flows, own)):
-            found = np.where(surer == _NONE, found, surer)
-        homes[own] = np.where(found == _NONE, own, found)
+def match_many_to_many(observed: Observations, skew: int) -> Matches:
+    """Match each detection to the flow that it overlaps most, or make it a flow if there is none.
+
+    A long detection also votes on the other flows that it covers.
+    """
+    turns = _voter_order(observed)
+    by_voter = [np.flatnonzero(turns == turn) for turn in range(turns.max(initial=0) + 1)]
+    assigned = np.arange(len(observed))
+    flows = by_voter[0]
+    for own in by_voter[1:]:
+        found = _nearest(observed, flows, own, skew)
+        for better in (
+            _by_position(observed, by_voter[0], own, skew),
+            _with_same_id(observed, flows, own),
+        ):
+            found = np.where(better == _NONE, found, better)
+        assigned[own] = np.where(found == _NONE, own, found)
         flows = np.append(flows, own[found == _NONE])
-        flows = flows[np.lexsort((seen.start[flows], seen.chain[flows]))]
+        flows = flows[np.lexsort((observed.start[flows], observed.chain[flows]))]
 
-    pairs = [np.array([homes, np.arange(len(seen))])]
-    for own in voices:
-        unheard = flows[~np.isin(flows, homes[own])]
-        lent = _nearest(seen, own, unheard, skew)
-        pairs.append(np.array([unheard, lent])[:, lent != _NONE])
+    pairs = [np.array([assigned, np.arange(len(observed))])]
+    for own in by_voter:
+        unvoted = flows[~np.isin(flows, assigned[own])]
+        covering = _nearest(observed, own, unvoted, skew)
+        pairs.append(np.array([unvoted, covering])[:, covering != _NONE])
     flow, ballot = np.hstack(pairs)
-    cast = group_argmax(flow << 32 | seen.voter[ballot], seen.suspicion[ballot])
-    return Matches(seen.row[flow[cast]], seen.row[ballot[cast]])
+    cast = group_argmax(flow << 32 | observed.voter[ballot], observed.priority[ballot])
+    return Matches(observed.row[flow[cast]], observed.row[ballot[cast]])
 
 
-def _turns(seen: Observations) -> Array:
+def _voter_order(observed: Observations) -> Array:
     """Number each chain's voters from 0, which has the median count of flows, then of time."""
-    seats = seen.seats
-    sizes, chain = run_lengths(seats), seen.chain[run_starts(seats)]
+    voter_chains = observed.voter_chains
+    sizes, chain = run_lengths(voter_chains), observed.chain[run_starts(voter_chains)]
     voters = np.repeat(run_lengths(chain), run_lengths(chain))
-    times = np.add.reduceat(seen.end - seen.start, run_starts(seats))
+    times = np.add.reduceat(observed.end - observed.start, run_starts(voter_chains))
     turns = np.empty(len(sizes), int)
     turns[np.lexsort((times, sizes, chain))] = (_places_in_runs(chain) - (voters - 1) // 2) % voters
     return np.repeat(turns, sizes)
 
 
-def _nearest(seen: Observations, among: Array, own: Array, skew: int) -> Array:
+def _nearest(observed: Observations, among: Array, own: Array, skew: int) -> Array:
     """For each of `own`, whichever of the two around its middle overlaps it more."""
     if not len(among):
         return np.full(len(own), _NONE)
-    middles = seen.chain[own] + 0.5j * (seen.start[own] + seen.end[own])
-    after = np.searchsorted(seen.chain[among] + 1j * seen.start[among], middles, "right")
+    middles = observed.chain[own] + 0.5j * (observed.start[own] + observed.end[own])
+    after = np.searchsorted(observed.chain[among] + 1j * observed.start[among], middles, "right")
     around = among[np.clip([after - 1, after], 0, len(among) - 1)]
-    overlaps = _overlap(seen, around, own)
+    overlaps = _overlap(observed, around, own)
     nearest = np.where(overlaps[1] > overlaps[0], around[1], around[0])
     return np.where(overlaps.max(axis=0) >= -skew, nearest, _NONE)
 
 
-def _in_step(seen: Observations, leading: Array, own: Array, skew: int) -> Array:
+def _by_position(observed: Observations, leading: Array, own: Array, skew: int) -> Array:
     """Where two voters have equally many flows, the nth is the nth, even if a skewed clock puts
     another nearer."""
     first, end = (
-        np.searchsorted(seen.chain[leading], seen.chain[own], side) for side in ("left", "right")
+        np.searchsorted(observed.chain[leading], observed.chain[own], side)
+        for side in ("left", "right")
     )
-    nth = leading[np.minimum(first + _places_in_runs(seen.chain[own]), end - 1)]
-    counts = run_lengths(seen.chain[own])
-    fits = (end - first == np.repeat(counts, counts)) & (_overlap(seen, nth, own) >= -skew)
-    return np.where(np.isin(seen.chain[own], seen.chain[own[~fits]]), _NONE, nth)
+    nth = leading[np.minimum(first + _places_in_runs(observed.chain[own]), end - 1)]
+    counts = run_lengths(observed.chain[own])
+    fits = (end - first == np.repeat(counts, counts)) & (_overlap(observed, nth, own) >= -skew)
+    return np.where(np.isin(observed.chain[own], observed.chain[own[~fits]]), _NONE, nth)
 
 
-def _with_same_id(seen: Observations, among: Array, own: Array) -> Array:
-    by_id = among[np.argsort(seen.flow_id[among], kind="stable")]
-    found = by_id[np.searchsorted(seen.flow_id[by_id], seen.flow_id[own]) % len(by_id)]
-    return np.where(seen.flow_id[found] == seen.flow_id[own], found, _NONE)
+def _with_same_id(observed: Observations, among: Array, own: Array) -> Array:
+    by_id = among[np.argsort(observed.flow_id[among], kind="stable")]
+    found = by_id[np.searchsorted(observed.flow_id[by_id], observed.flow_id[own]) % len(by_id)]
+    return np.where(observed.flow_id[found] == observed.flow_id[own], found, _NONE)
 
 
-def _overlap(seen: Observations, one: Array, other: Array) -> Array:
+def _overlap(observed: Observations, one: Array, other: Array) -> Array:
     """The time that two share. If negative, it is the gap between them."""
-    end, start = np.minimum(seen.end[one], seen.end[other]), seen.start[one]
-    shared = end - np.maximum(start, seen.start[other])
-    return np.where(seen.chain[one] == seen.chain[other], shared, -np.inf)
+    end, start = np.minimum(observed.end[one], observed.end[other]), observed.start[one]
+    shared = end - np.maximum(start, observed.start[other])
+    return np.where(observed.chain[one] == observed.chain[other], shared, -np.inf)
 
 
 def _places_in_runs(values: Array) -> Array:

@@ -11,9 +11,9 @@ from idsctl.flows.handshake import ESTABLISHED, OPENING
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import TCP, UDP, WITH_PORTS
 from idsctl.flows.time import has_times
+from idsctl.voting.metadata import opposite_column
 
 _ENDS = {"src_ip": "src_port", "dst_ip": "dst_port"}
-_OPPOSITES = {"src": "dst", "dst": "src", "fwd": "bwd", "bwd": "fwd"}
 
 
 def keys(flows: pa.RecordBatch, profile: Profile | None) -> Array:
@@ -44,15 +44,14 @@ def ascends(flows: pa.RecordBatch) -> Array:
     return to_mask(pc.less(*(flows[end] for end in _ENDS)))
 
 
-def turned(flows: pa.RecordBatch, marks: Array) -> pa.RecordBatch:
-    """Swap the source and the destination of the marked flows."""
+def reverse(flows: pa.RecordBatch, marks: Array) -> pa.RecordBatch:
+    """Swap the source and the destination in the identity columns of the marked flows."""
 
     def column(name: str) -> pa.Array:
-        if name in (OPENING.name, ESTABLISHED.name):  # They told of the other side.
+        if name in (OPENING.name, ESTABLISHED.name):  # They describe the other side.
             return pc.if_else(marks, None, flows[name])
-        opposite = _OPPOSITES.get(name[:3], "") + name[3:]
-        is_paired = opposite in flows.column_names
-        return pc.if_else(marks, flows[opposite], flows[name]) if is_paired else flows[name]
+        opposite = opposite_column(name, flows.schema)
+        return pc.if_else(marks, flows[opposite], flows[name]) if opposite else flows[name]
 
     return (
         pa.record_batch([*map(column, flows.column_names)], flows.schema) if marks.any() else flows

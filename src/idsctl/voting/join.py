@@ -1,7 +1,7 @@
 """Voting on detections that are spread over several files, in memory that does not grow with them.
 
-The detections are dealt into buckets by their endpoints, so that each bucket can be voted on by
-itself. The verdicts are then dealt into buckets by their place, to restore the order of the input.
+The detections are hash-partitioned by their endpoints, so that each bucket can be voted on by
+itself. The verdicts are then partitioned by their position, to restore the order of the input.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,8 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from idsctl._internal.arrays import factorize, integer_column, run_lengths, run_starts, to_mask
-from idsctl.artifacts.detections import DETECTION_COLUMNS, Voters, identity_of
+from idsctl._internal.arrays import (
+    Array,
+    factorize,
+    integer_column,
+    run_lengths,
+    run_starts,
+    to_mask,
+)
+from idsctl.artifacts.detections import DETECTION_COLUMNS, Voters, identity_of, metadata_of
 from idsctl.diagnostics.progress import Progress
 from idsctl.diagnostics.warnings import ResultWarning
 from idsctl.files.parquet import BATCH_ROWS
@@ -20,48 +27,52 @@ from idsctl.files.spill import MOST_BUCKETS, Buckets, Piece, Spool, concat_piece
 from idsctl.flows.time import MICROSECONDS, time_spans
 from idsctl.parallel.threads import ordered_map
 from idsctl.voting import correlation, flow_keys
-from idsctl.voting.checks import PLACE, DuplicateVoterCheck, Twins, skew_warnings
+from idsctl.voting.clock_skew import skew_warnings
 from idsctl.voting.config import VoteConfig
 from idsctl.voting.correlation import Observations
+from idsctl.voting.deduplication import POSITION, DuplicateVoterCheck, SharedFlows
+from idsctl.voting.metadata import merge_metadata
 from idsctl.voting.verdicts import VoteCounter, normalized_scores, verdict_schema
 
 BUCKET_ROWS = 1 << 18
-_KEY = pa.field("key", pa.int64())
+_KEY = pa.field("idsctl.key", pa.int64())
 
 
-class Ballots(NamedTuple):
-    """One file's detections."""
+class DetectionSource(NamedTuple):
+    """The detections of one file, stream or series of runs."""
 
     name: str
     rows: int
-    """About how many."""
+    """An estimate."""
     batches: Iterable[pa.RecordBatch]
     is_incremental: bool = False
 
 
 class Join:
+    """Matches the detections of several sources by flow, and votes on each flow."""
+
     def __init__(
         self,
         schema: pa.Schema,
         voters: Voters,
-        procedure: VoteConfig,
+        config: VoteConfig,
         jobs: int,
         progress: Progress,
     ) -> None:
         self.warnings: list[ResultWarning] = []
         self._schema = schema
         self._profile = voters.profile
-        self._election = VoteCounter(voters, procedure)
-        self._skew = round(procedure.skew * MICROSECONDS)
+        self._counter = VoteCounter(voters, config)
+        self._skew = round(config.skew * MICROSECONDS)
         self._workers = jobs if jobs > 1 else 0
         self._progress = progress
-        self._namesakes = DuplicateVoterCheck()
+        self._duplicates = DuplicateVoterCheck()
         self._rows = 0
 
-    def verdicts(self, files: list[Ballots]) -> Iterator[pa.RecordBatch]:
-        """In the order of the files, and of each flow's first detection."""
+    def verdicts(self, files: list[DetectionSource]) -> Iterator[pa.RecordBatch]:
+        """Yield the verdicts in the order of the files, and of each flow's first detection."""
         spool = Spool("detections wait there to be joined, so set TMPDIR to a roomier place")
-        detections, verdicts, twins = Buckets(spool), Buckets(spool), Twins()
+        detections, verdicts, shared = Buckets(spool), Buckets(spool), SharedFlows()
         expected = sum(file.rows for file in files)
         count = min(expected // BUCKET_ROWS + 1, MOST_BUCKETS)
 
@@ -70,64 +81,67 @@ class Join:
             keys = flow_keys.keys(together, self._profile)
             return hash_partition(together.append_column(_KEY, pa.array(keys)), keys % count)
 
-        for pieces in ordered_map(by_endpoints, self._bucketfuls(files), self._workers):
+        for pieces in ordered_map(by_endpoints, self._chunks(files), self._workers):
             detections.add(pieces)
         voted = ordered_map(self._vote, detections.emptied(), self._workers)
         for done, (pieces, alike) in enumerate(voted):
             self._progress("Voting", done, count, "parts")
             verdicts.add(pieces)
-            twins += alike
-        self._namesakes.check(twins)
+            shared += alike
+        self._duplicates.check(shared)
         ordered = ordered_map(self._in_order, verdicts.emptied(), self._workers)
         for done, batches in enumerate(ordered):
             self._progress("Ordering", done, max(done, count), "parts")
             yield from batches
 
-    def _bucketfuls(self, files: list[Ballots]) -> Iterator[list[pa.RecordBatch]]:
-        """The detections, each with its place."""
+    def _chunks(self, files: list[DetectionSource]) -> Iterator[list[pa.RecordBatch]]:
+        """The detections, each with its position."""
         waiting: list[pa.RecordBatch] = []
         for file in files:
             for batch in file.batches:
                 waiting.append(
-                    batch.append_column(PLACE, pa.array(self._rows + np.arange(len(batch))))
+                    batch.append_column(POSITION, pa.array(self._rows + np.arange(len(batch))))
                 )
                 self._rows += len(batch)
                 if sum(map(len, waiting)) >= BUCKET_ROWS:
                     yield waiting
                     waiting = []
-            self._namesakes.list_file(file.name, self._rows, file.is_incremental)
+            self._duplicates.add_file(file.name, self._rows, file.is_incremental)
         if waiting:
             yield waiting
 
-    def _vote(self, pieces: list[Piece]) -> tuple[list[Piece], Twins]:
-        detections = concat_pieces(pieces, self._schema.append(PLACE).append(_KEY))
-        seen = self._sightings(detections)
+    def _vote(self, pieces: list[Piece]) -> tuple[list[Piece], SharedFlows]:
+        detections = concat_pieces(pieces, self._schema.append(POSITION).append(_KEY))
+        observed = self._observations(detections)
         if pieces[0].bucket == 0:  # A fair sample.
             self.warnings += skew_warnings(
-                seen, detections[_KEY.name].to_numpy(), detections["controller"]
+                observed, detections[_KEY.name].to_numpy(), detections["controller"]
             )
-        plain, tangled = correlation.separate(seen)
-        matches = [correlation.match_plain(plain)]
-        if len(once := self._namesakes.without_copies(tangled, detections)) < len(tangled):
-            plain, tangled = correlation.separate(once)
-            matches.append(correlation.match_plain(plain))
-        flows, ballots = np.hstack([*matches, correlation.match_tangled(tangled, self._skew)])
+        one_to_one, many_to_many = correlation.separate(observed)
+        matches = [correlation.match_one_to_one(one_to_one)]
+        if len(once := self._duplicates.without_copies(many_to_many, detections)) < len(
+            many_to_many
+        ):
+            one_to_one, many_to_many = correlation.separate(once)
+            matches.append(correlation.match_one_to_one(one_to_one))
+        flows, ballots = np.hstack(
+            [*matches, correlation.match_many_to_many(many_to_many, self._skew)]
+        )
 
         starts = run_starts(flows)
-        ascends = flow_keys.ascends(detections)
-        agreeing = np.add.reduceat((ascends[ballots] == ascends[flows]).astype(int), starts)
-        is_outvoted = 2 * agreeing < run_lengths(flows)
-        verdicts = self._election.decide(
-            flow_keys.turned(identity_of(detections).take(flows[starts]), is_outvoted),
+        verdicts = self._counter.decide(
+            _matched_flows(detections, flows, ballots),
             detections.select(DETECTION_COLUMNS.names).take(ballots),
             starts,
         )
-        places = np.minimum.reduceat(detections[PLACE.name].to_numpy()[ballots], starts)
+        positions = np.minimum.reduceat(detections[POSITION.name].to_numpy()[ballots], starts)
         width = max(BUCKET_ROWS, self._rows // MOST_BUCKETS + 1)
-        dealt = hash_partition(verdicts.append_column(PLACE, pa.array(places)), places // width)
-        return dealt, self._namesakes.twins(tangled, detections, self._skew)
+        partitioned = hash_partition(
+            verdicts.append_column(POSITION, pa.array(positions)), positions // width
+        )
+        return partitioned, self._duplicates.shared_flows(many_to_many, detections, self._skew)
 
-    def _sightings(self, detections: pa.RecordBatch) -> Observations:
+    def _observations(self, detections: pa.RecordBatch) -> Observations:
         starts, ends = time_spans(detections)
         names, voters = factorize(detections["controller"])
         fwd, bwd = (integer_column(detections, f"{way}_packets") for way in ("fwd", "bwd"))
@@ -139,11 +153,30 @@ class Join:
             flow_id=detections["flow_id"].to_numpy(),
             voter=pc.rank(pa.array(names, pa.string())).to_numpy().astype(int)[voters],
             packets=fwd + bwd,
-            suspicion=to_mask(detections["attack"]) + normalized_scores(detections),
+            priority=to_mask(detections["attack"]) + normalized_scores(detections),
         )
 
     def _in_order(self, pieces: list[Piece]) -> list[pa.RecordBatch]:
-        verdicts = concat_pieces(pieces, verdict_schema(self._schema).append(PLACE))
-        order = np.argsort(verdicts[PLACE.name].to_numpy(), kind="stable")
+        verdicts = concat_pieces(pieces, verdict_schema(self._schema).append(POSITION))
+        order = np.argsort(verdicts[POSITION.name].to_numpy(), kind="stable")
         batches = np.split(order, range(BATCH_ROWS, len(order), BATCH_ROWS))
-        return [*map(verdicts.drop_columns([PLACE.name]).take, batches)]
+        return [*map(verdicts.drop_columns([POSITION.name]).take, batches)]
+
+
+def _matched_flows(detections: pa.RecordBatch, flows: Array, ballots: Array) -> pa.RecordBatch:
+    """The identity and metadata of each matched flow, in the direction that most sensors saw."""
+    starts, sizes = run_starts(flows), run_lengths(flows)
+    leads, ascends = flows[starts], flow_keys.ascends(detections)
+    agreeing = np.add.reduceat((ascends[ballots] == ascends[flows]).astype(int), starts)
+    is_outvoted = 2 * agreeing < sizes
+
+    metadata = metadata_of(detections)
+    identity = identity_of(detections.drop_columns(metadata.column_names))
+    matched = flow_keys.reverse(identity.take(leads), is_outvoted)
+    if metadata.num_columns:
+        numbers = np.arange(len(leads))
+        rows, owners = np.append(leads, ballots), np.append(numbers, np.repeat(numbers, sizes))
+        is_reversed = ascends[rows] != (ascends[leads] ^ is_outvoted)[owners]
+        for field, values in merge_metadata(metadata, rows, owners, is_reversed):
+            matched = matched.append_column(field, values)
+    return matched

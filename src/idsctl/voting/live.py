@@ -1,6 +1,6 @@
 """Voting on several live streams, which may never end.
 
-A flow is decided as soon as every sensor has judged it, or else once the watermarks say that no
+A flow is decided as soon as every sensor has scored it, or else once the watermarks say that no
 more of it will come. Each stream has its own reader, so that a slow sensor holds up no other.
 """
 
@@ -21,14 +21,14 @@ from idsctl.diagnostics.warnings import ResultWarning
 from idsctl.flows.time import END_OF_TIME, MICROSECONDS, Watermark, time_spans
 from idsctl.voting import correlation, flow_keys
 from idsctl.voting.config import VoteConfig
-from idsctl.voting.join import Ballots, Join
+from idsctl.voting.join import DetectionSource, Join
 
 _ROUND = 0.5
 """Seconds between looks at what can be decided."""
 _GRACE = 60 * MICROSECONDS
 """By how much one sensor's view of a flow may outlast another's."""
 _STALLED = 60.0
-"""Seconds without a word, after which a sensor is no longer waited for."""
+"""Seconds of silence after which a sensor is no longer waited for."""
 _MOST_HELD = 1 << 19
 """Detections. With more, a sensor that is ahead of the others, as in a replay, has to wait."""
 
@@ -38,25 +38,28 @@ class _Sensor:
     name: str
     held: pa.RecordBatch
     settled: int = 0
-    heard: float = field(default_factory=time.monotonic)
+    last_seen: float = field(default_factory=time.monotonic)
     is_open: bool = True
     has_room: threading.Event = field(default_factory=threading.Event)
 
 
-_Word: TypeAlias = pa.RecordBatch | int | BaseException | None
-"""What a reader has to tell: detections, a watermark, a failure, or the end."""
+_Message: TypeAlias = pa.RecordBatch | int | BaseException | None
+"""What a reader sends: detections, a watermark, a failure, or the end."""
 
 
 class LiveJoin:
+    """Joins live streams of detections, deciding each flow as soon as it can."""
+
     def __init__(
-        self, schema: pa.Schema, voters: Voters, procedure: VoteConfig, watermarks: list[Watermark]
+        self, schema: pa.Schema, voters: Voters, config: VoteConfig, watermarks: list[Watermark]
     ) -> None:
         self.warnings: list[ResultWarning] = []
-        self._schema, self._voters, self._procedure = schema, voters, procedure
+        self._schema, self._voters, self._config = schema, voters, config
         self._watermarks = watermarks
-        self._words: SimpleQueue[tuple[_Sensor, _Word]] = SimpleQueue()
+        self._messages: SimpleQueue[tuple[_Sensor, _Message]] = SimpleQueue()
 
-    def verdicts(self, streams: list[Ballots]) -> Iterator[pa.RecordBatch]:
+    def verdicts(self, streams: list[DetectionSource]) -> Iterator[pa.RecordBatch]:
+        """Yield verdicts until every stream has ended."""
         nothing = pa.RecordBatch.from_pylist([], self._schema)
         sensors = [_Sensor(stream.name, nothing) for stream in streams]
         for arguments in zip(sensors, streams, self._watermarks, strict=True):
@@ -65,46 +68,46 @@ class LiveJoin:
             for sensor in sensors:
                 is_full = len(sensor.held) > _MOST_HELD and sensor.settled > _settled(sensors)
                 sensor.has_room.clear() if is_full else sensor.has_room.set()
-            self._listen(sensors)
-            join = Join(self._schema, self._voters, self._procedure, 1, silent)
+            self._receive(sensors)
+            join = Join(self._schema, self._voters, self._config, 1, silent)
             yield from join.verdicts([*self._take_decidable(sensors)])
             self.warnings = self.warnings or join.warnings
 
-    def _read(self, sensor: _Sensor, stream: Ballots, watermark: Watermark) -> None:
-        watermark.advance = lambda settled: self._words.put((sensor, settled))
+    def _read(self, sensor: _Sensor, stream: DetectionSource, watermark: Watermark) -> None:
+        watermark.advance = lambda settled: self._messages.put((sensor, settled))
         try:
             for batch in stream.batches:
-                self._words.put((sensor, batch))
+                self._messages.put((sensor, batch))
                 sensor.has_room.wait()
-            self._words.put((sensor, None))
+            self._messages.put((sensor, None))
         except Exception as error:
-            self._words.put((sensor, error))
+            self._messages.put((sensor, error))
 
-    def _listen(self, sensors: list[_Sensor]) -> None:
-        """For one round, and then for as long as there is more to hear."""
+    def _receive(self, sensors: list[_Sensor]) -> None:
+        """Take messages for one round, and then for as long as more are waiting."""
         until, arrived = time.monotonic() + _ROUND, {each: [each.held] for each in sensors}
         while any(sensor.is_open for sensor in sensors):
             try:
-                sensor, word = self._words.get(timeout=max(0, until - time.monotonic()))
+                sensor, message = self._messages.get(timeout=max(0, until - time.monotonic()))
             except Empty:
                 break
-            sensor.heard = time.monotonic()
-            if isinstance(word, BaseException):
-                raise word
-            if isinstance(word, int):
-                sensor.settled = word
-            elif word is None:
+            sensor.last_seen = time.monotonic()
+            if isinstance(message, BaseException):
+                raise message
+            if isinstance(message, int):
+                sensor.settled = message
+            elif message is None:
                 sensor.is_open = False
             else:
-                arrived[sensor].append(word)
+                arrived[sensor].append(message)
         for sensor, batches in arrived.items():
             sensor.held = pa.concat_batches(batches)
 
-    def _take_decidable(self, sensors: list[_Sensor]) -> Iterator[Ballots]:
+    def _take_decidable(self, sensors: list[_Sensor]) -> Iterator[DetectionSource]:
         held = pa.concat_batches([sensor.held for sensor in sensors])
         if not len(held):
             return
-        skew, (starts, ends) = round(self._procedure.skew * MICROSECONDS), time_spans(held)
+        skew, (starts, ends) = round(self._config.skew * MICROSECONDS), time_spans(held)
         chains = correlation.chains(flow_keys.keys(held, self._voters.profile), starts, ends, skew)
         of_each = np.split(chains, np.cumsum([len(sensor.held) for sensor in sensors])[:-1])
 
@@ -113,12 +116,12 @@ class LiveJoin:
         is_decidable |= np.bincount(chains, is_recent) == 0
         for sensor, own in zip(sensors, of_each, strict=True):
             ready, sensor.held = (sensor.held.filter(is_decidable[own] == it) for it in (1, 0))
-            yield Ballots(sensor.name, len(ready), [ready] if len(ready) else [])
+            yield DetectionSource(sensor.name, len(ready), [ready] if len(ready) else [])
 
 
 def _settled(sensors: list[_Sensor]) -> int:
     lately = time.monotonic() - _STALLED
-    awaited = (each.settled for each in sensors if each.is_open and each.heard > lately)
+    awaited = (each.settled for each in sensors if each.is_open and each.last_seen > lately)
     return min(awaited, default=END_OF_TIME)
 
 

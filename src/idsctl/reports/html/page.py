@@ -13,7 +13,6 @@ from markupsafe import Markup
 from idsctl.feature_selection.result import Selection
 from idsctl.files.sanitize import printable
 from idsctl.reports.model_summary import ModelSummary
-from idsctl.reports.registry import FORMATS
 from idsctl.reports.results import Report, Section
 from idsctl.reports.summaries import FlowsSummary, VerdictsSummary
 from idsctl.reports.text import formatting, incidents
@@ -61,8 +60,7 @@ def render(report: Report) -> Iterator[str]:
         finalize=_shown,
     )
     yield jinja.from_string(page).render(
-        panels=[*map(_panel, report.sections)],
-        top=report.top or FORMATS["html"].top,
+        panels=[*map(_panel, report.listed_in("html").sections)],
         warnings=text.warning_lines(report.warnings, _MOST_REMARKS),
         style=Markup(style),
         script=Markup(script),

@@ -132,6 +132,3 @@ def describe_rules(rule_set: RuleSet) -> Iterator[str]:
     yield f"{counted(drops, 'rule')} to drop traffic, and {limits:,} to limit a flood."
     for reason, withheld in rule_set.withheld.items():
         yield f"Withheld ({counted(withheld.flows, 'flow')}): {reason.description}."
-
-
-account, began, found = describe_input, describe_period, describe_outcome
