@@ -11,12 +11,11 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
-from support.cli import idsctl, prepared
+from support.cli import idsctl
 from support.models import detected, small_vgg
 from support.toy_data import toy_table
 
-from idsctl.api.estimator import FlowClassifier
-from idsctl.errors import InputError, UsageError
+from idsctl import FlowClassifier, InputError, UsageError, load_model, prepare
 from idsctl.models.registry import MODELS, ModelSettings
 
 
@@ -112,13 +111,15 @@ def test_it_gives_the_scores_and_classes_of_train_and_detect():
 
 
 def test_prepared_flows_train_the_model_that_the_command_does(site):
-    flows, _ = prepared(site / "monday.pcap", "--labels", site / "monday.csv")
-    later, _ = prepared(site / "tuesday.pcap")
-    flows.attrs["idsctl"] = later.attrs["idsctl"] = {"profile": "standard"}
+    flows = prepare(site / "monday.pcap", labels=site / "monday.csv")
+    later = prepare(site / "tuesday.pcap")
     classifier = FlowClassifier().fit(flows, flows.label)
     assert {"flow_id", "start", "src_ip", "src_port", "label"}.isdisjoint(classifier.features_)
-    idsctl("detect", "prepared.parquet", "-m", site / "model.joblib", "-o", "d.parquet")
-    assert classifier.predict(later).tolist() == pd.read_parquet("d.parquet").predicted.tolist()
+    detections = pd.read_parquet(site / "tuesday.detections.parquet")
+    assert classifier.predict(later).tolist() == detections.predicted.tolist()
+    importances = pd.Series(classifier.feature_importances_, flows.columns)
+    expected = load_model(site / "model.joblib").feature_importances
+    assert importances[expected.index].tolist() == expected.tolist()
 
     later.attrs["idsctl"] = {"profile": "cic-legacy"}
     with pytest.raises(InputError, match="cic-legacy profile"):
@@ -201,9 +202,9 @@ def test_a_baseline_learns_from_the_benign_rows_or_without_y_from_all():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "forest"}, "model must be one of trees"),
-        ({"epochs": 0}, "epochs must be an integer"),
-        ({"false_alarm_rate": 2}, "from 0 to 1"),
+        ({"model": "forest"}, "model: 'forest' is not one of trees"),
+        ({"epochs": 0}, "epochs: 0 is less than 1"),
+        ({"false_alarm_rate": 2}, "not a share below 1"),
         ({"benign": "fine"}, "not among the labels"),
         ({"benign": ["flood", "probe"]}, "every class in y is benign"),
         ({"model": "escnn", "tune": True, "dense": True}, "cannot go with dense"),

@@ -4,12 +4,12 @@ This module only converts: X and y to the flows that `train` learns from, and th
 `detect` gives to scikit-learn's labels and probabilities.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
-from numbers import Integral, Real
-from typing import Any, Self, get_args
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from idsctl._internal.arrays import Array, is_text
+from idsctl.api.call import declarations
+from idsctl.api.commands import detect, train
+from idsctl.api.options import Option
 from idsctl.artifacts.pandas_attrs import ATTRS_KEY
 from idsctl.detection.model_detector import load_scorers
 from idsctl.diagnostics.progress import silent
@@ -38,20 +41,6 @@ from idsctl.training import ensemble
 from idsctl.training.config import TrainConfig
 from idsctl.training.executor import FitExecutor
 
-_DEFAULT = ModelSettings()
-_CHOICES = {
-    "model": tuple(MODELS),
-    "branch": get_args(Branch),
-    "scaling": get_args(Scaling),
-    "device": get_args(Device),
-}
-_INTEGER_RANGES = {
-    "epochs": (1, np.inf),
-    "image_size": (8, 64),
-    "block": (1, 5),
-    "trials": (1, 1000),
-}
-_OPTIONAL_RANGES = {"minutes": (0, np.inf), "false_alarm_rate": (0, 1)}
 _ARRAY = "array"
 """The layout of an X without column names, all of whose columns are features."""
 _MARGIN = 1e-9
@@ -115,26 +104,26 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        model: str = _DEFAULT.model,
+        model: str = ModelSettings.model,
         *,
         benign: Any = None,
         exclude: Collection[str] = (),
-        binary: bool = _DEFAULT.binary,
+        binary: bool = ModelSettings.binary,
         false_alarm_rate: float | None = None,
-        branch: Branch = _DEFAULT.branch,
-        scaling: Scaling = _DEFAULT.scaling,
-        epochs: int = _DEFAULT.epochs,
-        device: Device = _DEFAULT.device,
-        dense: bool = _DEFAULT.dense,
-        backbone: str = _DEFAULT.backbone,
+        branch: Branch = ModelSettings.branch,
+        scaling: Scaling = ModelSettings.scaling,
+        epochs: int = ModelSettings.epochs,
+        device: Device = ModelSettings.device,
+        dense: bool = ModelSettings.dense,
+        backbone: str = ModelSettings.backbone,
         download: bool = False,
-        image_size: int = _DEFAULT.image_size,
-        block: int = _DEFAULT.block,
-        tune: bool = _DEFAULT.tune,
-        trials: int = _DEFAULT.trials,
-        minutes: float | None = _DEFAULT.minutes,
-        random_state: int | np.random.RandomState | None = _DEFAULT.seed,
-        n_jobs: int | None = _DEFAULT.jobs,
+        image_size: int = ModelSettings.image_size,
+        block: int = ModelSettings.block,
+        tune: bool = ModelSettings.tune,
+        trials: int = ModelSettings.trials,
+        minutes: float | None = ModelSettings.minutes,
+        random_state: int | np.random.RandomState | None = ModelSettings.seed,
+        n_jobs: int | None = ModelSettings.jobs,
     ) -> None:
         self.model = model
         self.benign = benign
@@ -158,7 +147,7 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:  # noqa: N803
         """Train on the rows of X. A tenth of them stop the training and set the threshold."""
-        self._check_parameters()
+        rate = _checked(detect, "false_alarm_rate", self.false_alarm_rate)
         config = TrainConfig(self._settings())
         if y is None and config.kind.needs_attacks:
             raise ValueError(
@@ -182,7 +171,6 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         executor = FitExecutor(config.kind, config.settings.jobs, silent)
         model = ensemble.train(dataset, config, executor).model
 
-        rate = self.false_alarm_rate
         self._model = model if rate is None else model.within(rate)
         self._columns = columns
         self._class_positions = _class_positions(model, names, of_row)
@@ -234,40 +222,24 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         return tags
 
-    def _check_parameters(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in choices:
-                raise ValueError(f"{name} must be one of {listing(choices)}, not {value!r}")
-        for name, (low, high) in (_INTEGER_RANGES | _OPTIONAL_RANGES).items():
-            value, is_integer = getattr(self, name), name in _INTEGER_RANGES
-            is_number = isinstance(value, Integral if is_integer else Real)
-            if not (is_number and low <= value <= high) and (is_integer or value is not None):
-                what = "an integer" if is_integer else "None or a number"
-                raise ValueError(f"{name} must be {what} from {low} to {high}, not {value!r}")
-        kind = MODELS[self.model]
-        if self.tune and self.dense and "dense" in kind.options:
-            raise ValueError("tune searches for how to prune, so it cannot go with dense")
-        if "backbone" in kind.options and not self.download:
-            from idsctl.models.neural.vgg_backbone import needs_download  # It imports torch.
-
-            if needs_download(str(self.backbone)):
-                raise InputError(
-                    f"{self.backbone}: these weights have not been downloaded; pass download=True "
-                    "to fetch them from the model hub, or give backbone= a safetensors file"
-                )
-
     def _settings(self) -> ModelSettings:
-        shared = {each.name for each in fields(ModelSettings)} & self.get_params().keys()
+        """Return the parameters as `train` takes them. Raises ValueError for a wrong one."""
+        names = (each.name for each in fields(ModelSettings) if hasattr(self, each.name))
+        given = {name: _checked(train, name, getattr(self, name)) for name in names}
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(1 << 31)
-        return replace(
-            ModelSettings(**{name: getattr(self, name) for name in shared}),
-            backbone=str(self.backbone),
-            tune=self.tune and MODELS[self.model].tuning_method is not None,
-            seed=int(seed),
+        settings = ModelSettings(
+            **{name: value for name, value in given.items() if value is not None},
+            seed=_checked(train, "seed", seed),
             jobs=effective_n_jobs(self.n_jobs),
         )
+        kind = MODELS[settings.model]
+        if settings.tune and settings.dense and "dense" in kind.options:
+            raise ValueError("tune searches for how to prune, so it cannot go with dense")
+        if "backbone" in kind.options and not self.download:
+            _refuse_download(settings.backbone)
+        return settings if kind.tuning_method else replace(settings, tune=False)
 
     def _validated(self, given: Any, reset: bool) -> pd.DataFrame:
         """Return X as a DataFrame, and record or check its columns as scikit-learn does."""
@@ -282,6 +254,26 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             given = np.array(given, object)
         array = validate_data(self, given, reset=reset, dtype=None, ensure_all_finite=False)
         return pd.DataFrame({at: _numbers_or_text(column) for at, column in enumerate(array.T)})
+
+
+def _checked(command: Callable[..., Any], name: str, value: Any) -> Any:
+    """Check and convert a parameter by the declaration of a command's option."""
+    option, _ = declarations(command)[name]
+    assert isinstance(option, Option)
+    try:
+        return option.convert(value)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{name}: {error}") from error
+
+
+def _refuse_download(backbone: str) -> None:
+    from idsctl.models.neural.vgg_backbone import needs_download  # torch is slow to import.
+
+    if needs_download(backbone):
+        raise InputError(
+            f"{backbone}: these weights have not been downloaded; pass download=True to fetch "
+            "them from the model hub, or give backbone= a safetensors file"
+        )
 
 
 def _listed(values: Any) -> list[Any]:
@@ -315,10 +307,9 @@ def _encode_labels(y: Any, frame: pd.DataFrame) -> tuple[Array, Array]:
 def _class_names(classes: Array, benign: Any) -> list[str]:
     """Return each label as the name of a class, which is `benign` for normal traffic."""
     texts, spellings = [*map(str, classes)], [*map(str, _listed(benign))]
+    found = {class_name(text.casefold()) for text in texts}
     for spelling in spellings:
-        if class_name(spelling) not in {class_name(text) for text in texts} and not any(
-            text.casefold() == spelling.casefold() for text in texts
-        ):
+        if class_name(spelling.casefold()) not in found:
             raise ValueError(f"benign={spelling} is not among the labels: {listing(texts)}")
     is_benign = [class_name(text, spellings) == BENIGN for text in texts]
     if not any(is_benign):

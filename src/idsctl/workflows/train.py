@@ -92,16 +92,12 @@ def train(
 
     provenance = Provenance(reader.names, given | _for_kind(read_options, settings).settings())
     header = Header(Kind.MODEL, provenance)
-    if output:  # The model takes its name last, as the run ends, so a failure spares both files.
+    if output:  # The model takes its name last, as the run ends, so a failure writes neither.
         write_model(run.enter_context(output.open()), header, model)
     if predictions and detections is not None:
         _write_predictions(run, predictions, provenance, model, detections)
-    return Trained(
-        header,
-        model,
-        paths_of([*files, *others]),
-        Result(output, summarise_model(model), run.stats),
-    )
+    result = Result(output, summarise_model(model), run.stats)
+    return Trained(header, model, paths_of([*files, *others]), result)
 
 
 def _for_kind(options: ReadOptions, settings: ModelSettings) -> ReadOptions:
@@ -150,16 +146,7 @@ def _write_predictions(
 def _check_update(run: Run, update: bool) -> None:
     if update:
         of_training = {each.name for each in fields(ModelSettings)} - {"device", "seed", "jobs"}
-        others = (
-            "features",
-            "partition",
-            "folds",
-            "profile",
-            "packets",
-            "context",
-            "cluster",
-            "exclude",
-        )
+        others = "features partition folds profile packets context cluster exclude".split()
         reason = "does not apply to --update, which keeps the model as it is"
         run.refuse([*sorted(of_training), *others], reason)
     else:
@@ -184,5 +171,5 @@ def _check_training(settings: ModelSettings, partition: Input | None) -> None:
     if settings.training != ModelSettings.training and not partition:
         raise UsageError(f"--training {settings.training} needs --partition")
     if settings.training == "federated" and not MODELS[settings.model].is_network:
-        networks = ", ".join(name for name, kind in MODELS.items() if kind.is_network)
-        raise UsageError(f"--training federated averages weights, so it needs one of {networks}")
+        neural = ", ".join(name for name, kind in MODELS.items() if kind.is_network)
+        raise UsageError(f"--training federated averages weights, so it needs one of {neural}")
