@@ -1,6 +1,6 @@
 """Bring the generated parts of the manual up to date: `python docs/refresh.py`.
 
-It runs the `$ ` commands of every `console` block, replaces the output shown below them, and
+It runs the commands of every `console` and `pycon` block, replaces the output shown below them, and
 rewrites the column reference. Blocks marked `sh` are not run: they need root, other machines or
 the reader's own data. The pages share one temporary directory, so a page may use the files that
 an earlier one in FIRST_PAGES made.
@@ -12,6 +12,8 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir, redirect_stdout
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +23,8 @@ COLUMNS_PAGE = ROOT / "docs/reference/columns.md"
 
 _BLOCK = re.compile(r"(?ms)^```console\n(.*?)^```$")
 _COMMAND = re.compile(r"(?m)^\$ ((?:.*\\\n)*.*)")
+_PYTHON_BLOCK = re.compile(r"(?ms)^```pycon\n(.*?)^```$")
+_STATEMENT = re.compile(r"(?m)^>>> .*\n(?:\.\.\..*\n)*")
 _MASKS = {
     # A slow machine prints a progress line every 30 seconds.
     r"(?m)^.+: [\d.,]+( \w+)? of [\d.,]+ \w+(, .+/s, .+ left)?\n": "",
@@ -71,7 +75,25 @@ def with_current_output(directory: Path) -> dict[Path, str]:
         shown = (f"$ {each}\n{run(each, directory)}" for each in _COMMAND.findall(block[1]))
         return f"```console\n{''.join(shown)}```"
 
-    return {page: _each_warning_once(_BLOCK.sub(rerun, page.read_text())) for page in pages()}
+    texts = {page: _each_warning_once(_BLOCK.sub(rerun, page.read_text())) for page in pages()}
+    return {page: _with_python_output(text, directory) for page, text in texts.items()}
+
+
+def _with_python_output(text: str, directory: Path) -> str:
+    """A page's statements share their variables, as in one interactive session."""
+    variables: dict[str, object] = {"__name__": "manual"}
+
+    def output_of(statement: str) -> str:
+        source = re.sub(r"(?m)^(>>>|\.\.\.) ?", "", statement)
+        with chdir(directory), redirect_stdout(StringIO()) as output:
+            exec(compile(source, "<manual>", "single"), variables)
+        return output.getvalue()
+
+    def rerun(block: re.Match[str]) -> str:
+        shown = (each + output_of(each) for each in _STATEMENT.findall(block[1]))
+        return f"```pycon\n{''.join(shown)}```"
+
+    return _PYTHON_BLOCK.sub(rerun, text)
 
 
 def _each_warning_once(text: str) -> str:

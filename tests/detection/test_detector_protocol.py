@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::idsctl.IdsctlWarning")
 
 def busy_hosts(detections):
     incidents = idsctl.report(detections).to_dict()["artifacts"][0]["incidents"]
-    return sorted(each["explanation"] for each in incidents if each["class"] == "busy host")
+    return sorted(each["explanation"] for each in incidents if each["predicted"] == "busy host")
 
 
 def expected(*captures):

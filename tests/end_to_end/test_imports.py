@@ -2,19 +2,23 @@
 
 import re
 import sys
+import tomllib
+from importlib.util import find_spec
 
 import pytest
 from support.cli import shell
 from support.paths import ROOT
 
+SOURCE = ROOT / "src/idsctl"
+
 
 @pytest.mark.parametrize(
     ("line", "unwanted"),
     [
-        ("--help", "numpy pyarrow numba"),
-        ("detect {toy}/test.csv -m {toy}/model.joblib", "torch sklearn xgboost distributed"),
-        ("vote {toy}/detections.parquet", "torch sklearn numba"),
-        ("report {toy}/model.joblib {toy}/verdicts.parquet", "torch sklearn numba"),
+        ("--help", "numpy pyarrow numba polars pandas rich"),
+        ("detect {toy}/test.csv -m {toy}/model.joblib", "torch sklearn xgboost distributed pandas"),
+        ("vote {toy}/detections.parquet", "torch sklearn numba pandas"),
+        ("report {toy}/model.joblib {toy}/verdicts.parquet", "torch sklearn numba pandas"),
     ],
 )
 def test_commands_import_only_what_they_need(toy, line, unwanted):
@@ -24,10 +28,17 @@ def test_commands_import_only_what_they_need(toy, line, unwanted):
     assert not imported & {*unwanted.split()}
 
 
-def test_imports_point_down_the_layers_only():
-    layers = "cli cron reports incidents blocking training detection selection models evaluation"
-    layers = [*layers.split(), "network", "inputs", "flows", "artifacts", "pools"]
-    for depth, layer in enumerate(layers):
-        for file in (ROOT / "src/idsctl" / layer).rglob("*.py"):
-            imported = set(re.findall(r"from idsctl\.(\w+)", file.read_text()))
-            assert not imported & {*layers[:depth]}, file
+def test_modules_that_registries_name_stay_within_the_layers():
+    """import-linter cannot see a module that is imported by its name."""
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    layers = enumerate(settings["contracts"][0]["layers"])
+    depth = {name: number for number, layer in layers for name in layer.split(" | ")}
+    named = [
+        (file.relative_to(SOURCE).parts[0], module)
+        for file in SOURCE.glob("*/**/*.py")
+        for module in re.findall(r'(?<!b)"(idsctl(?:\.\w+){2,})"', file.read_text())
+    ]
+    assert len(named) > 15
+    for package, module in named:
+        assert find_spec(module)
+        assert depth[module.split(".")[1]] >= depth[package], module

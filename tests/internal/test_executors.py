@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+import cloudpickle
 import distributed
 import joblib
 import numpy as np
@@ -19,6 +20,7 @@ import pandas as pd
 import pytest
 from packets import pcap
 from pandas.testing import assert_frame_equal
+from support import detectors
 from support.cli import idsctl, shell
 from support.models import train
 from support.paths import COMMAND
@@ -27,6 +29,7 @@ from support.toy_data import toy_table
 from support.traffic import NOON, random_traffic
 from support.zeek import saved, zeek_log
 
+from idsctl import detect
 from idsctl.errors import IdsctlError
 from idsctl.parallel import dask_cluster as pool
 
@@ -147,6 +150,18 @@ def test_real_captures_get_the_same_detections_and_drift(dask, data, site):
     summary = same_on_both(dask, "detect", data / "captures/traffic", "-m", site / "model.joblib")
     assert summary["drift"]
     assert len(summary["flows_by_input"]) > 10
+
+
+def test_a_detectors_states_are_merged_from_all_the_workers(dask, site):
+    captures = [site / "monday.pcap", site / "tuesday.pcap"]
+    cloudpickle.register_pickle_by_value(detectors)
+
+    def findings(**where):
+        busy = [detectors.BusyHosts(300)]
+        result = detect(captures, site / "model.joblib", output="out", detectors=busy, **where)
+        return result.stats.findings
+
+    assert findings(cluster=dask.address) == findings() != []
 
 
 def test_real_logs_and_prepared_flows_are_read_alike(dask, data):

@@ -49,11 +49,11 @@ def to_frame(output: TemporaryOutput) -> pd.DataFrame:
     artifact = find_artifact(file)
     assert artifact
     with open_parquet(file) as parquet:
-        table = parquet.read()
+        table, metadata = parquet.read(), parquet.schema_arrow.metadata
     frame = table.to_pandas()
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.type == pa.int64() and column.null_count:  # As floats, ids would be rounded.
             frame[name] = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
-    frame.attrs = json.loads(table.schema.metadata[pandas_attrs.PARQUET_KEY])
+    frame.attrs = json.loads(metadata[pandas_attrs.PARQUET_KEY])
     vars(frame)[_WHOLE] = len(frame), artifact.metadata
     return frame
