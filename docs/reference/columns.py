@@ -4,7 +4,7 @@ import re
 
 from idsctl.flows.columns import COLUMNS, Role
 from idsctl.readers.tables.dialect_mapping import flow_fields
-from idsctl.readers.tables.dialects import DIALECTS
+from idsctl.readers.tables.dialects.registry import DIALECTS
 
 USES = {
     Role.NUMERIC: "numeric",

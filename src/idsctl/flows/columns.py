@@ -23,6 +23,8 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Column:
+    """The declaration of one flow column."""
+
     name: str
     type: pa.DataType
     unit: str
@@ -31,7 +33,7 @@ class Column:
 
 
 TCP_FLAGS = ("fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr")
-"""In the order of their bits, from the lowest."""
+"""The flags in the order of their bits, from the lowest."""
 FIN, SYN, RST, PSH, ACK = (1 << bit for bit in range(5))
 
 WINDOWS = {"1m": 60, "15m": 900}
@@ -158,7 +160,7 @@ IDENTITY = tuple(column.name for column in _IDENTITY)
 METADATA = tuple(
     name for name, each in COLUMNS.items() if each.role is Role.METADATA and name not in IDENTITY
 )
-"""The further columns that they carry, which reports show beside each incident."""
+"""The further columns that detections carry, which reports show beside each incident."""
 
 
 def may_be_feature(name: str) -> bool:
@@ -167,16 +169,19 @@ def may_be_feature(name: str) -> bool:
 
 
 def has_context(names: Iterable[str]) -> bool:
+    """Whether any of these columns is host context."""
     return not {column.name for column in CONTEXT}.isdisjoint(names)
 
 
 def allows_context(schema: pa.Schema) -> bool:
+    """Whether flows have the times, addresses and ports that host context needs."""
     needed = ("start", "duration", "src_ip", "dst_ip", "dst_port", "protocol")
     return all(pa.field(name, COLUMNS[name].type) in list(schema) for name in needed)
 
 
 def with_context(schema: pa.Schema) -> pa.Schema:
-    """A source that does not count replies cannot say what went unanswered."""
+    """Add the host context columns before `label`. Flows that do not count replies get none of
+    those about unanswered flows."""
     has_replies = "bwd_packets" in schema.names
     added = [(c.name, c.type) for c in CONTEXT if has_replies or "unanswered" not in c.name]
     *others, label = schema
@@ -184,10 +189,12 @@ def with_context(schema: pa.Schema) -> pa.Schema:
 
 
 def has_addresses(schema: pa.Schema) -> bool:
+    """Whether flows have both addresses, as text."""
     return {"src_ip", "dst_ip"} <= {field.name for field in schema if is_text(field.type)}
 
 
 def has_actions(schema: pa.Schema) -> bool:
+    """Whether flows have the column of their source's last actions."""
     return pa.field(ACTIONS.name, ACTIONS.type) in list(schema)
 
 

@@ -9,7 +9,7 @@ PREPARED = "prepared flows"
 
 
 class Profile(StrEnum):
-    """The rules by which packets are cut into flows: Zeek's, or those of the public CIC sets."""
+    """How packets are grouped into flows: as by Zeek, or as in the public CIC data sets."""
 
     STANDARD = "standard"
     CIC_LEGACY = "cic-legacy"
@@ -17,6 +17,8 @@ class Profile(StrEnum):
 
 @dataclass(frozen=True)
 class FlowOrigin:
+    """The layout and profile of a set of flows, and how their input was read."""
+
     layout: str
     """`capture`, the name of a dialect, or `table` for a layout that is not known."""
     profile: Profile | None = None
@@ -29,6 +31,7 @@ class FlowOrigin:
     """The columns that the user asked to have carried into detections."""
 
     def describe(self) -> str:
+        """Name the flows' profile, for a message."""
         if self.profile:
             return f"flows metered with the {self.profile} profile"
         return "a table with no meter profile"

@@ -1,6 +1,6 @@
-"""When flows began and ended. Host context and honest splits go by the order of their ends.
+"""When flows began and ended, and how far a live input's time has advanced.
 
-How far a live input's time has advanced, passed down a pipeline so that `vote` need not wait.
+Host context and splits by time go by the order of the flows' ends.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _LONGEST = 1e9
 
 
 def moment(text: str) -> float:
-    """Seconds since 1970. Raises ValueError unless the text is an ISO time with a zone."""
+    """Parse an ISO time into seconds since 1970. Raises ValueError unless it has a zone."""
     parsed = datetime.fromisoformat(text)
     if parsed.tzinfo is None:
         raise ValueError(text)
@@ -29,39 +29,43 @@ def moment(text: str) -> float:
 
 
 def date_of(microseconds: int) -> datetime:
+    """Convert microseconds since 1970 to a time in UTC."""
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
 
 
 def start_times(flows: pa.RecordBatch | pa.Table) -> pa.Array | pa.ChunkedArray | None:
-    """As microseconds in UTC, whatever form an unknown layout gave them. None if it has none."""
+    """Return the starts as microseconds in UTC, whatever their form, or None if there are none."""
     if "start" not in flows.column_names or not pa.types.is_timestamp(flows["start"].type):
         return None
     return flows["start"].cast(pa.timestamp("us", "UTC"), safe=False)
 
 
 def end_times(flows: pa.RecordBatch | pa.Table) -> Array:
-    """Microseconds since 1970, with whatever is missing taken as 0."""
+    """Return the ends as microseconds since 1970, with whatever is missing taken as 0."""
     start = flows["start"].cast(pa.int64()).fill_null(0).to_numpy()
     duration = np.nan_to_num(flows["duration"].to_numpy(zero_copy_only=False)).clip(0, _LONGEST)
     ends: Array = start + np.rint(duration * MICROSECONDS).astype(np.int64)
     return ends
 
 
-class Watermark:
-    def __init__(self) -> None:
-        self.advance: Callable[[int], None] = lambda time: None
-        """The input calls this once it has handed on every flow that ended before a time, in
-        microseconds. Whatever writes a stream puts its own function here."""
-
-
 def has_times(schema: pa.Schema) -> bool:
+    """Whether flows have a `start` of the declared type."""
     return pa.field("start", pa.timestamp("us", "UTC")) in list(schema)
 
 
 def time_spans(flows: pa.RecordBatch) -> tuple[Array, Array]:
-    """When each flow began and ended, in microseconds. What is missing counts as 0."""
+    """Return when each flow began and ended, in microseconds. What is missing counts as 0."""
     if not has_times(flows.schema):
         return np.zeros(len(flows), int), np.zeros(len(flows), int)
     starts = flows["start"].cast(pa.int64()).fill_null(0).to_numpy()
     lasts = "duration" in flows.column_names and is_number(flows["duration"].type)
     return starts, end_times(flows) if lasts else starts
+
+
+class Watermark:
+    """How far a live input has come in time, passed down a pipe so that `vote` need not wait."""
+
+    def __init__(self) -> None:
+        self.advance: Callable[[int], None] = lambda time: None
+        """The input calls this once it has handed on every flow that ended before a time, in
+        microseconds. Whatever writes a stream puts its own function here."""

@@ -1,4 +1,8 @@
-"""What one run leaves to the next, so that input in pieces reads as if it were whole."""
+"""The readers' checkpoint: what one run leaves to the next, so that input in pieces reads as if it
+were whole.
+
+The cron state stores every class here but `Resume`, so their field names are fixed.
+"""
 
 import secrets
 import time
@@ -9,12 +13,12 @@ import pyarrow as pa
 
 from idsctl.files.compressed_array import CompressedArray
 from idsctl.flows.origin import FlowOrigin
-from idsctl.readers.gaps import Coverage
+from idsctl.readers.rotation import FileSpan
 
 DAY = 86_400
 _SEED = secrets.randbits(64)
-_LEAST_PATIENCE = 900
-"""Seconds."""
+_MIN_WAIT = 900
+"""Seconds for which open flows wait for their sensor's next file, at least."""
 
 
 @dataclass(frozen=True)
@@ -25,39 +29,46 @@ class CaptureTail:
     start: int
     end: int
     latest: int
-    """Of its last few times, strays and all."""
+    """The greatest of its last few times, outliers included."""
     silence: int = 0
-    """The longest within the file, if that is over a second."""
+    """The longest time between two frames of the file, if that is over a second."""
 
     @property
-    def coverage(self) -> Coverage:
-        return Coverage(self.name, self.start / 1e9, self.latest / 1e9, self.silence / 1e9)
+    def span(self) -> FileSpan:
+        """The time that the file covers."""
+        return FileSpan(self.name, self.start / 1e9, self.latest / 1e9, self.silence / 1e9)
 
 
 @dataclass(frozen=True)
 class MeterState:
+    """A paused flow meter: its clock, and its flow table."""
+
     state: np.ndarray
     flows: CompressedArray
-    """In the order of the timers' queues."""
+    """The flow records, in the order of the timers' queues."""
     early: CompressedArray
+    """The first packets of each flow."""
 
 
 @dataclass(frozen=True)
 class CaptureState:
-    """Of one sensor."""
+    """What a run leaves of one sensor's captures."""
 
     tail: CaptureTail
     origin: FlowOrigin
     fragments: np.ndarray
+    """Recent IP fragments, whose datagrams the next file may complete."""
     meter: MeterState
     history: CompressedArray
+    """The events that host context looks back on."""
     in_doubt: pa.RecordBatch
     """Flows that have ended, but whose context depends on some that are open."""
     pending: int
-    """Those, and the open ones."""
+    """How many flows are not yet scored: those in `in_doubt`, and the open ones."""
     estimates: CompressedArray | None = None
     """The context of those pending flows that look back further than the history goes."""
     heard: float = field(default_factory=time.time)
+    """When this state was made, by the wall clock, in seconds since 1970."""
 
 
 @dataclass(frozen=True)
@@ -66,55 +77,62 @@ class TimeRange:
 
     earliest: int
     first: int
-    """With `last`: once the outermost are taken for strays."""
+    """With `last`, the range once the outermost ends are dropped as outliers."""
     middle: int
     last: int
     latest: int
     silence: int = 0
-    """The longest between `first` and `last`, as far as a sample shows."""
+    """The longest gap between `first` and `last`, as far as a sample shows."""
 
 
 @dataclass(frozen=True)
 class LogState:
-    """Of one sensor."""
+    """What a run leaves of one sensor's logs."""
 
     name: str
     layout: str
     reach: TimeRange
+    """The time range of its last log."""
     history: np.ndarray
+    """The events that host context looks back on."""
     heard: float = field(default_factory=time.time)
+    """When this state was made, by the wall clock, in seconds since 1970."""
 
 
 @dataclass
 class ReaderCheckpoint:
-    """Reading takes the rests from it, and puts new ones in their place."""
+    """The states of all sensors. Reading takes them out, and puts new ones in their place."""
 
     seed: int = field(default_factory=lambda: secrets.randbits(64))
-    """That of the hashes in every history."""
+    """The seed of the hashes in every history."""
     captures: list[CaptureState] = field(default_factory=list)
     logs: list[LogState] = field(default_factory=list)
 
     @property
     def pending(self) -> int:
-        return sum(rest.pending for rest in self.captures)
+        """How many flows wait for a later run."""
+        return sum(state.pending for state in self.captures)
 
 
 @dataclass(frozen=True)
 class Resume:
+    """How an incremental run goes on from a checkpoint."""
+
     carry: ReaderCheckpoint
     is_final: bool
     """Whether open flows are to be ended even so."""
     expects_more: bool
     """Whether a file is still being written."""
 
-    def is_overdue(self, rest: CaptureState) -> bool:
-        """Whether it is no use to wait for the rest of a sensor's open flows."""
-        rotation = (rest.tail.end - rest.tail.start) / 1e9
-        patience = DAY if self.expects_more else min(max(2 * rotation, _LEAST_PATIENCE), DAY)
-        return rest.pending > 0 and (self.is_final or time.time() - rest.heard > patience)
+    def is_overdue(self, state: CaptureState) -> bool:
+        """Whether it is no use to wait any longer for a sensor's open flows to end."""
+        rotation = (state.tail.end - state.tail.start) / 1e9
+        max_wait = DAY if self.expects_more else min(max(2 * rotation, _MIN_WAIT), DAY)
+        return state.pending > 0 and (self.is_final or time.time() - state.heard > max_wait)
 
     @property
     def has_overdue(self) -> bool:
+        """Whether any sensor's open flows are overdue."""
         return any(map(self.is_overdue, self.carry.captures))
 
 

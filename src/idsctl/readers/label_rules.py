@@ -1,7 +1,4 @@
-"""The CSV file in which an operator says who attacked whom, and when.
-
-Labelling flows by rules that say who attacked whom, and when.
-"""
+"""Label rules: the CSV file in which an operator says who attacked whom, and when."""
 
 import csv
 import re
@@ -24,13 +21,13 @@ from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import NUMBERS, TCP, UDP
 from idsctl.flows.time import A_MOMENT, moment
 
-_REMARKS = ("comment", "note", "remark", "description")
-_ANYTHING = ("", "*", "any")
+_COMMENT_COLUMNS = ("comment", "note", "remark", "description")
+_WILDCARDS = ("", "*", "any")
 
 
 @dataclass(frozen=True)
 class LabelRule:
-    """A condition that is None holds for every flow."""
+    """One line of the file: a class, and its conditions. One that is None holds for every flow."""
 
     line: int
     label: str
@@ -42,7 +39,7 @@ class LabelRule:
     protocol: int | None = None
 
 
-def _network(text: str) -> CidrSet:
+def _cidr_block(text: str) -> CidrSet:
     return CidrSet([ip_network(text, strict=False)])
 
 
@@ -57,14 +54,15 @@ def _protocol(text: str) -> int:
 _CONDITIONS: dict[str, tuple[Callable[[str], Any], str]] = {
     "start": (moment, A_MOMENT),
     "end": (moment, A_MOMENT),
-    "attacker": (_network, "an address or a CIDR block"),
-    "victim": (_network, "an address or a CIDR block"),
+    "attacker": (_cidr_block, "an address or a CIDR block"),
+    "victim": (_cidr_block, "an address or a CIDR block"),
     "port": (_number, "a port number"),
     "protocol": (_protocol, "a protocol's number, or a name such as tcp, udp or icmp"),
 }
 
 
-def read_rules(path: Path, benign: list[str]) -> list[LabelRule]:
+def read_label_rules(path: Path, benign: list[str]) -> list[LabelRule]:
+    """Parse a file of label rules. `benign` adds to the spellings of normal traffic."""
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except UnicodeError as error:
@@ -93,16 +91,19 @@ def read_rules(path: Path, benign: list[str]) -> list[LabelRule]:
             f"{path}, line {line}: the header must name class and any of {listing(_CONDITIONS)}, "
             f"once each, but it has {listing(header)}"
         )
-    return [_rule(f"{path}, line {line}", line, names, cells, benign) for line, cells in body]
+    return [
+        _parse_label_rule(f"{path}, line {line}", line, names, cells, benign)
+        for line, cells in body
+    ]
 
 
 def _column_name(cell: str) -> str:
-    """Only remarks are ignored: a misspelt condition would widen every rule."""
+    """Only comments are ignored: a misspelt condition would widen every label rule."""
     key = name_key(cell)
-    return "" if key.removesuffix("s") in _REMARKS else "class" if key == "label" else key
+    return "" if key.removesuffix("s") in _COMMENT_COLUMNS else "class" if key == "label" else key
 
 
-def _rule(
+def _parse_label_rule(
     place: str, line: int, names: list[str], cells: list[str], benign: list[str]
 ) -> LabelRule:
     if len(cells) != len(names):
@@ -113,7 +114,7 @@ def _rule(
         raise InputError(f"{place}: the rule has no class")
     conditions = {}
     for name, (parse, expected) in _CONDITIONS.items():
-        if (text := given.get(name, "")).lower() not in _ANYTHING:
+        if (text := given.get(name, "")).lower() not in _WILDCARDS:
             try:
                 conditions[name] = parse(text)
             except ValueError as error:
@@ -122,16 +123,17 @@ def _rule(
 
 
 class LabelRules:
-    """The first rule that matches a flow names its class. A flow that none matches is benign."""
+    """Labels flows by the first label rule that matches. A flow that none matches is benign."""
 
     def __init__(self, path: Path, benign: list[str], profile: Profile | None) -> None:
         self._path = path
-        self._rules = read_rules(path, benign)
+        self._rules = read_label_rules(path, benign)
         if profile == Profile.CIC_LEGACY:
             self._rules = list(map(_as_legacy, self._rules))
         self._labels = np.array([*(rule.label for rule in self._rules), BENIGN])
 
     def check_columns(self, schema: pa.Schema, name: str) -> None:
+        """Raise InputError if the flows lack a column that a condition needs."""
         needs = {"start": "start", "end": "start", "attacker": "src_ip", "victim": "dst_ip"}
         needs |= {"port": "dst_port", "protocol": "protocol"}
         for condition, column in needs.items():
@@ -143,17 +145,18 @@ class LabelRules:
                 )
 
     def label(self, flows: pa.RecordBatch, matched: set[int]) -> pa.Array:
-        """Return the flows' labels, and add the lines of the rules that gave any to `matched`."""
-        facts = _Facts(flows)
+        """Return the flows' labels, and add the lines of the label rules used to `matched`."""
+        columns = _FlowColumns(flows)
         chosen = np.full(len(flows), len(self._rules))
         for index, rule in enumerate(self._rules):
-            matches = facts.match(rule)
+            matches = columns.match(rule)
             chosen[matches] = np.minimum(chosen[matches], index)
             if rule.line not in matched and (self._labels[chosen[matches]] == rule.label).any():
                 matched.add(rule.line)
         return pa.array(self._labels.tolist()).take(chosen)
 
     def check_all_matched(self, matched: set[int]) -> None:
+        """Raise InputError unless every label rule's line is in `matched`."""
         if lines := listing(str(rule.line) for rule in self._rules if rule.line not in matched):
             raise InputError(
                 f"{self._path}, line {lines}: the rule matches no flow, or only those of a rule "
@@ -176,8 +179,8 @@ def _is_usable(schema: pa.Schema, column: str) -> bool:
     return column.endswith("_ip") or is_number(kind)
 
 
-class _Facts:
-    """A batch's columns in the form that rules compare. One that the flows lack matches nothing."""
+class _FlowColumns:
+    """A batch's columns as label rules compare them. One that the flows lack matches nothing."""
 
     def __init__(self, flows: pa.RecordBatch) -> None:
         def column(name: str) -> pa.Array:
@@ -195,9 +198,9 @@ class _Facts:
     def match(self, rule: LabelRule) -> Array:
         def between(attacker: Array, victim: Array) -> Array:
             found = np.ones(len(attacker), bool)
-            for side, network in ((attacker, rule.attacker), (victim, rule.victim)):
-                if network is not None:
-                    found &= network.contains(side)
+            for side, block in ((attacker, rule.attacker), (victim, rule.victim)):
+                if block is not None:
+                    found &= block.contains(side)
             return found
 
         matches = between(self._src, self._dst) | between(self._dst, self._src)

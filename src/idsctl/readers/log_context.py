@@ -7,57 +7,92 @@ is handed on.
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 
+from idsctl._internal.arrays import Array
 from idsctl.diagnostics.progress import Progress, counter
 from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import ResultWarning
 from idsctl.features.host_context.events import events_of
 from idsctl.features.host_context.history import ContextHistory
 from idsctl.features.host_context.sorter import EventTimeSorter, PendingBatch, pages_of, sample_ends
+from idsctl.features.host_context.windows import LONG_WINDOW
 from idsctl.files.spill import Spool
+from idsctl.flows.time import MICROSECONDS
 from idsctl.parallel.pool import Pool
-from idsctl.readers.checkpoint import DAY, LogState, Resume, hash_seed
-from idsctl.readers.rotation import LATEST, Log, by_sensor, log_of
+from idsctl.readers.checkpoint import DAY, LogState, Resume, TimeRange, hash_seed
+from idsctl.readers.rotation import FileSpan, choose_predecessor, continuity_warnings
 from idsctl.readers.source import Source
 
-_Input = tuple[Log | None, deque[PendingBatch]]
+_MAX_LOG_DELAY = 600 * MICROSECONDS
+"""How long after its end a sensor may log a flow, and so how far a log may reach into the last."""
+_SAMPLES_PER_OUTLIER = 64
+
+
+@dataclass(eq=False)
+class _Log:
+    name: str
+    layout: str
+    ends: TimeRange
+    state: LogState | None = None
+    """Given if it stands for what an earlier run has left, and has no flows."""
+
+    @property
+    def span(self) -> FileSpan:
+        times = self.ends.first, self.ends.last, self.ends.silence
+        return FileSpan(self.name, *(each / MICROSECONDS for each in times))
+
+    def can_follow(self, other: "_Log") -> bool:
+        last = other.ends.last
+        is_later = self.ends.first >= last - _MAX_LOG_DELAY and self.ends.middle > last
+        return is_later and self.layout == other.layout
+
+
+_Input = tuple[_Log | None, deque[PendingBatch]]
 
 
 def add_host_context(
     sources: list[Source], resume: Resume | None, stats: RunStats, progress: Progress
 ) -> Iterator[Iterator[pa.RecordBatch]]:
     """Yield each source's flows with their context, in the order of the sources and their rows."""
-    spool, carry = Spool(), resume.carry if resume else None
+    spool, checkpoint = Spool(), resume.carry if resume else None
 
-    def put_by(source: Source, flows: Iterable[pa.RecordBatch]) -> _Input:
+    def spool_input(source: Source, flows: Iterable[pa.RecordBatch]) -> _Input:
         batches = deque(
             PendingBatch(each, events_of(each, hash_seed(resume)), spool) for each in flows
         )
-        return log_of(source, (each.sample_ends for each in batches)), batches
+        return _log_of(source, (each.sample_ends for each in batches)), batches
 
-    of_each = [[put_by(it, flows) for flows in _inputs(it, stats, spool)] for it in sources]
-    waiting = {log: batches for log, batches in chain.from_iterable(of_each) if log}
-    rests = [Log(it.name, it.layout, it.reach, it) for it in (carry.logs if carry else [])]
-    sensors = by_sensor([*rests, *waiting], stats)
-    if carry:
-        left = (_rest(sensor, waiting) for sensor in sensors)
-        carry.logs = [rest for rest in left if time.time() - rest.heard < 2 * DAY]
+    by_source = [[spool_input(it, flows) for flows in _inputs(it, stats, spool)] for it in sources]
+    pending = {log: batches for log, batches in chain.from_iterable(by_source) if log}
+    earlier = [
+        _Log(it.name, it.layout, it.reach, it) for it in (checkpoint.logs if checkpoint else [])
+    ]
+    sensors = _group_by_sensor([*earlier, *pending], stats)
+    if checkpoint:
+        states = (_state_of(sensor, pending) for sensor in sensors)
+        checkpoint.logs = [state for state in states if time.time() - state.heard < 2 * DAY]
 
-    total = sum(batch.missing_context for batch in chain.from_iterable(waiting.values()))
+    total = sum(batch.missing_context for batch in chain.from_iterable(pending.values()))
     advance = counter("Adding context", total, "flows", progress)
     for sensor in sensors:
-        stats.warnings += [] if sensor[-1].rest else _measure(sensor, waiting, spool, advance)
+        stats.warnings += (
+            [] if sensor[-1].state else _compute_context(sensor, pending, spool, advance)
+        )
 
     advance = counter("Handling flows", total, "flows", progress)
     firsts = {log: sensor[0] for sensor in sensors for log in sensor}
     numbers: dict[object, int] = {}  # A sensor's logs are one input.
 
-    def hand_on(log: Log | None, batches: deque[PendingBatch]) -> Iterator[pa.RecordBatch]:
+    def with_context_added(
+        log: _Log | None, batches: deque[PendingBatch]
+    ) -> Iterator[pa.RecordBatch]:
         count, sensor = 0, firsts[log] if log else object()
         while batches:
             flows = batches.popleft().completed()
@@ -66,59 +101,94 @@ def add_host_context(
             yield flows
         numbers[sensor] = stats.list_input(count, numbers.get(sensor))
 
-    return (chain.from_iterable(hand_on(*each) for each in own) for own in of_each)
+    return (chain.from_iterable(with_context_added(*each) for each in own) for own in by_source)
 
 
 def first_of_sensor(sources: list[Source], stats: RunStats, pool: Pool) -> dict[Source, Source]:
-    """For each source, the first of those with which `add_host_context` has to read it."""
+    """Map each source to the first of those with which `add_host_context` has to read it."""
     if len(sources) < 2:
         return {}
     surveyed = pool.map(partial(_survey, hash_seed(None)), sources)
     numbers = {log: number for number, logs in enumerate(surveyed) for log in logs}
     firsts = np.arange(len(sources))
-    for sensor in by_sensor([*numbers], stats):
+    for sensor in _group_by_sensor([*numbers], stats):
         joined = firsts[[numbers[log] for log in sensor]]
         firsts[np.isin(firsts, joined)] = joined.min()
     return {source: sources[first] for source, first in zip(sources, firsts, strict=True)}
 
 
-def _survey(seed: int, source: Source) -> list[Log]:
+def _log_of(source: Source, sampled_ends: Iterable[Array]) -> _Log | None:
+    """Describe a log from a few ends of each batch. None if no flow has a time."""
+    ends = np.sort(np.concatenate([np.zeros(0, int), *sampled_ends]))
+    if not len(ends):
+        return None
+    outliers = (len(ends) + _SAMPLES_PER_OUTLIER // 2) // _SAMPLES_PER_OUTLIER
+    silence = int(np.diff(ends[outliers : len(ends) - outliers]).max(initial=0))
+    quantiles = ends[[0, outliers, len(ends) // 2, -1 - outliers, -1]].tolist()
+    return _Log(source.name, source.origin.layout, TimeRange(*[*quantiles, silence]))
+
+
+def _group_by_sensor(logs: list[_Log], stats: RunStats) -> list[list[_Log]]:
+    """Chain the logs that continue one another, in order of time."""
+    sensors: list[list[_Log]] = []
+    recent: list[list[_Log]] = []
+    for log in sorted(logs, key=attrgetter("ends.middle", "name")):
+        recent = [each for each in recent if log.ends.earliest - each[-1].ends.latest < LONG_WINDOW]
+        ended = [each for each in recent if log.can_follow(each[-1])]
+        names = [each[-1].name for each in ended]
+        sensor = ended[choose_predecessor(log.name, names)] if ended else []
+        if not log.state:
+            stats.warnings += continuity_warnings(
+                log.span,
+                predecessor=sensor[-1].span if sensor else None,
+                earlier=(each[-1].span for each in sensors),
+                max_gap=LONG_WINDOW / MICROSECONDS,
+                overlaps=not sensor and any(log.ends.first <= it[-1].ends.last for it in recent),
+            )
+        if not sensor:
+            sensors.append(sensor)
+            recent.append(sensor)
+        sensor.append(log)
+    return sensors
+
+
+def _survey(seed: int, source: Source) -> list[_Log]:
     inputs = _inputs(source, RunStats(), Spool())
-    logs = (log_of(source, (sample_ends(events_of(it, seed)) for it in own)) for own in inputs)
+    logs = (_log_of(source, (sample_ends(events_of(it, seed)) for it in own)) for own in inputs)
     return [*filter(None, logs)]
 
 
-def _measure(
-    sensor: list[Log],
-    waiting: dict[Log, deque[PendingBatch]],
+def _compute_context(
+    sensor: list[_Log],
+    pending: dict[_Log, deque[PendingBatch]],
     spool: Spool,
     advance: Callable[[int], None],
 ) -> Iterator[ResultWarning]:
     sorter = EventTimeSorter()
     for log in sensor:
-        sorter.add_history(pages_of(log.rest.history, spool) if log.rest else [])
-        for batch in waiting.get(log, ()):
+        sorter.add_history(pages_of(log.state.history, spool) if log.state else [])
+        for batch in pending.get(log, ()):
             sorter.add(batch)
     for count in sorter.compute_in_steps():
         advance(count)
     return sorter.warnings(sensor[0].name)
 
 
-def _rest(sensor: list[Log], waiting: dict[Log, deque[PendingBatch]]) -> LogState:
-    """Before its flows are measured, which uses up their pages."""
+def _state_of(sensor: list[_Log], pending: dict[_Log, deque[PendingBatch]]) -> LogState:
+    """Return a sensor's state for the next run. Call before its context uses up the pages."""
     history, last = ContextHistory(), sensor[-1]
-    if last.rest:
-        return last.rest
+    if last.state:
+        return last.state
     for log in sensor:
-        pages = (page.get() for batch in waiting.get(log, ()) for _, page in batch.pages)
-        for events in [log.rest.history] if log.rest else pages:
+        pages = (page.get() for batch in pending.get(log, ()) for _, page in batch.pages)
+        for events in [log.state.history] if log.state else pages:
             history.add(events)
-    needed = history.needed_from(last.reach.last - LATEST)
-    return LogState(last.name, last.layout, last.reach, needed)
+    needed = history.needed_from(last.ends.last - _MAX_LOG_DELAY)
+    return LogState(last.name, last.layout, last.ends, needed)
 
 
 def _inputs(source: Source, stats: RunStats, spool: Spool) -> Iterator[Iterable[pa.RecordBatch]]:
-    """Prepared flows are parted into the inputs that they came from, unless rows have changed."""
+    """Split prepared flows into the inputs that they came from, unless rows have changed."""
     listed = len(stats.flows_by_input)
     if source.awaits_context:  # Only a single log or table does.
         yield source.batches(stats)

@@ -1,72 +1,92 @@
-"""Finding which log continues which, by when their flows ended."""
+"""File rotation: which file continues which, for captures and logs alike.
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from operator import attrgetter
+Sensors rotate their files, and the input may hold the files of several. A file continues the one
+that is most like it in name, of those that it can follow in time. A gap between the two, or an
+overlap with another sensor's file, gets a warning.
 
-import numpy as np
+The callers say which files can follow which in time, and walk them in their own order: a capture's
+end is known only once it has been metered, whereas all logs are read before any is grouped.
+"""
 
-from idsctl._internal.arrays import Array
-from idsctl.diagnostics.stats import RunStats
-from idsctl.features.host_context.windows import LONG_WINDOW
-from idsctl.flows.time import MICROSECONDS
-from idsctl.readers.checkpoint import LogState, TimeRange
-from idsctl.readers.gaps import Coverage, gap_between, last_of_series
-from idsctl.readers.source import Source, name_similarity, overlap_warning
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
+from itertools import takewhile
+from operator import eq
+from typing import NamedTuple
 
-LATEST = 600 * MICROSECONDS
-"""How long after its end a sensor may log a flow, and so how far a log may reach into the last."""
-_SAMPLES_PER_STRAY = 64
+from idsctl.diagnostics.warnings import ResultWarning, WarningType
+from idsctl.files.decompression import unpacked_name
+
+_MIN_GAP, _MIN_GAP_IF_SPARSE = 5, 900
+"""Seconds. A few records show little of how long their network can be quiet."""
+_OVER_USUAL_SILENCE, _SILENCES_IF_STEADY = 3, 10
 
 
-@dataclass(eq=False)
-class Log:
+class FileSpan(NamedTuple):
+    """The time that one file covers, in seconds."""
+
     name: str
-    layout: str
-    reach: TimeRange
-    rest: LogState | None = None
-    """Given if it stands for what an earlier run has left, and has no flows."""
+    start: float
+    end: float
+    silence: float
+    """The longest time without a record within it."""
 
     @property
-    def coverage(self) -> Coverage:
-        times = self.reach.first, self.reach.last, self.reach.silence
-        return Coverage(self.name, *(each / MICROSECONDS for each in times))
-
-    def continues(self, other: "Log") -> bool:
-        own, last = self.reach, other.reach.last
-        return own.first >= last - LATEST and own.middle > last and self.layout == other.layout
+    def is_steady(self) -> bool:
+        """Whether the file is long enough, beside its silences, for a short gap to stand out."""
+        return self.end - self.start >= max(_MIN_GAP, _SILENCES_IF_STEADY * self.silence)
 
 
-def log_of(source: Source, sample_ends: Iterable[Array]) -> Log | None:
-    """Given a few ends from each batch. None if no flow has a time."""
-    ends = np.sort(np.concatenate([np.zeros(0, int), *sample_ends]))
-    if not len(ends):
-        return None
-    strays = (len(ends) + _SAMPLES_PER_STRAY // 2) // _SAMPLES_PER_STRAY
-    silence = int(np.diff(ends[strays : len(ends) - strays]).max(initial=0))
-    reach = TimeRange(*[*ends[[0, strays, len(ends) // 2, -1 - strays, -1]].tolist(), silence])
-    return Log(source.name, source.origin.layout, reach)
+def choose_predecessor(name: str, candidates: Sequence[str]) -> int:
+    """Return the index of the file that this one continues: the first of the most alike in name."""
+    return max(range(len(candidates)), key=lambda index: _name_similarity(candidates[index], name))
 
 
-def by_sensor(logs: list[Log], stats: RunStats) -> list[list[Log]]:
-    """Of several logs that one might continue, it goes with that whose name is most like it."""
-    sensors: list[list[Log]] = []
-    recent: list[list[Log]] = []
-    for log in sorted(logs, key=attrgetter("reach.middle", "name")):
-        recent = [
-            each for each in recent if log.reach.earliest - each[-1].reach.latest < LONG_WINDOW
-        ]
-        ended = [each for each in recent if log.continues(each[-1])]
-        if ended:
-            sensor = max(ended, key=lambda each: name_similarity(each[-1].name, log.name))
-            stats.warnings += [] if log.rest else gap_between(sensor[-1].coverage, log.coverage)
-            sensor.append(log)
-            continue
-        lasts = (each[-1].coverage for each in sensors)
-        before = last_of_series(lasts, log.coverage, LONG_WINDOW / MICROSECONDS)
-        stats.warnings += [] if log.rest else gap_between(before, log.coverage)
-        if any(not log.rest and log.reach.first <= each[-1].reach.last for each in recent):
-            stats.warnings.append(overlap_warning(log.name))
-        sensors.append([log])
-        recent.append(sensors[-1])
-    return sensors
+def continuity_warnings(
+    file: FileSpan,
+    predecessor: FileSpan | None,
+    earlier: Iterable[FileSpan],
+    max_gap: float,
+    overlaps: bool,
+) -> Iterator[ResultWarning]:
+    """Warn of a gap before a file, and of its overlap with another sensor's.
+
+    A file without a predecessor is compared with the `earlier` files of its series. `max_gap` is
+    the most seconds across which one file can continue another.
+    """
+    if before := predecessor or _last_of_series(earlier, file, max_gap):
+        yield from _gap_warnings(before, file)
+    if overlaps:
+        message = "overlaps another input in time, so they were kept apart, as from two sensors"
+        yield ResultWarning(WarningType.OVERLAP, f"{file.name}: {message}")
+
+
+def _gap_warnings(before: FileSpan, after: FileSpan) -> Iterator[ResultWarning]:
+    gap = after.start - before.end
+    min_gap = _MIN_GAP if before.is_steady and after.is_steady else _MIN_GAP_IF_SPARSE
+    if gap > max(min_gap, _OVER_USUAL_SILENCE * max(before.silence, after.silence)):
+        yield ResultWarning(
+            WarningType.GAP,
+            f"{after.name}: begins {timedelta(seconds=round(gap))} after {before.name} ends, and "
+            "that gap was not examined; a file may be missing, or the sensor may have stopped",
+        )
+
+
+def _last_of_series(earlier: Iterable[FileSpan], file: FileSpan, max_gap: float) -> FileSpan | None:
+    """Find the latest file whose name differs from this one's in digits alone, if it ended over
+    `max_gap` before. A nearer one would have been continued, were it the same sensor's."""
+    series = (each for each in earlier if _without_digits(each.name) == _without_digits(file.name))
+    last = max(series, key=lambda each: each.end, default=None)
+    return last if last and file.start - last.end > max_gap else None
+
+
+def _without_digits(name: str) -> str:
+    return re.sub(r"\d+", "", unpacked_name(name))
+
+
+def _name_similarity(one: str, other: str) -> int:
+    """Count the characters that two files' names share at their beginning and at their end."""
+    one, other = unpacked_name(one), unpacked_name(other)
+    pairs = (one, other), (one[::-1], other[::-1])
+    return sum(sum(takewhile(bool, map(eq, *pair))) for pair in pairs)

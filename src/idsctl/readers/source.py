@@ -1,15 +1,11 @@
 """The protocol of a source of flows, which every reader's `open_source` returns."""
 
 from collections.abc import Iterator
-from itertools import takewhile
-from operator import eq
 from typing import Protocol
 
 import pyarrow as pa
 
 from idsctl.diagnostics.stats import RunStats
-from idsctl.diagnostics.warnings import ResultWarning, WarningType
-from idsctl.files.decompression import unpacked_name
 from idsctl.flows.columns import ACTIONS, CONTEXT, allows_context, has_actions, with_context
 from idsctl.flows.origin import UNKNOWN_LAYOUT, FlowOrigin
 from idsctl.flows.time import Watermark
@@ -52,15 +48,3 @@ def needs_context(source: Source, options: ReadOptions) -> bool:
 def _awaits_actions(source: Source, options: ReadOptions) -> bool:
     is_known = source.origin.layout != UNKNOWN_LAYOUT and allows_context(source.schema)
     return options.actions and is_known and not has_actions(source.schema)
-
-
-def overlap_warning(name: str) -> ResultWarning:
-    message = "overlaps another input in time, so they were kept apart, as from two sensors"
-    return ResultWarning(WarningType.OVERLAP, f"{name}: {message}")
-
-
-def name_similarity(one: str, other: str) -> int:
-    """The letters that two files' names share at their beginning and at their end."""
-    one, other = unpacked_name(one), unpacked_name(other)
-    pairs = (one, other), (one[::-1], other[::-1])
-    return sum(sum(takewhile(bool, map(eq, *pair))) for pair in pairs)

@@ -44,6 +44,8 @@ class FrameReader:
         """The longest time between two frames so far, if that is over a second."""
         self.waited = 0.0
         """Seconds spent waiting for a pipe so far."""
+        self.is_truncated = False
+        """Whether reading ended before the end of the file, or within a record."""
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         """Yield a buffer and the frames in it. Both are overwritten by the next step."""
@@ -92,6 +94,7 @@ class FrameReader:
         elif self._failure:
             self._report_damage(self._failure)
         elif not self._offset:
+            self.is_truncated = True
             self._stats.damage.append(f"{self._file.name}: cut off inside its file header")
         elif not self._container.is_truncated_record(self._data.data[: self._buffered]):
             self._report_damage("a record is longer than the rest of the file")
@@ -100,9 +103,11 @@ class FrameReader:
                 "the pipe closed inside a packet, so the command before this failed"
             )
         elif self._buffered and not self._file.is_growing:  # As a killed tcpdump leaves it.
+            self.is_truncated = True
             self._stats.notes.append(f"{self._file.name}: cut off in its last packet")
 
     def _report_damage(self, cause: str) -> None:
+        self.is_truncated = True
         self._stats.damage.append(
             f"{self._file.name}: damaged at byte {self._offset:,}, after packet {self._frames:,} "
             f"({cause}); the rest was not read"

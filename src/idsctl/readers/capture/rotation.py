@@ -1,4 +1,4 @@
-"""Putting capture files in time order, and finding which one continues which.
+"""Reading each sensor's rotated capture files in order, as matched by `readers.rotation`.
 
 Files that overlap in time come from different sensors, and would count packets twice if they were
 metered together. Where a file ends is known only once it has been read.
@@ -20,12 +20,13 @@ from idsctl.readers.capture.meter.expiry import TIMEOUTS
 from idsctl.readers.capture.packets import PacketReader
 from idsctl.readers.capture.records import SECOND
 from idsctl.readers.checkpoint import CaptureTail
-from idsctl.readers.gaps import gap_between, last_of_series
-from idsctl.readers.source import name_similarity, overlap_warning
+from idsctl.readers.rotation import choose_predecessor, continuity_warnings
 
-_DISORDER = SECOND
+_MAX_OVERLAP = SECOND
 """How far a sensor's file may reach back into its last, since packets are not quite in order."""
-_MOST_SENSORS = 32
+_MAX_GAP = max(TIMEOUTS)
+"""No flow outlasts a longer silence, so no file continues another across one."""
+_MAX_SENSORS = 32
 _START = attrgetter("start")
 
 
@@ -33,7 +34,7 @@ class _Capture(NamedTuple):
     file: InputFile
     start: int
     earliest: int
-    """Of its first few times, strays and all."""
+    """The least of its first few times, outliers included."""
 
 
 class _Ending(NamedTuple):
@@ -41,13 +42,15 @@ class _Ending(NamedTuple):
     silence: int
 
 
-class Rotation:
+class CaptureRotation:
+    """The capture files that are yet to be read, handed out one sensor at a time."""
+
     def __init__(self, files: list[InputFile], stats: RunStats) -> None:
         self._unread: list[_Capture] = []
         for file in files:
             times = _first_times(file) if file.path else [0]
             if times:
-                self._unread.append(_Capture(file, _edge(times), min(times)))
+                self._unread.append(_Capture(file, _edge_time(times), min(times)))
             else:  # With no packet that is new, it is no sensor's. It may still be damaged.
                 deque(PacketReader(file, stats), maxlen=0)
         self._unread.sort(key=_START)
@@ -56,20 +59,22 @@ class Rotation:
         self.waiting: list[CaptureTail] = []
         """The tails of an earlier run's other sensors, which are yet to be followed."""
         self.tail: CaptureTail | None = None
-        """That of the run of files which was followed last."""
+        """The tail of the sensor whose files were followed last."""
         self.finished: list[CaptureTail] = []
-        """Those of all the runs of files before it, an earlier run's included."""
+        """The tails of all the sensors before it, an earlier run's included."""
 
     @property
     def has_more(self) -> bool:
+        """Whether any file is unread."""
         return bool(self._unread)
 
-    def continues(self, tail: CaptureTail) -> bool:
+    def has_successor(self, tail: CaptureTail) -> bool:
+        """Whether an unread file continues the one with this tail."""
         return self._successor(tail) is not None
 
     def has_left_behind(self, tail: CaptureTail) -> bool:
         """Whether time has gone on so far that nothing can continue that file."""
-        return bool(self._last_start - tail.latest > max(TIMEOUTS))
+        return bool(self._last_start - tail.latest > _MAX_GAP)
 
     def follow(self, tail: CaptureTail | None = None) -> Iterator[Array]:
         """Yield the packets of files that continue one another, from a tail or the first unread."""
@@ -79,76 +84,78 @@ class Rotation:
             capture = self._unread.pop(index)
             reader = PacketReader(capture.file, self._stats)
             yield from reader
-            index = self._go_past(
+            index = self._finish_file(
                 capture, _Ending(reader.frame_reader.last_times, reader.frame_reader.silence)
             )
 
-    def runs(self, pool: Pool) -> Iterator[list[InputFile]]:
+    def group_by_sensor(self, pool: Pool) -> Iterator[list[InputFile]]:
         """Yield the files that each call of `follow` would read."""
         files = [each.file for each in self._unread]
         endings = dict(zip(files, pool.map(_ending, files), strict=True))
         while self._unread:
             self._begin(None)
-            run, index = [], cast(int | None, 0)
+            group, index = [], cast(int | None, 0)
             while index is not None:
-                run.append(capture := self._unread.pop(index))
-                index = self._go_past(capture, endings[capture.file])
-            yield [each.file for each in run]
+                group.append(capture := self._unread.pop(index))
+                index = self._finish_file(capture, endings[capture.file])
+            yield [each.file for each in group]
 
     def _begin(self, tail: CaptureTail | None) -> None:
         self.finished += [self.tail] if self.tail else []
         self.tail = tail
 
-    def _go_past(self, capture: _Capture, ending: _Ending) -> int | None:
+    def _finish_file(self, capture: _Capture, ending: _Ending) -> int | None:
         """Take note of where a file ended, and find the one that continues it."""
-        last_times, before = ending.last_times, self.tail and self.tail.coverage
+        last_times, before = ending.last_times, self.tail.span if self.tail else None
         if not last_times:
             return None
-        end = max(capture.start, _edge(last_times[::-1]))
+        end = max(capture.start, _edge_time(last_times[::-1]))
         self.tail = CaptureTail(
             capture.file.name, capture.start, end, max(last_times), ending.silence
         )
-        own = self.tail.coverage._replace(start=capture.earliest / SECOND)
-        finished = (each.coverage for each in self.finished)
-        before = before or last_of_series(finished, own, max(TIMEOUTS) / SECOND)
-        self._stats.warnings += gap_between(before, own)
-        if bisect_left(self._unread, capture.start, key=_START) < self._first_after(self.tail):
-            self._stats.warnings.append(overlap_warning(capture.file.name))
+        own = self.tail.span._replace(start=capture.earliest / SECOND)
+        finished = (each.span for each in self.finished)
+        first_since = bisect_left(self._unread, capture.start, key=_START)
+        overlaps = first_since < self._first_after(self.tail)
+        self._stats.warnings += continuity_warnings(
+            own, before, finished, _MAX_GAP / SECOND, overlaps
+        )
         return self._successor(self.tail)
 
     def _first_after(self, tail: CaptureTail) -> int:
-        overlap = min(_DISORDER, (tail.end - tail.start) // 2)
+        overlap = min(_MAX_OVERLAP, (tail.end - tail.start) // 2)
         return bisect_left(self._unread, tail.end - overlap, key=_START)
 
     def _successor(self, tail: CaptureTail) -> int | None:
-        """The first later file whose name is no more like another sensor's than this one's."""
+        """Find the first later file that continues this one rather than another sensor's."""
         after = self._first_after(tail)
-        rivals = [each.file.name for each in self._unread[max(0, after - _MOST_SENSORS) : after]]
-        rivals += (other.name for other in self.waiting if other.end > tail.start)
-        candidates = self._unread[after : after + len(rivals) + 1]
+        other_sensors = [
+            each.file.name for each in self._unread[max(0, after - _MAX_SENSORS) : after]
+        ]
+        other_sensors += (other.name for other in self.waiting if other.end > tail.start)
+        candidates = self._unread[after : after + len(other_sensors) + 1]
         for index, (candidate, _, earliest) in enumerate(candidates, after):
-            own = name_similarity(tail.name, candidate.name)
-            is_ours = all(name_similarity(rival, candidate.name) <= own for rival in rivals)
-            # What looks like a stray at an edge may be a flow that began or ended a long silence.
-            if is_ours and earliest - tail.latest <= max(TIMEOUTS):
+            is_ours = choose_predecessor(candidate.name, [tail.name, *other_sensors]) == 0
+            # What looks like an outlier at an edge may be a flow that began or ended a long silence.
+            if is_ours and earliest - tail.latest <= _MAX_GAP:
                 return index
         return None
 
 
 def _first_times(file: InputFile) -> list[int]:
-    chunks = FrameReader(file, RunStats(), chunk_bytes=1 << 12)
-    times = chain.from_iterable(frames["time"].tolist() for _, frames in chunks)
+    reader = FrameReader(file, RunStats(), chunk_bytes=1 << 12)
+    times = chain.from_iterable(frames["time"].tolist() for _, frames in reader)
     return list(islice(times, EDGE_FRAMES))
 
 
 def _ending(file: InputFile) -> _Ending:
-    chunks = FrameReader(file, RunStats())
-    deque(chunks, maxlen=0)
-    return _Ending(chunks.last_times, chunks.silence)
+    reader = FrameReader(file, RunStats())
+    deque(reader, maxlen=0)
+    return _Ending(reader.last_times, reader.silence)
 
 
-def _edge(times: list[int]) -> int:
-    """When a file begins or ends, from the times nearest that edge. One may be a stray."""
+def _edge_time(times: list[int]) -> int:
+    """Return when a file begins or ends, from the times nearest that edge. One may be wrong."""
     if len(times) < EDGE_FRAMES:
         return times[0] if times else 0
     return sorted(times[:3])[1]

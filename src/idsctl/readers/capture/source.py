@@ -17,7 +17,7 @@ from idsctl.parallel.pool import Pool
 from idsctl.readers.capture.frames import FrameReader
 from idsctl.readers.capture.meter import flow_features
 from idsctl.readers.capture.pipeline import Arrival, CapturePipeline, arrivals
-from idsctl.readers.capture.rotation import Rotation
+from idsctl.readers.capture.rotation import CaptureRotation
 from idsctl.readers.checkpoint import DAY, CaptureState, Resume
 from idsctl.readers.options import ReadOptions
 
@@ -30,102 +30,106 @@ def open_source(
 
 
 def is_truncated(file: InputFile) -> bool:
-    """Whether the capture ends within a packet."""
-    stats = RunStats()
-    for _ in FrameReader(file, stats):
+    """Whether the capture ends within a packet, or cannot be read to its end."""
+    reader = FrameReader(file, RunStats())
+    for _ in reader:
         pass
-    return bool(stats.notes or stats.damage)
+    return reader.is_truncated
 
 
 class CaptureSource:
+    """The flows of one pipe, or of any number of capture files."""
+
     awaits_context = False
 
     def __init__(
-        self, files: list[InputFile], reading: ReadOptions, resume: Resume | None = None
+        self, files: list[InputFile], options: ReadOptions, resume: Resume | None = None
     ) -> None:
-        """Either one pipe, or any number of files."""
         self.name = listing([file.name for file in files], most=3) or "the open flows"
-        metered = flow_features.schema(with_early_packets=reading.packets > 0)
-        self.schema = with_context(metered) if reading.adds_context else metered
+        metered = flow_features.schema(with_early_packets=options.packets > 0)
+        self.schema = with_context(metered) if options.adds_context else metered
         self.origin = FlowOrigin(
-            CAPTURE, reading.profile or Profile.STANDARD, packets=reading.packets
+            CAPTURE, options.profile or Profile.STANDARD, packets=options.packets
         )
-        self._files, self._resume, self._adds_context = files, resume, reading.adds_context
+        self._files, self._resume, self._adds_context = files, resume, options.adds_context
         self._is_live = any(file.is_live for file in files)
         self.watermark = Watermark() if self._is_live else None
         # A thread that waits for a decompressor's input could not be stopped.
-        self._threaded = reading.jobs > 1 and all(file.is_live or file.path for file in files)
+        self._threaded = options.jobs > 1 and all(file.is_live or file.path for file in files)
 
     def apart(self, stats: RunStats, pool: Pool) -> list[Self]:
-        """A source for each sensor's files. One after the other, they give the same flows."""
+        """Return a source for each sensor's files. Read in turn, they give the same flows."""
         if len(self._files) == 1:
             return [self]
         sources = []
-        for files in Rotation(self._files, stats).runs(pool):
+        for files in CaptureRotation(self._files, stats).group_by_sensor(pool):
             sources.append(copy.copy(self))
             sources[-1]._files = files
         return sources
 
     def batches(self, stats: RunStats) -> Iterator[pa.RecordBatch]:
-        for flows in self._of_each_sensor(stats):
+        """Yield the flows, sensor by sensor, and count what was read and skipped in `stats`."""
+        for flows in self._read_each_sensor(stats):
             count = 0
             for batch in flows:
                 count += len(batch)
                 yield batch
             stats.list_input(count)
 
-    def _of_each_sensor(self, stats: RunStats) -> Iterator[Iterator[pa.RecordBatch]]:
+    def _read_each_sensor(self, stats: RunStats) -> Iterator[Iterator[pa.RecordBatch]]:
         if self._is_live:
-            yield self._of_pipe(stats)
+            yield self._read_pipe(stats)
             return
-        rotation = Rotation(self._files, stats)
+        rotation = CaptureRotation(self._files, stats)
         if resume := self._resume:
-            yield from self._resumed(rotation, resume, stats)
+            yield from self._resume_sensors(rotation, resume, stats)
         while rotation.has_more:
-            yield self._of_files(rotation, None, stats)
+            yield self._read_files(rotation, None, stats)
 
-    def _resumed(
-        self, rotation: Rotation, resume: Resume, stats: RunStats
+    def _resume_sensors(
+        self, rotation: CaptureRotation, resume: Resume, stats: RunStats
     ) -> Iterator[Iterator[pa.RecordBatch]]:
-        carry = resume.carry
-        rests, carry.captures = sorted(carry.captures, key=lambda it: -it.tail.end), []
-        rotation.finished += (rest.tail for rest in rests)
-        for number, rest in enumerate(rests, start=1):
-            rotation.waiting = [each.tail for each in rests[number:]]
-            fits = rest.origin == self.origin
-            is_over = rotation.has_left_behind(rest.tail)
-            if rest.pending and not fits:
+        checkpoint = resume.carry
+        states, checkpoint.captures = sorted(checkpoint.captures, key=lambda it: -it.tail.end), []
+        rotation.finished += (state.tail for state in states)
+        for number, state in enumerate(states, start=1):
+            rotation.waiting = [each.tail for each in states[number:]]
+            is_compatible = state.origin == self.origin
+            is_over = rotation.has_left_behind(state.tail)
+            if state.pending and not is_compatible:
                 raise InputError(
                     "this model meters captures otherwise than the one that left flows open; "
                     "run that one with --flush first"
                 )
-            is_due = resume.is_overdue(rest) or (rest.pending and is_over)
-            if fits and (is_due or rotation.continues(rest.tail)):
-                yield self._of_files(rotation, rest, stats)
-            elif rest.pending or (fits and not is_over and time.time() - rest.heard < DAY):
-                carry.captures.append(rest)
+            is_due = resume.is_overdue(state) or (state.pending and is_over)
+            if is_compatible and (is_due or rotation.has_successor(state.tail)):
+                yield self._read_files(rotation, state, stats)
+            elif state.pending or (
+                is_compatible and not is_over and time.time() - state.heard < DAY
+            ):
+                checkpoint.captures.append(state)
 
-    def _of_pipe(self, stats: RunStats) -> Iterator[pa.RecordBatch]:
-        sensor = CapturePipeline(self.origin, self._adds_context, watermark=self.watermark)
-        for flows in sensor.read(arrivals(self._files[0], stats), True, self._threaded):
-            stats.warn_early(sensor.warnings(self.name))
+    def _read_pipe(self, stats: RunStats) -> Iterator[pa.RecordBatch]:
+        pipeline = CapturePipeline(self.origin, self._adds_context, watermark=self.watermark)
+        for flows in pipeline.read(arrivals(self._files[0], stats), True, self._threaded):
+            stats.warn_early(pipeline.warnings(self.name))
             yield flows
-        yield from sensor.finish(self._threaded)
-        stats.warnings += sensor.warnings(self.name)
+        yield from pipeline.finish(self._threaded)
+        stats.warnings += pipeline.warnings(self.name)
 
-    def _of_files(
-        self, rotation: Rotation, rest: CaptureState | None, stats: RunStats
+    def _read_files(
+        self, rotation: CaptureRotation, state: CaptureState | None, stats: RunStats
     ) -> Iterator[pa.RecordBatch]:
-        sensor, before = (
-            CapturePipeline(self.origin, self._adds_context, self._resume, rest),
-            rest.tail if rest else None,
+        pipeline, before = (
+            CapturePipeline(self.origin, self._adds_context, self._resume, state),
+            state.tail if state else None,
         )
-        yield from sensor.read(map(Arrival, rotation.follow(before)), False, self._threaded)
+        yield from pipeline.read(map(Arrival, rotation.follow(before)), False, self._threaded)
         resume, tail = self._resume, rotation.tail
         if resume and tail and not rotation.has_left_behind(tail):
             is_ending = resume.is_final or tail is before
-            yield from sensor.finish(self._threaded) if is_ending else sensor.pause()
-            resume.carry.captures.append(sensor.rest(tail))
+            yield from pipeline.finish(self._threaded) if is_ending else pipeline.pause()
+            resume.carry.captures.append(pipeline.checkpoint(tail))
         else:
-            yield from sensor.finish(self._threaded)
-        stats.warnings += sensor.warnings(self.name)
+            yield from pipeline.finish(self._threaded)
+        stats.warnings += pipeline.warnings(self.name)

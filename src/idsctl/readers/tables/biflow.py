@@ -1,6 +1,6 @@
 """Biflow stitching: joining one-way records into flows, with the standard profile's timeouts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -28,20 +28,23 @@ _begins = col("start").dt.epoch("ns").fill_null(0)
 _ends = _begins + (col("duration") * 1e9).cast(pl.Int64, strict=False).fill_null(0)
 
 
-def stitch(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Yield flows in the order of their last records. Each has the id of its earliest record."""
+def stitch(batches: Iterable[pl.DataFrame], kept: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+    """Yield flows in the order of their last records.
+
+    Each has the id of its earliest record, and that record's values in the `kept` columns.
+    """
     buffered: list[pl.DataFrame] = []
     read = unjoined = 0
     for batch in batches:
         buffered.append(_as_flows(batch, read))
         read, unjoined = read + len(batch), unjoined + len(batch)
         if unjoined >= STITCH_WINDOW_ROWS:
-            flows = _join(pl.concat(buffered, how="diagonal"))
+            flows = _join(pl.concat(buffered, how="diagonal"), kept)
             is_complete = col("row") < read - STITCH_WINDOW_ROWS
             yield _from_initiator(flows.filter(is_complete))
             buffered, unjoined = [flows.filter(~is_complete)], 0
     if buffered:
-        yield _from_initiator(_join(pl.concat(buffered, how="diagonal")))
+        yield _from_initiator(_join(pl.concat(buffered, how="diagonal"), kept))
 
 
 def _as_flows(records: pl.DataFrame, first_row: int) -> pl.DataFrame:
@@ -55,7 +58,7 @@ def _as_flows(records: pl.DataFrame, first_row: int) -> pl.DataFrame:
     )
 
 
-def _join(records: pl.DataFrame) -> pl.DataFrame:
+def _join(records: pl.DataFrame, kept: Sequence[str]) -> pl.DataFrame:
     one, other = (pl.struct(ip=f"{end}_ip", port=f"{end}_port").hash() for end in ("src", "dst"))
     low, high = pl.min_horizontal(one, other), pl.max_horizontal(one, other)
     # Times may be whole seconds. Of records that begin together, the client's is taken for first.
@@ -72,7 +75,9 @@ def _join(records: pl.DataFrame) -> pl.DataFrame:
     firsts = pl.Series("first", _first_records(keys.to_numpy(structured=True)))
     records = _reversed(records.with_columns(firsts), col("side") != col("side").gather("first"))
     flows = records.group_by("first").agg(
-        col("flow_id", "start", "src_ip", "src_port", "dst_ip", "dst_port", *_SHARED).first(),
+        col(
+            "flow_id", "start", "src_ip", "src_port", "dst_ip", "dst_port", *_SHARED, *kept
+        ).first(),
         *(pl.when(col(name).null_count() == 0).then(col(name).sum()) for name in _SUMS),
         col(_FLAGS).bitwise_or(),
         col("row").max(),

@@ -1,7 +1,7 @@
 """Mapping a table of unknown layout, whose columns stay its own."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, count
 
 import pyarrow as pa
@@ -19,7 +19,14 @@ _NAMELESS = re.compile(r"(unnamed:?_\d+|index_level_\d+)?")
 class GenericMapping:
     """The names and types of an unknown layout's columns. Text that is numbers becomes float64."""
 
-    def __init__(self, parser: TableParser, head: ParsedRows, expected: Encoding | None) -> None:
+    def __init__(
+        self,
+        parser: TableParser,
+        head: ParsedRows,
+        expected: Encoding | None,
+        kept: Collection[int] = (),
+    ) -> None:
+        """The columns at the positions in `kept` are left out, unless the model needs them."""
         self._parser = parser
         names = _unique_names({at: parser.names[at] for at in _meaningful_columns(parser, head)})
         is_numeric: dict[int, bool] = {}
@@ -28,6 +35,7 @@ class GenericMapping:
             keys = {at: name_key(name) for at, name in names.items()}
             is_numeric = {at: wanted[key] for at, key in keys.items() if key in wanted}
             names = {at: names[at] for at, key in keys.items() if key in wanted or key in IDENTITY}
+        names = {at: name for at, name in names.items() if at not in kept or at in is_numeric}
 
         text = [at for at in names if is_text(head.columns[at].type)]
         inferences = _infer_types(parser, head, [at for at in text if at not in is_numeric])

@@ -1,7 +1,7 @@
 """A table or a sensor's log as a source of flows."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -20,6 +20,7 @@ from idsctl.readers.checkpoint import Resume
 from idsctl.readers.options import ReadOptions
 from idsctl.readers.tables.dialect_mapping import DialectMapping
 from idsctl.readers.tables.generic_mapping import GenericMapping
+from idsctl.readers.tables.kept_columns import KeptColumns, find_kept, is_reserved
 from idsctl.readers.tables.label_column import find_label
 from idsctl.readers.tables.parsers import lines
 from idsctl.readers.tables.parsers.base import NoFlowsError, ParsedRows, TableParser
@@ -29,7 +30,10 @@ from idsctl.readers.tables.parsers.parquet import ParquetParser
 from idsctl.readers.tables.row_stats import RowStats
 from idsctl.readers.tables.timestamps import check_zone
 
-Columns = dict[str, pa.Array]
+
+class _Records(NamedTuple):
+    columns: dict[str, pa.Array]
+    kept: list[pa.Array]
 
 
 def open_source(
@@ -37,7 +41,7 @@ def open_source(
 ) -> "TableSource":
     """Open one table or sensor log."""
     (file,) = files
-    return TableSource(file, options)
+    return TableSource(file, options, is_incremental=resume is not None)
 
 
 def is_truncated(file: InputFile) -> bool:
@@ -46,90 +50,109 @@ def is_truncated(file: InputFile) -> bool:
 
 
 class TableSource:
+    """The flows of one table or sensor log, whose layout is detected from its first rows."""
+
     watermark: Watermark | None = None
 
-    def __init__(self, file: InputFile, reading: ReadOptions) -> None:
-        if reading.timezone:
-            check_zone(reading.timezone)
+    def __init__(self, file: InputFile, options: ReadOptions, is_incremental: bool = False) -> None:
+        if options.timezone:
+            check_zone(options.timezone)
         self.name = file.name
         self._file = file
-        self._jobs = reading.jobs
-        self._parser = open_parser(file)
-        head = self._first_rows()
+        self._jobs = options.jobs
+        self._parser = parser = open_parser(file)
+        kept = find_kept(parser, options.keep, self.name)
+        head = self._first_rows(kept)
 
-        self._label_reader = find_label(self._parser.names, head.columns, reading, self.name)
+        self._label_reader = find_label(parser.names, head.columns, options, self.name)
         self._label_columns = self._label_reader.columns if self._label_reader else set()
         for at in self._label_columns:
             del head.columns[at]
-        known = DialectMapping.find(self._parser, head, reading.timezone, self.name)
-        self._layout = known or GenericMapping(
-            self._parser, head, reading.expected.encoding if reading.expected else None
+        known = DialectMapping.find(parser, head, options.timezone, self.name)
+        self._mapping = known or GenericMapping(
+            parser,
+            head,
+            options.expected.encoding if options.expected else None,
+            kept=[at for at, name in kept.items() if not is_reserved(name)],
         )
         self._is_one_way = known is not None and known.dialect.is_one_way
         self._time_warnings = known.time_warnings if known else []
 
-        name, profile = (
+        mapped = [field.name for field in self._mapping.fields]
+        self._kept = KeptColumns(kept, mapped, parser, head, known is not None, self.name)
+        if not is_incremental:  # There the rows to come are unknown, and all runs must agree.
+            self._kept.infer_integers(map(self._parse, parser.chunks(RunStats())))
+
+        layout, profile = (
             (known.dialect.name, known.dialect.profile) if known else (UNKNOWN_LAYOUT, None)
         )
-        self.origin = FlowOrigin(name, profile, reading.label_column, reading.benign)
-        first, last = ((name, COLUMNS[name].type) for name in ("flow_id", "label"))
-        self.schema = pa.schema([first, *self._layout.fields, last])
+        keep = [field.name for field in self._kept.fields]
+        self.origin = FlowOrigin(layout, profile, options.label_column, options.benign, keep=keep)
+        flow_id, label = ((name, COLUMNS[name].type) for name in ("flow_id", "label"))
+        self.schema = pa.schema([flow_id, *self._mapping.fields, *self._kept.fields, label])
         is_log = known is not None and known.dialect.is_sensor_log
-        wanted = is_log if reading.context is None else reading.context
+        wanted = is_log if options.context is None else options.context
         self.awaits_context = wanted and known is not None and allows_context(self.schema)
 
     def batches(self, stats: RunStats) -> Iterator[pa.RecordBatch]:
+        """Yield the flows, and count what was read and skipped in `stats`."""
         records = self._records(self._file.digest, stats)
-        yield from map(self._to_batch, _stitched(records)) if self._is_one_way else records
+        if self._is_one_way:
+            records = map(self._to_batch, _stitched(records, len(self._kept.fields)))
+        yield from records
 
-    def _records(self, identity: int, stats: RunStats) -> Iterator[Any]:
-        """One-way records as columns, to be paired first; any other rows as finished flows."""
+    def _records(self, digest: int, stats: RunStats) -> Iterator[Any]:
+        """Yield one-way records as `_Records`, to be stitched; other rows as finished flows."""
 
         def read(chunk: Any) -> tuple[Any, ParsedRows]:
-            rows = self._parser.read(
-                chunk, self._layout.wanted | self._label_columns, self._layout.numeric
-            )
+            rows = self._parse(chunk)
             rows.drop_up_to(self._file.records_before)
-            columns = self._layout.convert(rows)
-            columns["flow_id"] = pa.array(hash_columns(identity, rows.row_numbers))
+            columns = self._mapping.convert(rows)
+            columns["flow_id"] = pa.array(hash_columns(digest, rows.row_numbers))
             columns["label"] = self._labels(rows)
-            return columns if self._is_one_way else self._to_batch(columns), rows
+            records = _Records(columns, self._kept.read(rows))
+            return records if self._is_one_way else self._to_batch(records), rows
 
-        account, notes = RowStats(self.name, self._parser.row_word), list(self._layout.notes)
+        row_stats, notes = RowStats(self.name, self._parser.row_word), list(self._mapping.notes)
         workers = self._jobs if self._jobs > 1 else 0
         for records, rows in ordered_map(read, self._parser.chunks(stats), workers):
-            account.add(rows)
+            row_stats.add(rows)
             self._file.records = max(self._file.records, self._file.records_before, rows.last)
             notes += (note for note in rows.notes if note not in notes)
             yield records
-        stats.add(account.stats())
+        stats.add(row_stats.stats())
         stats.notes += (f"{self.name}: {note}" for note in notes)
         for warning in self._time_warnings:
             stats.warn(WarningType.TIMESTAMPS, f"{self.name}: {warning}")
+
+    def _parse(self, chunk: Any) -> ParsedRows:
+        wanted = self._mapping.wanted | self._label_columns
+        return self._parser.read(chunk, wanted, self._mapping.numeric, self._kept.positions)
 
     def _labels(self, rows: ParsedRows) -> pa.Array:
         if self._label_reader:
             return self._label_reader.read(rows.columns, self.name)
         return pa.nulls(len(rows.row_numbers), pa.string())
 
-    def _to_batch(self, columns: Columns) -> pa.RecordBatch:
-        arrays = [columns["flow_id"], *self._layout.complete(columns), columns["label"]]
+    def _to_batch(self, records: _Records) -> pa.RecordBatch:
+        columns, kept = records
+        arrays = [columns["flow_id"], *self._mapping.complete(columns), *kept, columns["label"]]
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
-    def _first_rows(self) -> ParsedRows:
-        trial, account = RunStats(), RowStats(self.name, self._parser.row_word)
-        for chunk in self._parser.chunks(trial):
-            rows = self._parser.read(chunk, range(len(self._parser.names)))
+    def _first_rows(self, kept: Collection[int]) -> ParsedRows:
+        scratch, row_stats = RunStats(), RowStats(self.name, self._parser.row_word)
+        for chunk in self._parser.chunks(scratch):
+            rows = self._parser.read(chunk, range(len(self._parser.names)), verbatim=kept)
             if len(rows.row_numbers):
                 return rows
-            account.add(rows)
-        if damage := account.stats().damage + trial.damage:
+            row_stats.add(rows)
+        if damage := row_stats.stats().damage + scratch.damage:
             raise InputError(f"{damage[0]}; no flow could be read")
         raise NoFlowsError(f"{self.name}: the table has no rows")
 
 
 def open_parser(file: InputFile, comment_pattern: str | None = None) -> TableParser:
-    """`comment_pattern` is a pattern for lines of text that are no rows."""
+    """Open the parser for a file's format. `comment_pattern` matches lines that are no rows."""
     parser: TableParser
     if file.head.startswith(PARQUET_MAGIC):
         parser = ParquetParser(file)
@@ -144,8 +167,12 @@ def open_parser(file: InputFile, comment_pattern: str | None = None) -> TablePar
     return parser
 
 
-def _stitched(records: Iterator[Columns]) -> Iterator[Columns]:
+def _stitched(records: Iterator[_Records], kept_count: int) -> Iterator[_Records]:
     from idsctl.readers.tables.biflow import stitch  # numba is slow to import.
 
-    for flows in stitch(map(pl.DataFrame, records)):
-        yield {column.name: lines.to_arrow(column) for column in flows}
+    # Their own names might be those of columns that stitching works with.
+    aliases = [f"kept_{number}" for number in range(kept_count)]
+    frames = (pl.DataFrame(it.columns | dict(zip(aliases, it.kept, strict=True))) for it in records)
+    for flows in stitch(frames, aliases):
+        columns = {column.name: lines.to_arrow(column) for column in flows}
+        yield _Records(columns, [columns.pop(alias) for alias in aliases])

@@ -34,6 +34,8 @@ class ParsedRows:
     """Each row's line in a text file, or else its number, from 1."""
     skipped: list[SkippedRows] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    verbatim: dict[int, pa.Array] = field(default_factory=dict)
+    """Columns exactly as the file has them, by position. No conversion touches these."""
 
     def skip(self, mask: Array, reason: str, fault: str | None = None) -> None:
         """Drop the masked rows, and record why."""
@@ -61,6 +63,7 @@ class ParsedRows:
         """Keep only the masked rows."""
         self.row_numbers = self.row_numbers[mask]
         self.columns = {at: column.filter(mask) for at, column in self.columns.items()}
+        self.verbatim = {at: column.filter(mask) for at, column in self.verbatim.items()}
 
 
 class TableParser(Protocol):
@@ -71,14 +74,20 @@ class TableParser(Protocol):
     row_word: str
     """What messages call a row: "line" or "row"."""
     decimal_comma: bool
+    has_types: bool
+    """Whether the format says which columns hold text."""
 
     def chunks(self, stats: RunStats) -> Iterator[Any]:
         """Split the file into chunks from the top, and report to `stats` if it breaks off."""
 
     def read(
-        self, chunk: Any, wanted: Collection[int], numeric: Collection[int] = ()
+        self,
+        chunk: Any,
+        wanted: Collection[int],
+        numeric: Collection[int] = (),
+        verbatim: Collection[int] = (),
     ) -> ParsedRows:
         """Read at least the wanted columns. The numeric ones may come as numbers or as text.
 
-        Pieces may be read in several threads at once.
+        Those in `verbatim` go to `ParsedRows.verbatim`. Several threads may call this at once.
         """

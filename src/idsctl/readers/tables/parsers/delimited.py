@@ -36,6 +36,7 @@ class DelimitedParser:
     """Parses delimited text, whose layout it detects from the file's first lines."""
 
     row_word = "line"
+    has_types = False
 
     def __init__(self, file: InputFile, head: str, comment_pattern: str | None = None) -> None:
         self._file = file
@@ -54,9 +55,20 @@ class DelimitedParser:
         return blocks(self._file, stats, self._layout.lines, self._layout.quote)
 
     def read(
-        self, chunk: LineBlock, wanted: Collection[int], numeric: Collection[int] = ()
+        self,
+        chunk: LineBlock,
+        wanted: Collection[int],
+        numeric: Collection[int] = (),
+        verbatim: Collection[int] = (),
     ) -> ParsedRows:
         """Parse one block. See `TableParser.read`."""
+        rows = self._read(chunk, {*wanted, *verbatim}, {*numeric} - {*verbatim})
+        rows.verbatim = {at: rows.columns[at] for at in verbatim}
+        return rows
+
+    def _read(
+        self, chunk: LineBlock, wanted: Collection[int], numeric: Collection[int]
+    ) -> ParsedRows:
         for old, new in self._layout.rewrites:
             rewritten = chunk.data.replace(old.encode(), new.encode())
             chunk = LineBlock.of(chunk.first_line, rewritten, chunk.is_last)

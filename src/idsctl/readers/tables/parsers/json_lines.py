@@ -37,6 +37,7 @@ class JsonLinesParser:
     """Parses the JSON logs of Zeek and Suricata. Nested fields are named with dots."""
 
     row_word = "line"
+    has_types = False
     decimal_comma = False
 
     def __init__(self, file: InputFile, head: str) -> None:
@@ -62,9 +63,20 @@ class JsonLinesParser:
         return blocks(self._file, stats)
 
     def read(
-        self, chunk: LineBlock, wanted: Collection[int], numeric: Collection[int] = ()
+        self,
+        chunk: LineBlock,
+        wanted: Collection[int],
+        numeric: Collection[int] = (),
+        verbatim: Collection[int] = (),
     ) -> ParsedRows:
         """Parse one block. See `TableParser.read`."""
+        rows = self._read(chunk, {*wanted, *verbatim}, {*numeric} - {*verbatim})
+        rows.verbatim = {at: rows.columns[at] for at in verbatim}
+        return rows
+
+    def _read(
+        self, chunk: LineBlock, wanted: Collection[int], numeric: Collection[int]
+    ) -> ParsedRows:
         with suppress(pl.exceptions.PolarsError):
             rows = ParsedRows(self._parse(chunk.data, wanted, numeric), chunk.row_numbers)
             if all(len(column) == len(rows.row_numbers) for column in rows.columns.values()):

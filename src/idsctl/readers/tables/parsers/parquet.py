@@ -20,6 +20,7 @@ class ParquetParser:
 
     row_word = "row"
     decimal_comma = False
+    has_types = True
 
     def __init__(self, file: InputFile) -> None:
         self._file = file
@@ -40,6 +41,7 @@ class ParquetParser:
         chunk: tuple[int, pa.RecordBatch],
         wanted: Collection[int],
         numeric: Collection[int] = (),
+        verbatim: Collection[int] = (),
     ) -> ParsedRows:
         """Take the wanted columns of one batch. See `TableParser.read`."""
         first, batch = chunk
@@ -47,7 +49,11 @@ class ParquetParser:
             *(each.chunk(0) for each in pa.table(batch).flatten().columns),
             *(pa.repeat(each, len(batch)) for each in self._in_path.values()),
         ]
-        return ParsedRows({at: _plain(columns[at]) for at in wanted}, first + np.arange(len(batch)))
+        return ParsedRows(
+            {at: _plain(columns[at]) for at in wanted},
+            first + np.arange(len(batch)),
+            verbatim={at: _decoded(columns[at]) for at in verbatim},
+        )
 
 
 def _partitions(file: InputFile) -> Iterator[tuple[str, str | None]]:
@@ -58,10 +64,13 @@ def _partitions(file: InputFile) -> Iterator[tuple[str, str | None]]:
             yield unquote(name), None if value == _HIVE_NULL else unquote(value)
 
 
+def _decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
 def _plain(column: pa.Array) -> pa.Array:
     """Undo storage choices that say nothing about the values."""
-    if pa.types.is_dictionary(column.type):
-        return _plain(column.dictionary_decode())
+    column = _decoded(column)
     if column.type in (pa.large_string(), pa.string_view(), pa.binary(), pa.null()):
         return column.cast(pa.string())
     if column.type in (pa.bool_(), pa.float16()) or pa.types.is_decimal(column.type):
