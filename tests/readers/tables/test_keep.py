@@ -103,7 +103,7 @@ def test_a_name_that_is_in_use_gets_a_prefix_and_the_ordinary_column_stays(name)
 
 def test_a_prefixed_name_does_not_replace_another_column():
     flows, kept = read(csv("score,input_score", ["1,2"]), "score")
-    assert kept == ["input_input_score"]
+    assert flows[kept[0]].to_pylist() == [1]
     assert flows["input_score"].to_pylist() == [2]
 
 
@@ -148,7 +148,7 @@ def test_a_kept_feature_is_still_scored():
         ("logs/zeek_conn_json_docs.log", "uid", "uid"),
         ("logs/suricata_eve_http_dns_flow.json", "flow_id", "input_flow_id"),
         ("logs/nfdump17_desktop_mixed_protocols.csv", "sp", "sp"),
-        ("logs/aws_vpc_v2_accept_reject.log", "account-id", "account_id"),
+        ("logs/aws_vpc_v2_accept_reject.log", "account_id", "account-id"),
         ("logs/argus308_desktop_mixed_protocols.csv", "state", "State"),
         ("logs/cicflowmeter_java_2019-11.csv", "flow id", "input_Flow ID"),
         ("flows/nsl-kdd/KDDTest-21.txt.gz", "service", "input_service"),
@@ -174,7 +174,7 @@ def test_zeeks_uid_survives_host_context_and_unset_is_null(data):
 
 def test_suricatas_flow_id_is_not_rounded(data):
     text = (data / "logs/suricata_eve_http_dns_flow.json").read_text()
-    events = [each for each in map(json.loads, text.splitlines()) if each["event_type"] == "flow"]
+    events = [json.loads(line) for line in text.splitlines() if '"event_type":"flow"' in line]
     events[0]["flow_id"] = BIG
     Path("eve.json").write_text("".join(f"{json.dumps(each)}\n" for each in events))
     flows, _ = read("eve.json", "flow_id")

@@ -136,7 +136,7 @@ class CaptureRotation:
         candidates = self._unread[after : after + len(other_sensors) + 1]
         for index, (candidate, _, earliest) in enumerate(candidates, after):
             is_ours = choose_predecessor(candidate.name, [tail.name, *other_sensors]) == 0
-            # What looks like an outlier at an edge may be a flow that began or ended a long silence.
+            # An apparent outlier at an edge may be a flow that began or ended a long silence.
             if is_ours and earliest - tail.latest <= _MAX_GAP:
                 return index
         return None
