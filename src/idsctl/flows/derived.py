@@ -24,7 +24,7 @@ def _pooled_minimum(fwd_count: Array, fwd: Array, bwd_count: Array, bwd: Array) 
 
 
 def _pooled_deviation(*sides: Array) -> Array:
-    """From each side's count, mean and deviation, by Chan's formula."""
+    """Pool the two sides' counts, means and deviations, by Chan's formula."""
     n, mean, deviation, other_n, other_mean, other_deviation = sides
     within = np.maximum(n - 1, 0) * deviation**2 + np.maximum(other_n - 1, 0) * other_deviation**2
     between = (mean - other_mean) ** 2 * n * ratio(other_n, n + other_n)
@@ -33,7 +33,7 @@ def _pooled_deviation(*sides: Array) -> Array:
 
 
 def _flag_byte(*counts: Array) -> Array:
-    """From the counts of the first few of `TCP_FLAGS`."""
+    """Make a byte of flags from the counts of the first few of `TCP_FLAGS`."""
     flags: Array = np.sum([(count > 0) << bit for bit, count in enumerate(counts)], axis=0)
     return flags
 

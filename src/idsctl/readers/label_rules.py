@@ -165,7 +165,7 @@ class LabelRules:
 
 
 def _as_legacy(rule: LabelRule) -> LabelRule:
-    """That profile numbers every protocol but TCP and UDP as 0."""
+    """Adapt a label rule to `cic-legacy`, which numbers every protocol but TCP and UDP as 0."""
     is_known = rule.protocol in (None, TCP, UDP)
     return rule if is_known else replace(rule, protocol=0, port=None)
 

@@ -249,7 +249,7 @@ def _update(slot: int, packet: Record, table: FlowTable, state: Record, ended: F
     update.update_flow(flow, table.early[slot], packet, forward)
 
     timer = expiry.timer_of(flow, state.legacy)
-    # Queues are in order to within a second only, which spares most packets the relinking.
+    # Queues are in order to within a second only, which saves most packets the relinking.
     is_stale = now - flow.touched >= SECOND and not expiry.runs_from_start(timer)
     if is_last:
         _end(slot, EndReason.FIN, table, state, ended)

@@ -107,7 +107,7 @@ _OTHER_BUILD = Dialect(
     inferred={  # The files for machine learning have no protocol, but only TCP has a window.
         "protocol": pl.when(_has_window).then(TCP).when(_payload > 0).then(UDP).otherwise(0)
     },
-    note="this build of CICFlowMeter cuts flows by neither profile, so its models score no capture",
+    note="this build of CICFlowMeter ends flows by neither profile, so its models score no capture",
     is_day_first=True,
     recording_periods=[
         RecordingPeriod(date(2017, 7, 3), date(2017, 7, 7), "-03:00"),
