@@ -17,7 +17,7 @@ from support.votes import ATTACKER, LONE_SYN, VICTIM, cast
 
 pytestmark = pytest.mark.slow
 
-BYSTANDER, SWEEPER, SPARED = "203.0.113.10", "203.0.113.11", "203.0.113.12"
+BYSTANDER, SWEEPER, EXEMPT = "203.0.113.10", "203.0.113.11", "203.0.113.12"
 ATTACKER_6, SWEEPER_6, BYSTANDER_6, VICTIM_6 = (
     "2001:db8::9",
     "2001:db8::b",
@@ -30,7 +30,7 @@ VERSIONS = [(ATTACKER, SWEEPER, BYSTANDER, VICTIM), (ATTACKER_6, SWEEPER_6, BYST
 @pytest.fixture(params=[Nftables, OpenVswitch])
 def net(request, tmp_path_factory):
     with network(request.param, tmp_path_factory.mktemp("ovs")) as made:  # A short path.
-        outside = [SPARED, *(host for hosts in VERSIONS for host in hosts[:3])]
+        outside = [EXEMPT, *(host for hosts in VERSIONS for host in hosts[:3])]
         made.add_hosts(outside, [VICTIM, VICTIM_6])
         for *_, bystander, victim in VERSIONS:  # Neighbours are to be known before any rule.
             assert any(made.pings(bystander, victim) for _ in range(10))
@@ -66,7 +66,7 @@ def tunnels(net, source, destination):
     return False
 
 
-def test_drops_stop_what_the_accused_opens_and_nothing_else(net):
+def test_drops_stop_what_the_attacker_opens_and_nothing_else(net):
     rules = rules_of(net, attacks())
     session = net.connection(ATTACKER, VICTIM, 22)
     for _ in range(2):
@@ -91,10 +91,10 @@ def test_no_drop_stops_a_reply_to_the_victim(net):
     net.apply(rules_of(net, attacks()))
     assert all(map(talks, earlier))
     for attacker, sweeper, _, victim in VERSIONS:
-        for accused in (attacker, sweeper):
-            assert talks(net.connection(victim, accused, 22))
-            assert net.is_answered(victim, accused, 123, source_port=123)
-            assert net.pings(victim, accused)
+        for blocked in (attacker, sweeper):
+            assert talks(net.connection(victim, blocked, 22))
+            assert net.is_answered(victim, blocked, 123, source_port=123)
+            assert net.pings(victim, blocked)
         assert tunnels(net, victim, attacker) and tunnels(net, attacker, victim)
         listener, client = net.bound(attacker, 443), net.bound(victim, 50_000)
         listener.listen()
@@ -174,11 +174,11 @@ def test_each_flood_that_gets_a_limit_is_limited(net, kind):
     ]
     assert all(passed(bystander, victim) >= 5 for *_, bystander, victim in VERSIONS)
     earlier = net.connection(BYSTANDER, VICTIM, 8080)
-    net.apply(rules_of(net, rows, *net.one_a_second, "--never-block", f"{SPARED}/30"))
+    net.apply(rules_of(net, rows, *net.one_a_second, "--never-block", f"{EXEMPT}/30"))
     for *_, bystander, victim in VERSIONS:
         assert passed(bystander, victim) <= 2
         assert all(net.is_answered(victim, bystander, 53) for _ in range(3))
-    assert passed(SPARED, VICTIM) >= 5
+    assert passed(EXEMPT, VICTIM) >= 5
     assert all(talks(earlier) for _ in range(3))
 
 

@@ -51,7 +51,7 @@ def test_the_example_joins_every_flow_that_three_skewed_sensors_share():
         pytest.param(["0-1!", "3.1-4!"], "1/1 1/1", id="beyond it"),
         pytest.param(["0-1! 50-51", "1-2! 51-52"], "2/2 0/2", id="ports used again"),
         pytest.param(["0-0! 1-1 2-2!", "1.5-1.5! 2.5-2.5 3.5-3.5!"], "2/2 0/2 2/2", id="at once"),
-        pytest.param(["0-90!", "0-90", "0-40 40-90!"], "2/3", id="one cuts it"),
+        pytest.param(["0-90!", "0-90", "0-40 40-90!"], "2/3", id="one splits it"),
         pytest.param(["0-40 41-90!", "0-40 41-90!", "0-90"], "0/3 2/3", id="one does not"),
         pytest.param(
             ["0-50! 50-99 99-150", "0-70! 70-150", "0-30! 30-150"], "3/3 0/3", id="all do"
@@ -110,7 +110,7 @@ def test_a_legacy_meter_joins_in_although_it_numbers_no_icmp():
 
 
 def random_sensors(seed):
-    """Flows that reuse few ports, and each sensor's skewed view of them, cut as it likes."""
+    """Flows that reuse few ports, and each sensor's skewed view of them, split as it likes."""
     draw, flows = random.Random(seed), []
     for port in range(40):
         time = 0
@@ -119,10 +119,10 @@ def random_sensors(seed):
             flows.append({"src_port": port, "start": time, "duration": draw.choice([0, 1, 60])})
             time += flows[-1]["duration"]
 
-    def view(scores, cuts=False):
+    def view(scores, splits=False):
         error, rows = draw.uniform(-0.9, 0.9), []
         for flow, score in zip(flows, scores, strict=True):
-            pieces = draw.randint(1, 3) if cuts else 1
+            pieces = draw.randint(1, 3) if splits else 1
             length = flow["duration"] / pieces
             for piece in range(pieces):
                 row = flow | {"start": flow["start"] + error + piece * length, "duration": length}
@@ -138,7 +138,7 @@ def test_neither_order_nor_a_lying_or_dead_third_changes_what_two_agree_on(seed,
     truth = [draw.choice([0.49, 0.51]) for _ in flows.index]
     a, b = cast("a", view(truth)), cast("b", view(truth))
     lies = [draw.choice([float(score < 0.5), 1e9, float("nan")]) for score in truth]
-    liar, dead = cast("c", view(lies, cuts=True)), cast("c", [], "dead.parquet")
+    liar, dead = cast("c", view(lies, splits=True)), cast("c", [], "dead.parquet")
 
     for third in ([liar], [dead], []):
         verdicts = verdicts_of(a, b, *third)

@@ -1,4 +1,4 @@
-"""The majority vote, by which verdicts, drift and recalibration all tell a flagged flow."""
+"""The majority vote, by which verdicts, drift and recalibration all decide a flow."""
 
 import numpy as np
 
