@@ -1,5 +1,6 @@
 """The seven functions give what the commands give, and neither print nor exit."""
 
+import json
 import warnings
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def test_with_an_output_a_function_writes_the_file_and_returns_the_summary(toy):
     result = idsctl.detect(toy / "test.csv", toy / "model.joblib", output=Path("found.parquet"))
     line = "detect", toy / "test.csv", "-m", toy / "model.joblib", "-o", "found.parquet", "--json"
     written = pd.read_parquet("found.parquet")
-    assert result.to_dict() == cli.idsctl(*line).json
+    assert json.loads(json.dumps(result.to_dict())) == cli.idsctl(*line).json
     assert_frame_equal(written, pd.read_parquet("found.parquet"))
 
     report = idsctl.report("found.parquet", output="found.html")

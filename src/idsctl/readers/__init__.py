@@ -10,7 +10,6 @@
 - `prepared`: flows that idsctl has already prepared (`PreparedSource`).
 - `label_rules`: labelling flows by who attacked whom, and when (`LabelRules`).
 - `log_context`: adding host context to logs, sensor by sensor (`add_host_context`).
-- `rotation`: which of a sensor's rotated files continues which.
-- `gaps`: gaps in time between a sensor's files.
+- `rotation`: which of a sensor's rotated files continues which, and gaps between them.
 - `checkpoint`: what an incremental run leaves to the next (`ReaderCheckpoint`, `Resume`).
 """

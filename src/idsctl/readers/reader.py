@@ -1,5 +1,6 @@
 """Any mix of inputs as one stream of flows. Every command that takes flows comes through here."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -124,7 +125,10 @@ class FlowReader:
         """Tables have seen to --keep themselves. Other sources must simply have the column."""
         spellings = {name_key(name): name for name in self.schema.names}
         kept = [name for name in self.origin.keep if name in self.schema.names]
+        copies = {name_key(name) for name in kept}
         for name in self.options.keep:
+            if any(re.fullmatch(f"(input_)*{re.escape(name_key(name))}", it) for it in copies):
+                continue
             found = spellings.get(name_key(f"input_{name}")) or spellings.get(name_key(name))
             if found is None:
                 known = listing(self.schema.names, 30)
@@ -160,8 +164,11 @@ class FlowReader:
             for field in source_schema(source, self.options):
                 columns.setdefault(name_key(field.name), []).append(field)
         shared, lost = [], []
-        for fields in columns.values():
+        kept = {name_key(name) for name in self.origin.keep}
+        for key, fields in columns.items():
             kinds = {field.type for field in fields} - {pa.null()} or {pa.float64()}
+            if key in kept and len(kinds) > 1:  # As floats, identifiers would be rounded.
+                kinds = {pa.string()}
             if len(fields) == len(self.sources) and (len(kinds) == 1 or all(map(is_number, kinds))):
                 shared.append((fields[0].name, kinds.pop() if len(kinds) == 1 else pa.float64()))
             else:

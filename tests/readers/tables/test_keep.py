@@ -103,8 +103,16 @@ def test_a_name_that_is_in_use_gets_a_prefix_and_the_ordinary_column_stays(name)
 
 def test_a_prefixed_name_does_not_replace_another_column():
     flows, kept = read(csv("score,input_score", ["1,2"]), "score")
+    assert kept == ["input_input_score"]
     assert flows[kept[0]].to_pylist() == [1]
     assert flows["input_score"].to_pylist() == [2]
+
+
+def test_integers_beside_another_inputs_text_become_text():
+    Path("a.csv").write_text(f"ticket,size\n{BIG},1\n")
+    Path("b.csv").write_text("ticket,size\n007,2\n")
+    idsctl("prepare", "a.csv", "b.csv", "--keep", "ticket", "-o", "flows.parquet")
+    assert pq.read_table("flows.parquet")["ticket"].to_pylist() == [str(BIG), "007"]
 
 
 def test_a_missing_column_is_refused_with_those_there_are():
