@@ -40,7 +40,7 @@ def test_a_controller_that_learns_from_its_own_traffic_misses_the_others_attacks
         assert evaluation["pooled"]["recall"] > 0.97
         assert all(0.2 < alone["recall"] < 0.8 for alone in evaluation["controllers"].values())
     text = idsctl("report", "m").stdout
-    assert all(f"\n  {judge} " in text for judge in ("vote", "one pooled model", "east alone"))
+    assert all(f"\n  {row} " in text for row in ("vote", "one pooled model", "east alone"))
 
     partitioned("cidr,controller\n10.0.0.0/8,all\n10.3.0.0/16,idle\n")
     refused = idsctl(

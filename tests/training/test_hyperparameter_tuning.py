@@ -103,7 +103,7 @@ def test_escnn_keeps_its_pareto_set():
     assert 'alt="Pareto front"' in idsctl("report", model, "--format", "html").stdout
 
 
-def test_tuning_needs_rows_to_judge_by():
+def test_tuning_needs_rows_to_compare_trials_on():
     toy_table(11).to_csv("few.csv", index=False)
     assert "leave out --tune" in idsctl("train", "few.csv", "--tune", status=1).stderr
 

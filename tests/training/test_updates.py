@@ -15,7 +15,7 @@ def test_a_labelled_update_fits_the_threshold_to_local_traffic(blurred_model):
 
 def test_unlabelled_attacks_never_teach_an_update_to_miss_them(blurred_model):
     local = saved(blurred(5000, 2).drop(columns="label"), "local.csv")
-    convicted = detected(local, blurred_model)[0].attack.sum()
+    flagged = detected(local, blurred_model)[0].attack.sum()
     rate = reported(blurred_model)["false_alarms_per_million"]
     for step in range(3):
         summary = idsctl(
@@ -27,7 +27,7 @@ def test_unlabelled_attacks_never_teach_an_update_to_miss_them(blurred_model):
             f"m{step}",
             "--json",
         ).json
-        assert summary["updates"][-1]["left_out"] == convicted > 1000
+        assert summary["updates"][-1]["left_out"] == flagged > 1000
         assert thresholds(f"m{step}") == thresholds(blurred_model)
         assert summary["false_alarms_per_million"] == pytest.approx(rate, 0.01)
 
@@ -42,7 +42,7 @@ def test_attacks_passed_off_as_benign_do_not_blind_a_model(blurred_model):
 
     idsctl("train", "--model", "baseline", saved(blurred(2000, 0, shift=-5)), "-o", "b")
     refusal = idsctl("train", "--update", "b", saved(attacks), "--label", "benign", status=1)
-    assert "convicts most" in refusal.stderr
+    assert "flags most" in refusal.stderr
 
 
 def test_an_update_refuses_what_it_cannot_do(blurred_model):

@@ -9,7 +9,7 @@ from support.cli import idsctl, reported
 from support.toy_data import toy_table
 
 
-def test_folds_judge_every_flow_once_by_each_controller_in_order(toy):
+def test_folds_score_every_flow_once_by_each_controller_in_order(toy):
     line = ["--partition", toy / "subnets.parquet", "--folds", 3, "--predictions", "oof.parquet"]
     summary = idsctl("train", toy / "flows.parquet", *line, "--json").json
     idsctl("vote", "oof.parquet")

@@ -108,13 +108,11 @@ def train(dataset: Dataset, config: TrainConfig, executor: FitExecutor) -> Ensem
     )
     tuning = None
     if config.settings.tune:  # The other members take what suits the first.
-        tuning = tune(
-            _tuning_context(context, validation, held_out_masks[0], dataset.name), executor
-        )
+        for_trials = _tuning_context(context, validation, held_out_masks[0], dataset.name)
+        tuning = tune(for_trials, executor)
         context = replace(context, hyperparameters=tuning.trials[tuning.chosen].knobs)
-    members, pooled = fit_members(
-        context, selected, held_out_masks, _controllers_of_ends(dataset, config), executor
-    )
+    controllers = _controllers_of_ends(dataset, config)
+    members, pooled = fit_members(context, selected, held_out_masks, controllers, executor)
 
     groups = split if isinstance(split, GroupSplit) else GroupSplit.of(flows, features, classes)
     scorers = (each.final.predictor.scorer(len(features), len(names)) for each in members)
@@ -137,13 +135,11 @@ def train(dataset: Dataset, config: TrainConfig, executor: FitExecutor) -> Ensem
         selection_leakage=leakage,
         importances=feature_importances(scorers, samples, features),
     )
-    if (
-        config.kind.needs_attacks
-    ):  # Otherwise its false alarms are its budget, and it has no misses.
-        validated = Ensemble(
-            replace(model, members=[each.validated for each in members]), pooled.validated
-        )
-        result = validated.validate(flows.filter(held_out_masks[0]), executor.jobs)
+    # A novelty detector has no attacks to miss, and its threshold fixes its false positive rate.
+    if config.kind.needs_attacks:
+        before_refit = replace(model, members=[each.validated for each in members])
+        held_out = flows.filter(held_out_masks[0])
+        result = Ensemble(before_refit, pooled.validated).validate(held_out, executor.jobs)
         model = replace(model, validation=evaluate([result]))
     return Ensemble(model, pooled.final)
 
@@ -206,7 +202,8 @@ def _profile(rows: EncodedDataset) -> tuple[list[FeatureProfile], tuple[Array, A
         FeatureProfile.of(own, ends, name in rows.encoding.categories)
         for name, own, ends in zip(rows.encoding.features, benign.T, extremes.T, strict=False)
     ]
-    random = np.random.default_rng(0)
-    _, drawn = (random.permutation(np.flatnonzero(it)) for it in (rows.classes == 0, rows.classes))
+    random, is_benign = np.random.default_rng(0), rows.classes == 0
+    random.permutation(np.count_nonzero(is_benign))  # Skip the draw that `profile_sample` made.
+    drawn = random.permutation(np.flatnonzero(~is_benign))
     attacks = rows.features(drawn[:_SAMPLED_ROWS]) if len(drawn) else benign[:0].copy()
     return profiles, (benign[:_SAMPLED_ROWS].copy(), attacks)

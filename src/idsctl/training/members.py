@@ -1,9 +1,9 @@
 """Fitting the members of a model: on all the flows, each on its own, or as a federation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,23 +22,21 @@ DEFAULT_ANOMALY_FPR = 0.001
 """The false positive rate of a model that has no attacks to weigh its errors against."""
 
 
-@dataclass(frozen=True)
-class FittedMember:
+class FittedMember(NamedTuple):
     """A member as it is stored, and as it is validated."""
 
     final: Member
     validated: Member
     """The member before any refit on the held-out rows, so that those can measure it."""
 
-    def named(self, controller: str) -> Self:
+    def named(self, controller: str) -> "FittedMember":
         """Return a copy for another controller."""
-        return type(self)(
-            *(replace(it, controller=controller) for it in (self.final, self.validated))
-        )
+        final, validated = (replace(it, controller=controller) for it in self)
+        return FittedMember(final, validated)
 
 
 class _FitJob(NamedTuple):
-    """One fit."""
+    """What distinguishes one member's fit from the others'."""
 
     name: str
     selected: list[str]
@@ -64,7 +62,7 @@ def fit_members(
 
     def fitted(*jobs: _FitJob) -> list[FittedMember]:
         fit = partial(_fit, context, held_out_masks)
-        return [*executor.map(fit, [*jobs], "members")] if jobs[1:] else [fit(jobs[0], executor)]
+        return [*executor.map(fit, [*jobs], "fits")] if jobs[1:] else [fit(jobs[0], executor)]
 
     jobs = [_FitJob(*member, number) for number, member in enumerate(selected.items())]
     if controllers is None:
@@ -74,9 +72,8 @@ def fit_members(
     shared = [name for name in context.features if any(name in own for own in selected.values())]
     pooled_job = _FitJob("a pooled model", shared)
     if context.settings.training == "federated":
-        federation, pooled = fitted(
-            _FitJob("the federation", shared, controllers=controllers), pooled_job
-        )
+        federated_job = _FitJob("the federation", shared, controllers=controllers)
+        federation, pooled = fitted(federated_job, pooled_job)
         return [*map(federation.named, selected)], pooled
     owned = [(controllers == job.number).any(axis=1) for job in jobs]
     for name, own in zip(selected, owned, strict=True):
@@ -87,11 +84,9 @@ def fit_members(
 
 def default_threshold(calibration: Calibration, kind: ModelKind) -> float:
     """Return the threshold of fewest errors or, for a novelty detector, of a fixed FPR."""
-    return (
-        calibration.threshold_of_fewest_errors()
-        if kind.needs_attacks
-        else calibration.threshold_at_fpr(DEFAULT_ANOMALY_FPR)
-    )
+    if kind.needs_attacks:
+        return calibration.threshold_of_fewest_errors()
+    return calibration.threshold_at_fpr(DEFAULT_ANOMALY_FPR)
 
 
 def unmet_requirement(classes: Array, kind: ModelKind) -> str | None:
@@ -127,10 +122,8 @@ def _fit(
     last, predictor, calibration = _fit_and_calibrate(
         executor.configure(context, f"Training {job.name}"), held_out_masks
     )
-    threshold, flows = (
-        default_threshold(calibration, executor.kind),
-        int((~held_out_masks[-1]).sum()),
-    )
+    threshold = default_threshold(calibration, executor.kind)
+    flows = int((~held_out_masks[-1]).sum())
     validated = Member(job.name, job.selected, predictor, threshold, calibration, last.log, flows)
     if not (last.refit and held_out_masks[-1].any()):
         return FittedMember(validated, validated)
@@ -146,7 +139,7 @@ def _fit_and_calibrate(
     for held in held_out_masks:
         if held.all():  # A controller's own flows may all lie in one period.
             held = ~held
-        # Where no benign flow can be spared, the training rows have to stand in.
+        # Where no benign flow can be held out, the training rows have to stand in.
         held_out = rows.filter(held) if (rows.classes[held] == 0).any() else rows
         own = replace(context, training=rows.filter(~held), held_out=held_out)
         fitted: FitResult = import_module(kind.module).fit(own)

@@ -286,7 +286,7 @@ def test_vgg_lstm_samples_flows_whose_maps_would_not_fit(toy, monkeypatch):
     assert "room to learn from" in idsctl("report", "m").stdout
 
 
-def test_long_training_tells_of_its_progress_and_ctrl_c_spares_the_old_model(toy):
+def test_long_training_shows_its_progress_and_ctrl_c_keeps_the_old_model(toy):
     Path("m").write_text("old")
     program = "from idsctl.cli import progress_bar, main; progress_bar._LINE_EVERY = 0; main.main()"
     line = [
