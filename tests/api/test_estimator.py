@@ -110,6 +110,7 @@ def test_it_gives_the_scores_and_classes_of_train_and_detect():
     np.testing.assert_allclose(odds(attack), expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_prepared_flows_train_the_model_that_the_command_does(site):
     flows = prepare(site / "monday.pcap", labels=site / "monday.csv")
     later = prepare(site / "tuesday.pcap")
