@@ -39,11 +39,11 @@ def ours(table, method, seed):
     return seconds, search.history[-1], search.evaluations
 
 
-def over_scikit_learn(examples, seed):
-    random, is_attack = generator(seed), examples.classes()[1] > 0
-    grown, tested = make_splitter(examples, examples.classes()[1]).two_samples(0.1, random)
-    flows = examples.flows.select(examples.features)
-    matrix = Encoding.fit(flows, examples.features).matrix(flows)
+def over_scikit_learn(dataset, seed):
+    random, is_attack = generator(seed), dataset.classes()[1] > 0
+    grown, tested = make_splitter(dataset, dataset.classes()[1]).two_samples(0.1, random)
+    flows = dataset.flows.select(dataset.features)
+    matrix = Encoding.fit(flows, dataset.features).matrix(flows)
     samples = [(matrix[rows], is_attack[rows]) for rows in (grown, tested)]
 
     def score(mask):
@@ -59,25 +59,25 @@ def over_scikit_learn(examples, seed):
     return time.perf_counter() - began, best, STARS * ITERATIONS
 
 
-def by_chance(examples, seed, tries, of_any_size):
+def by_chance(dataset, seed, tries, of_any_size):
     random = generator(seed)
-    fitness = Fitness(examples, SearchSettings(error_weight=WEIGHT, jobs=2), random)
+    fitness = Fitness(dataset, SearchSettings(error_weight=WEIGHT, jobs=2), random)
     chances = random.random((tries, 1)) if of_any_size else 0.5
     return "", fitness(random.random((tries, 41)) < chances).min(), tries
 
 
 def main(table):
     every = FlowReader(open_inputs([table]), ReadOptions()).dataset()
-    examples = {seed: every.filter(~Reservation.of(every, seed)[1]) for seed in SEEDS}
+    datasets = {seed: every.filter(~Reservation.of(every, seed)[1]) for seed in SEEDS}
     results = {
         f"`{method}`": [ours(table, method, seed) for seed in SEEDS] for method in ("bho", "hs")
     }
     results["`bho` over a scikit-learn tree"] = [
-        over_scikit_learn(examples[seed], seed) for seed in SEEDS
+        over_scikit_learn(datasets[seed], seed) for seed in SEEDS
     ]
     for name, of_any_size in (("Random sets", False), ("Random sets of random size", True)):
         results[name] = [
-            by_chance(examples[seed], seed, STARS * ITERATIONS, of_any_size) for seed in SEEDS
+            by_chance(datasets[seed], seed, STARS * ITERATIONS, of_any_size) for seed in SEEDS
         ]
     columns = {name: [*zip(*runs, strict=True)] for name, runs in results.items()}
     print(json.dumps({name: (min(t), f, max(n)) for name, (t, f, n) in columns.items()}))

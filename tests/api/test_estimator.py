@@ -15,7 +15,7 @@ from support.cli import idsctl
 from support.models import detected, small_vgg
 from support.toy_data import toy_table
 
-from idsctl import FlowClassifier, InputError, UsageError, load_model, prepare
+from idsctl import FlowClassifier, InputError, TrainingError, UsageError, load_model, prepare
 from idsctl.models.registry import MODELS, ModelSettings
 
 
@@ -139,6 +139,8 @@ def test_identifiers_labels_and_excluded_columns_are_never_features():
     assert not importances.drop(classifier.features_).any()
     with pytest.raises(UsageError, match="no such column"):
         FlowClassifier(exclude="absent").fit(table, table.Label)
+    with pytest.raises(TrainingError, match="no column can serve"):
+        FlowClassifier().fit(table[["Label"]], table.Label)
 
 
 def test_every_column_of_an_array_is_a_feature():

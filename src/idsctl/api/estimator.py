@@ -30,7 +30,7 @@ from idsctl.diagnostics.progress import silent
 from idsctl.errors import InputError, listing
 from idsctl.features.compressed_table import CompressedTable
 from idsctl.features.dataset import Dataset
-from idsctl.flows.columns import COLUMNS, name_key
+from idsctl.flows.columns import ACTIONS, COLUMNS, name_key
 from idsctl.flows.labels import ANOMALY, BENIGN, class_name, yes_or_no
 from idsctl.flows.origin import PREPARED, UNKNOWN_LAYOUT, FlowOrigin, Profile
 from idsctl.models.model import Model
@@ -163,9 +163,8 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         columns = _column_names(getattr(self, "feature_names_in_", None), frame.shape[1])
         origin = _origin(X) if hasattr(self, "feature_names_in_") else FlowOrigin(_ARRAY)
-        flows = _to_flows(frame, columns, origin)
-        flows = flows.append_column("flow_id", pa.array(np.arange(len(frame))))
-        flows = flows.append_column("label", pa.array(names).take(of_row))
+        own = {"flow_id": np.arange(len(frame)), "label": pa.array(names).take(of_row)}
+        flows = pa.table(_to_columns(frame, columns, origin) | own)
         table = CompressedTable.of(flows.to_batches(), flows.schema)
         dataset = Dataset.of("X", table, origin, np.zeros(len(frame), int), _listed(self.exclude))
         executor = FitExecutor(config.kind, config.settings.jobs, silent)
@@ -197,7 +196,7 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if origin.profile and (given := _origin(X)).profile:
             origin = replace(given, packets=given.packets or origin.packets)
         model.signature.check_profile(origin, "X")
-        flows = _to_flows(self._validated(X, reset=False), self._columns, origin)
+        flows = pa.table(_to_columns(self._validated(X, reset=False), self._columns, origin))
         model.signature.check(flows.schema, origin, "X")
         whole = flows.select(model.encoding.columns).combine_chunks()
         model.signature.check_values(whole.to_batches()[0], "X")
@@ -360,15 +359,16 @@ def _origin(given: Any) -> FlowOrigin:
     return FlowOrigin(layout, profile, packets=known.get("packets", 0), keep=known.get("keep", []))
 
 
-def _to_flows(frame: pd.DataFrame, names: list[str], origin: FlowOrigin) -> pa.Table:
+def _to_columns(frame: pd.DataFrame, names: list[str], origin: FlowOrigin) -> dict[str, pa.Array]:
     columns = {}
     for at, name in enumerate(names):
         if not _is_reserved(name):
             columns[name] = _to_arrow(frame.iloc[:, at])
-            if name in COLUMNS and origin.layout != UNKNOWN_LAYOUT:  # pandas may have widened it.
+            # pandas may have widened a type. Actions that have become floats have lost their bits.
+            if name in COLUMNS and name != ACTIONS.name and origin.layout != UNKNOWN_LAYOUT:
                 with suppress(pa.ArrowException):
                     columns[name] = columns[name].cast(COLUMNS[name].type)
-    return pa.table(columns)
+    return columns
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
