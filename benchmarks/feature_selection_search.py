@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 from support.harness import run
 
 from idsctl.artifacts.header import Kind
-from idsctl.artifacts.tables import open_artifact
+from idsctl.artifacts.table_reader import open_artifact
 from idsctl.evaluation.splits import Reservation, make_splitter
 from idsctl.feature_selection import black_hole
 from idsctl.feature_selection.fitness import Fitness

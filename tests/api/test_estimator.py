@@ -64,7 +64,7 @@ def test_its_defaults_are_those_of_train():
 
 @pytest.mark.parametrize(
     "kind",
-    [pytest.param(it, marks=[pytest.mark.slow] * MODELS[it].is_network) for it in MODELS],
+    [pytest.param(it, marks=[pytest.mark.slow] * MODELS[it].is_neural) for it in MODELS],
 )
 def test_every_kind_fits_predicts_and_pickles_in_silence(kind, capfd):
     rate = None if MODELS[kind].needs_attacks else 0.01
@@ -81,7 +81,7 @@ def test_every_kind_fits_predicts_and_pickles_in_silence(kind, capfd):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [it for it in MODELS if MODELS[it].is_network])
+@pytest.mark.parametrize("kind", [it for it in MODELS if MODELS[it].is_neural])
 def test_a_neural_network_fits_ten_rows(kind):
     x, y = np.random.default_rng(0).random((10, 1)), np.arange(10) % 2
     assert quick(kind).fit(x, y).predict_proba(x).shape == (10, 2)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from support import cli
@@ -33,7 +34,7 @@ def test_findings_pass_through_the_vote_to_the_report(site):
 
 
 def test_a_detectors_state_lasts_from_one_incremental_run_to_the_next(site):
-    os.mkdir("caps")
+    Path("caps").mkdir()
     how = {"model": site / "model.joblib", "state": "state", "output": "found"}
     for day in ("monday", "tuesday"):
         os.utime(shutil.copy(site / f"{day}.pcap", "caps"), (0, 0))

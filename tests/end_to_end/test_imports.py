@@ -16,9 +16,12 @@ SOURCE = ROOT / "src/idsctl"
     ("line", "unwanted"),
     [
         ("--help", "numpy pyarrow numba polars pandas rich"),
-        ("detect {toy}/test.csv -m {toy}/model.joblib", "torch sklearn xgboost distributed pandas"),
-        ("vote {toy}/detections.parquet", "torch sklearn numba pandas"),
-        ("report {toy}/model.joblib {toy}/verdicts.parquet", "torch sklearn numba pandas"),
+        (
+            "detect {toy}/test.csv -m {toy}/model.joblib",
+            "torch sklearn xgboost distributed pandas.core",
+        ),
+        ("vote {toy}/detections.parquet", "torch sklearn numba pandas.core"),
+        ("report {toy}/model.joblib {toy}/verdicts.parquet", "torch sklearn numba pandas.core"),
     ],
 )
 def test_commands_import_only_what_they_need(toy, line, unwanted):

@@ -156,7 +156,7 @@ def test_a_flow_without_a_time_has_no_context_and_gives_none():
     assert_as_defined(flows.drop(20))
 
 
-@pytest.mark.parametrize("limit", ["MOST_FLOWS", "MOST_TALLIES"])
+@pytest.mark.parametrize("limit", ["MAX_FLOWS", "MAX_COUNTERS"])
 def test_a_crowd_shortens_the_windows_and_says_so(monkeypatch, limit):
     exact, _ = prepared(saved(zeek_log(0)))
     monkeypatch.setattr(windows, limit, 40)

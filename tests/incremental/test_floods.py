@@ -21,8 +21,8 @@ pytestmark = pytest.mark.usefixtures("captures")
 @pytest.fixture
 def _cramped(monkeypatch):
     """Small floods meet the bounds of large ones. The windows hold 250 forged flows."""
-    monkeypatch.setattr(history, "MOST_IN_DOUBT", 100)
-    monkeypatch.setattr(windows, "MOST_TALLIES", 1000)
+    monkeypatch.setattr(history, "MAX_HELD_BACK", 100)
+    monkeypatch.setattr(windows, "MAX_COUNTERS", 1000)
     monkeypatch.setattr(meter, "BATCH_FLOWS", 256)
 
 
@@ -43,7 +43,7 @@ def test_a_flood_is_scored_in_its_own_run_although_its_victim_has_an_idle_connec
 @pytest.mark.usefixtures("_cramped")
 @pytest.mark.parametrize("protocol", [TCP, UDP])
 def test_a_flood_that_goes_on_leaves_little_and_gives_the_flows_of_one_run(monkeypatch, protocol):
-    monkeypatch.setattr(meter, "MOST_OPEN_FLOWS", 400)
+    monkeypatch.setattr(meter, "MAX_OPEN_FLOWS", 400)
     silent = [packet for n in range(30) for packet in idle(20 * n, f"10.0.1.{n}")]
     packets = in_time(*silent, *flood(9000, 0, 600, protocol))
     pieces = [arrive(str(n), packets[1515 * n : 1515 * (n + 1)]) for n in range(6)]
@@ -62,7 +62,7 @@ def test_a_flood_that_goes_on_leaves_little_and_gives_the_flows_of_one_run(monke
 def test_a_connection_that_wakes_is_one_flow_too_many_for_the_flood_and_none_for_others(
     monkeypatch,
 ):
-    monkeypatch.setattr(windows, "MOST_TALLIES", 100_000)
+    monkeypatch.setattr(windows, "MAX_COUNTERS", 100_000)
     other = ("10.0.0.9", 22)
     probes = [Packet(NOON + n, ("10.0.0.7", 1024 + n), other, flags="R") for n in range(1, 11)]
     first = in_time(*idle(0), *idle(0, "10.0.0.8", other), *probes, *flood(500, 0, 50))
@@ -78,7 +78,7 @@ def test_a_connection_that_wakes_is_one_flow_too_many_for_the_flood_and_none_for
 
 @pytest.mark.usefixtures("_cramped")
 def test_a_flood_in_one_instant_is_not_kept_for_the_next_run(monkeypatch):
-    monkeypatch.setattr(meter, "MOST_OPEN_FLOWS", 50)
+    monkeypatch.setattr(meter, "MAX_OPEN_FLOWS", 50)
     arrive("0", flood(1000, 0, 0))
     assert run()["pending"] == 50
     run("--flush")

@@ -54,8 +54,8 @@ def of_captures():
     end = int(packets[200].time - NOON)
     arrive("0", in_time(*packets[:200], *idle(end - 50), *flood(200, end - 50, 30)))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(windows, "MOST_TALLIES", 200)
-        patch.setattr(history, "MOST_IN_DOUBT", 50)
+        patch.setattr(windows, "MAX_COUNTERS", 200)
+        patch.setattr(history, "MAX_HELD_BACK", 50)
         run()
     arrive("1", packets[200:])
 

@@ -96,7 +96,7 @@ def ensemble_of_two(kind, toy):
     return read_model(InputFile(str(train(kind, "few.csv", "m", *options))))[1]
 
 
-@pytest.mark.parametrize("kind", [kind for kind in MODELS if not MODELS[kind].is_network])
+@pytest.mark.parametrize("kind", [kind for kind in MODELS if not MODELS[kind].is_neural])
 def test_each_member_of_an_ensemble_has_its_own_seed_and_ranks_attacks_first(toy, kind):
     first, second = ensemble_of_two(kind, toy).members
     assert first.predictor != second.predictor
@@ -106,7 +106,7 @@ def test_each_member_of_an_ensemble_has_its_own_seed_and_ranks_attacks_first(toy
     assert min(areas) > 0.9
 
 
-@pytest.mark.parametrize("kind", [kind for kind in MODELS if MODELS[kind].is_network])
+@pytest.mark.parametrize("kind", [kind for kind in MODELS if MODELS[kind].is_neural])
 def test_each_network_of_an_ensemble_has_its_own_seed_and_stores_what_it_learned(
     toy, kind, monkeypatch
 ):

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from idsctl.artifacts.detections import DETECTION_COLUMNS, Voters
 from idsctl.artifacts.header import Header, Kind, Provenance
-from idsctl.artifacts.tables import write_table
+from idsctl.artifacts.table_writer import write_table
 from idsctl.diagnostics.stats import RunStats
 from idsctl.files.output import Output
 from idsctl.flows.columns import COLUMNS, IDENTITY

@@ -100,7 +100,7 @@ def test_flows_are_judged_by_the_controllers_on_their_route():
     toy_table().to_csv("train.csv", index=False)
     idsctl("train", "train.csv", "--binary", "--partition", "subnets.parquet")
 
-    def judges(table):
+    def on_route(table):
         table.to_csv("test.csv", index=False)
         idsctl("detect", "test.csv", "-m", "train.trees.joblib")
         detections = pd.read_parquet("test.detections.parquet")
@@ -113,10 +113,10 @@ def test_flows_are_judged_by_the_controllers_on_their_route():
         for first, last in zip(src.controller, dst.controller, strict=True)
     ]
     table = toy_table()
-    assert judges(table.assign(src_ip=[*src.address], dst_ip=[*dst.address])) == expected
-    assert len({*judges(table.assign(src_ip="192.0.2.1", dst_ip="fd00::1"))}) == 1
+    assert on_route(table.assign(src_ip=[*src.address], dst_ip=[*dst.address])) == expected
+    assert len({*on_route(table.assign(src_ip="192.0.2.1", dst_ip="fd00::1"))}) == 1
 
-    drawn = judges(table)
-    assert drawn == judges(table)
+    drawn = on_route(table)
+    assert drawn == on_route(table)
     assert len({*drawn}) > 5
     assert min(map(len, drawn)) == 3

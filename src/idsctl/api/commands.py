@@ -17,7 +17,7 @@ from idsctl.feature_selection.registry import METHODS, SearchSettings
 from idsctl.firewall.policy import Policy
 from idsctl.incidents.allowlist import FORMS, AllowRule, parse_allow_rules
 from idsctl.models.registry import MODELS, Branch, Device, ModelSettings, Scaling, Training
-from idsctl.reports.registry import FORMATS, MOST_INCIDENTS, format_for
+from idsctl.reports.registry import FORMATS, MAX_INCIDENTS, format_for
 from idsctl.voting.config import VoteConfig, VotingMethod
 from idsctl.workflows.frontend import Frontend
 
@@ -383,7 +383,7 @@ def report(
         str | None, Option("Default: by the output's name, or text.", choices=FORMATS)
     ] = None,
     top: Annotated[
-        int | None, count("The incidents to list. Default for text: 5.", 1, MOST_INCIDENTS)
+        int | None, count("The incidents to list. Default for text: 5.", 1, MAX_INCIDENTS)
     ] = None,
     allow: Annotated[
         Names, Option(f"Leave out alerts from {FORMS}.", "WHAT", parse=_allow_rules, repeats=True)

@@ -170,7 +170,7 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         executor = FitExecutor(config.kind, config.settings.jobs, silent)
         model = ensemble.train(dataset, config, executor).model
 
-        self._model = model if rate is None else model.within(rate)
+        self._model = model if rate is None else model.at_false_alarm_rate(rate)
         self._columns = columns
         self._class_positions = _class_positions(model, names, of_row)
         self.classes_ = classes

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from idsctl.artifacts import pandas_attrs
-from idsctl.artifacts.tables import find_artifact
+from idsctl.artifacts.table_reader import find_artifact
 from idsctl.errors import InputError
 from idsctl.files.input import TemporaryInput
 from idsctl.files.output import TemporaryOutput

@@ -142,9 +142,9 @@ def moment(value: object) -> float:
     from idsctl.flows import time  # numpy is slow to import.
 
     try:
-        return value if isinstance(value, float) else time.moment(str(value))
+        return value if isinstance(value, float) else time.parse_time(str(value))
     except ValueError as error:
-        raise ValueError(f"{value} is not {time.A_MOMENT}") from error
+        raise ValueError(f"{value} is not {time.TIME_FORMAT_HINT}") from error
 
 
 def _number(text: str) -> float:

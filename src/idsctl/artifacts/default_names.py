@@ -7,7 +7,7 @@ from pathlib import Path
 
 from idsctl.artifacts import model_file
 from idsctl.artifacts.header import Kind
-from idsctl.artifacts.tables import find_artifact
+from idsctl.artifacts.table_reader import find_artifact
 from idsctl.errors import InputError, UsageError, listing
 from idsctl.files.decompression import unpacked_name
 from idsctl.files.input import STDIN, InputFile, shown_name

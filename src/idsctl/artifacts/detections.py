@@ -8,7 +8,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from idsctl.artifacts.tables import TableArtifact
+from idsctl.artifacts.table_reader import TableArtifact
 from idsctl.flows.columns import IDENTITY, METADATA, by_name, name_key
 from idsctl.flows.handshake import ESTABLISHED, OPENING, handshake_columns
 from idsctl.flows.origin import FlowOrigin, Profile

@@ -19,11 +19,12 @@ from idsctl.diagnostics.warnings import ResultWarning, WarningType, abridged
 from idsctl.errors import IdsctlError, UsageError, describe_os_error, listing
 from idsctl.files.input import InputFile
 from idsctl.files.output import Output
-from idsctl.reports.text.formatting import Block, printable, typeset
+from idsctl.files.sanitize import printable
+from idsctl.reports.text.formatting import Block, typeset
 from idsctl.workflows.frontend import Frontend
 from idsctl.workflows.run import Result
 
-_MOST_WARNINGS = 5
+_MAX_WARNINGS = 5
 """Of each type."""
 _UNANSWERED = "stdout was closed before the end, so --fail-on-attack cannot rule out an attack"
 
@@ -91,7 +92,7 @@ class Console(Frontend):
         """Print the warnings that have not been printed yet."""
         new = [warning for warning in warnings if warning not in self._warned]
         self._warned.update(new)
-        for warning in abridged([] if self._are_warnings_shown else new, _MOST_WARNINGS):
+        for warning in abridged([] if self._are_warnings_shown else new, _MAX_WARNINGS):
             self.complain("warning", f"{warning.message} [{warning.type}]")
 
     def flagged(self, count: int) -> None:

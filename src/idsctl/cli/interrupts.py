@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-from idsctl.artifacts.tables import STREAM_MAGIC
+from idsctl.artifacts.table_reader import STREAM_MAGIC
 from idsctl.files.input import InputFile
 from idsctl.readers.capture.magic import is_capture
 

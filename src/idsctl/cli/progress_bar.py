@@ -7,7 +7,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, TextIO
 
 from idsctl.diagnostics.progress import BYTES
-from idsctl.reports.text.formatting import printable, size
+from idsctl.files.sanitize import printable
+from idsctl.reports.text.formatting import size
 
 if TYPE_CHECKING:
     from rich.progress import Progress

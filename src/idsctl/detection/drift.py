@@ -19,8 +19,8 @@ from idsctl.voting.majority import majority_of_scores
 
 _SAMPLED_ROWS = 512
 """Of each slice of flows."""
-_FEWEST_FLOWS = 30
-_LEAST_SHARE = 0.3
+_MIN_FLOWS = 30
+_MIN_SHARE = 0.3
 """Of the flows that must be out of place in a feature for it to have drifted."""
 
 
@@ -69,7 +69,7 @@ class DriftMonitor:
 
     def drifted_features(self, counts: DriftCounts) -> dict[str, float]:
         """Return the features in which many flows are out of place, with the share of those."""
-        if counts.flows < _FEWEST_FLOWS:
+        if counts.flows < _MIN_FLOWS:
             return {}
         shares, histograms = {}, np.asarray(counts.histograms)
         for (name, profile), histogram in zip(self._profiles.items(), histograms, strict=True):
@@ -79,7 +79,7 @@ class DriftMonitor:
             drifted = profile.drift_count(benign, None if is_size else flagged)
             shares[name] = round(drifted / counts.flows, 3)
         worst_first = sorted(shares, key=shares.__getitem__, reverse=True)
-        return {name: shares[name] for name in worst_first if shares[name] >= _LEAST_SHARE}
+        return {name: shares[name] for name in worst_first if shares[name] >= _MIN_SHARE}
 
     def warnings(self, counts: DriftCounts, scope: Scope) -> Iterator[ResultWarning]:
         """Warn of drift, and of flows that the training data cannot have held."""

@@ -144,7 +144,7 @@ class ModelDetector:
         encoded = self._encoding.matrix(features)
         matrix = encoded[:, : len(self._encoding.features)]  # Tokens give no reasons and no drift.
         identity = identity_of(flows)
-        votes = self._router.judges(identity) if self._router else np.ones((len(flows), 1), bool)
+        votes = self._router.on_route(identity) if self._router else np.ones((len(flows), 1), bool)
         scores, classes = np.zeros(votes.shape), np.zeros(votes.shape, int)
         for member, (scorer, own) in enumerate(zip(self._scorers, votes.T, strict=True)):
             if own.any():

@@ -6,7 +6,7 @@ from idsctl._internal.arrays import Array
 from idsctl._internal.jit import kernel
 
 _MOST = 3
-_LEAST_PART = 0.1
+_MIN_PART = 0.1
 """Of the first one's attribution, for another to be worth naming."""
 
 
@@ -17,7 +17,7 @@ def top_features(attributions: Array, values: Array, usual: Array) -> tuple[Arra
     since it would be no reason to a reader.
     """
     features, weights = _heaviest(attributions, values, usual)
-    is_named = weights > _LEAST_PART * np.abs(weights[0], dtype=float)
+    is_named = weights > _MIN_PART * np.abs(weights[0], dtype=float)
     is_named[0] = True
     return features.T.astype(np.int16, order="C"), np.ascontiguousarray(is_named.T)
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from idsctl.artifacts.tables import TableArtifact
+from idsctl.artifacts.table_reader import TableArtifact
 from idsctl.errors import InputError, listing
 from idsctl.evaluation.splits import Reservation
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl._internal.arrays import Array
-from idsctl.artifacts.tables import row_groups
+from idsctl.artifacts.table_writer import row_groups
 
 PIECE_ROWS = 1 << 17
 

@@ -13,7 +13,7 @@ from idsctl._internal.arrays import Array
 
 _CODEC = "zstd"
 _CHUNK_ROWS = 16_384
-_MOST_BYTES = 1 << 30
+_MAX_BYTES = 1 << 30
 
 
 class CompressedArray:
@@ -68,7 +68,7 @@ class CompressedArray:
             raise ValueError("an array's header is damaged") from error  # It is a Python literal.
         is_plain = version == (1, 0) and not (is_by_column or dtype.hasobject or dtype.shape)
         size = math.prod(max(1, length) for length in shape) * dtype.itemsize
-        if not (is_plain and shape and min(shape) >= 0 and 0 < size <= _MOST_BYTES):
+        if not (is_plain and shape and min(shape) >= 0 and 0 < size <= _MAX_BYTES):
             raise ValueError("an array has an impossible shape or type")
         return stream, shape, dtype
 

@@ -13,8 +13,8 @@ CODECS = {
 } | {b"BZh%d" % level: "bz2" for level in range(1, 10)}
 _SUFFIXES = (".gz", ".zst", ".lz4", ".bz2")
 
-MOST_GROWTH = 200
-MOST_CAPTURE_GROWTH = 5000
+MAX_GROWTH = 200
+MAX_CAPTURE_GROWTH = 5000
 """A flood of large, equal packets truly shrinks by several hundred times."""
 _ALWAYS_READ = 16 << 20
 

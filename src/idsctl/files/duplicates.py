@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from idsctl.diagnostics.stats import RunStats
-from idsctl.files.decompression import MOST_CAPTURE_GROWTH
+from idsctl.files.decompression import MAX_CAPTURE_GROWTH
 from idsctl.files.input import ChunkReader, InputFile
 
 _COMPARED_BYTES = 1 << 16
@@ -36,6 +36,6 @@ def _is_copy(file: InputFile, original: InputFile) -> bool:
 
 def _pieces(file: InputFile) -> Iterator[bytes]:
     space = memoryview(bytearray(_COMPARED_BYTES))
-    with ChunkReader(file, MOST_CAPTURE_GROWTH) as reader:
+    with ChunkReader(file, MAX_CAPTURE_GROWTH) as reader:
         while arrived := reader.read_into(space):
             yield bytes(space[:arrived])

@@ -22,7 +22,7 @@ from xxhash import xxh3_64
 
 from idsctl.diagnostics.progress import BYTES, Progress
 from idsctl.errors import InputError, MovedError
-from idsctl.files.decompression import CODECS, MOST_GROWTH, Decompressed
+from idsctl.files.decompression import CODECS, MAX_GROWTH, Decompressed
 
 STDIN = "-"
 MAGIC_BYTES = 8
@@ -109,7 +109,7 @@ class InputFile:
         if stops_reading:
             self._pipe.end_soon()
 
-    def open(self, most_growth: int = MOST_GROWTH) -> Any:
+    def open(self, most_growth: int = MAX_GROWTH) -> Any:
         """Return the decompressed bytes as a binary stream. A pipe's reads may come back short."""
         raw = pa.OSFile(os.fsencode(self.on_disk())) if self.path else self._pipe
         return Decompressed(raw, self._codec, most_growth) if self._codec else raw
@@ -269,7 +269,7 @@ class _Rewound(io.RawIOBase):
 class ChunkReader:
     """Reads an input piece by piece, up to the last good byte if it breaks off."""
 
-    def __init__(self, file: InputFile, most_growth: int = MOST_GROWTH) -> None:
+    def __init__(self, file: InputFile, most_growth: int = MAX_GROWTH) -> None:
         self._file, self._most_growth = file, most_growth
         self._stream = file.open(most_growth)
         self._position = 0

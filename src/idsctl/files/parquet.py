@@ -10,14 +10,14 @@ import pyarrow.parquet as pq
 
 from idsctl.diagnostics.stats import RunStats
 from idsctl.errors import DamageError, InputError
-from idsctl.files.decompression import MOST_GROWTH
+from idsctl.files.decompression import MAX_GROWTH
 from idsctl.files.input import InputFile
 
 PARQUET_MAGIC = b"PAR1"
 BATCH_ROWS = 65_536
-MOST_COLUMNS = 2000
+MAX_COLUMNS = 2000
 _LARGEST_ROW_GROUP = 1 << 28
-"""Bytes, beyond which it is held to `MOST_GROWTH`."""
+"""Bytes, beyond which it is held to `MAX_GROWTH`."""
 
 
 @contextmanager
@@ -70,17 +70,17 @@ def up_to_damage(
 
 def _check_growth(metadata: pq.FileMetaData, file: InputFile) -> None:
     sizes = (metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
-    if max(sizes, default=0) > _LARGEST_ROW_GROUP + MOST_GROWTH * file.on_disk().stat().st_size:
+    if max(sizes, default=0) > _LARGEST_ROW_GROUP + MAX_GROWTH * file.on_disk().stat().st_size:
         raise InputError(
-            f"{file.name}: it decompresses to over {MOST_GROWTH} times its size; "
+            f"{file.name}: it decompresses to over {MAX_GROWTH} times its size; "
             "if it is sound, write it with smaller row groups"
         )
 
 
 def check_width(columns: int, name: str) -> None:
     """Refuse a table with too many columns."""
-    if columns > MOST_COLUMNS:
+    if columns > MAX_COLUMNS:
         raise InputError(
-            f"{name}: has {columns:,} columns, and the most is {MOST_COLUMNS:,}; "
+            f"{name}: has {columns:,} columns, and the most is {MAX_COLUMNS:,}; "
             "keep those that describe the flows"
         )

@@ -19,7 +19,7 @@ from idsctl.errors import IdsctlError
 MEMORY_BYTES = 64 << 20
 _FILE_BYTES = 256 << 20
 """A file goes when nothing in it waits any more, so an endless run does not fill the disk."""
-MOST_BUCKETS = 1 << 16
+MAX_BUCKETS = 1 << 16
 _CODEC = "lz4_raw"
 _FOR_CONTEXT = (
     "flows wait there for their host context, so set TMPDIR to a roomier place, "

@@ -10,7 +10,7 @@ from polars import col
 from idsctl._internal.arrays import Array, factorize, to_mask
 from idsctl.diagnostics.warnings import ResultWarning
 from idsctl.files.spill import Buckets, Spool, concat_pieces, hash_partition
-from idsctl.flows.direction import HAS_PORTS, IS_ICMP, tier, with_roles
+from idsctl.flows.direction import HAS_PORTS, IS_ICMP, port_class, with_roles
 from idsctl.flows.handshake import ESTABLISHED, OPENING
 from idsctl.flows.labels import ANOMALY
 from idsctl.flows.origin import Profile
@@ -24,7 +24,7 @@ _FLOOD_NAMES = r"(?i)flood|dos([^a-z]|$)|denial|^syn$"
 _SYN_FLOOD_NAMES = r"(?i)(^|[^a-z])syn($|[^a-z]*flood)"
 _BARE_SEGMENT = {"IPv4": 64, "IPv6": 84}
 """The most bytes that a SYN or its answer takes."""
-_MOST_SYNS = 7
+_MAX_SYNS = 7
 """The SYNs that Linux sends before it gives up."""
 _BUCKETS, _ROWS_AT_ONCE = 64, 200_000
 _MEASURES = {
@@ -169,8 +169,8 @@ class _ByVictim:
 def _with_signs(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
     """Each flow's roles, and the signs of who opened it and whether its source is genuine."""
     is_directed = profile == Profile.STANDARD
-    is_from_server = tier("src_port") < tier("dst_port")
-    is_to_server = tier("dst_port") < tier("src_port").clip(1)
+    is_from_server = port_class("src_port") < port_class("dst_port")
+    is_to_server = port_class("dst_port") < port_class("src_port").clip(1)
     seconds = col("start", "end").fill_null(0) / MICROSECONDS
     predicted = pl.Series(verdicts["predicted"])
     opening, established = (
@@ -180,7 +180,7 @@ def _with_signs(verdicts: pa.RecordBatch, profile: Profile | None) -> pl.DataFra
         for it in (OPENING, ESTABLISHED)
     )
     is_as_recorded = col("attacker").eq_missing(col("src_ip"))
-    most_tries = pl.when(col("bwd_packets") == 0).then(_MOST_SYNS).otherwise(2)
+    most_tries = pl.when(col("bwd_packets") == 0).then(_MAX_SYNS).otherwise(2)
     is_proven = col("protocol").eq_missing(TCP) & _shows_handshake(established).fill_null(False)
     return (
         with_roles(verdicts, profile)

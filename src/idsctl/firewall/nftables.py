@@ -18,7 +18,7 @@ _TABLE = "inet idsctl"
 _HOOKS = ("input", "forward", "output")
 """A packet passes one of them, and there has the addresses that the site's own hosts see."""
 _PRIORITY = -10
-_MOST_TRACKED, _TRACKED_FOR = 262_144, 180
+_MAX_TRACKED, _TRACKED_FOR = 262_144, 180
 """Connections, and seconds of silence."""
 
 
@@ -106,7 +106,7 @@ def render(rule_set: RuleSet) -> Iterator[str]:
 
 def _table(policy: Policy) -> Iterator[str]:
     yield from ("", f"add table {_TABLE}", f"flush table {_TABLE}", f"table {_TABLE} {{")
-    learned = f"flags dynamic, timeout; timeout {_TRACKED_FOR}s; size {_MOST_TRACKED}"
+    learned = f"flags dynamic, timeout; timeout {_TRACKED_FOR}s; size {_MAX_TRACKED}"
     for family in _FAMILIES:
         for name, fields in _SETS.items():
             limit = f";{_limit(policy)}" * name.startswith("limit")

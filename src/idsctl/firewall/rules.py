@@ -34,7 +34,7 @@ _COMMON_PORT = 0.1
 _ESSENTIAL_ICMP = {ICMP: [3], ICMPV6: [1, 2, 133, 134, 135, 136, 137]}
 """Unreachable, too big, and neighbour discovery."""
 _REQUESTS = {ICMP: [*dict(ICMP_PAIRS)], ICMPV6: [*dict(ICMPV6_PAIRS)]}
-_MOST_LISTED = 1000
+_MAX_LISTED = 1000
 
 _FLOWS = pl.sum("flows")
 _IS_ELIGIBLE = col("reason").is_null()
@@ -65,7 +65,7 @@ def build_rules(evidence: Evidence, policy: Policy, context: RuleContext) -> Rul
     for flagged, benign in evidence.partitions([] if policy.ignore_drift else context.warnings):
         flows = _with_floods(_screened(flagged.with_columns(expire=expire), protected, policy))
         cases = _candidates(flows, benign, policy, context.can_limit)
-        largest.append(_ranked(cases).group_by("reason").head(limit + _MOST_LISTED))
+        largest.append(_ranked(cases).group_by("reason").head(limit + _MAX_LISTED))
         counts.append(cases.group_by("reason").agg(_FLOWS, cases=pl.len()))
 
     cases, totals = _ranked(pl.concat(largest)), pl.concat(counts)
@@ -79,7 +79,7 @@ def build_rules(evidence: Evidence, policy: Policy, context: RuleContext) -> Rul
             else (col("reason") == reason, rules.clear())
         )
         flows, count = totals.filter(is_own).select(pl.sum("flows", "cases")).row(0)
-        listed = cases.filter(is_own).slice(len(made), _MOST_LISTED)
+        listed = cases.filter(is_own).slice(len(made), _MAX_LISTED)
         return Withheld(flows - int(made["flows"].sum()), count - len(made), _rules(listed))
 
     return RuleSet(

@@ -68,7 +68,7 @@ def with_roles(flows: pa.RecordBatch, profile: Profile | None) -> pl.DataFrame:
     )
 
 
-def tier(port: str) -> pl.Expr:
+def port_class(port: str) -> pl.Expr:
     """Classify a port: 0 for a server's, 2 for a client's, and 1 for one that may be either."""
     return pl.sum_horizontal(
         col(port) >= FIRST_UNPRIVILEGED_PORT, col(port) >= FIRST_EPHEMERAL_PORT

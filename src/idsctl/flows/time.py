@@ -15,12 +15,12 @@ MICROSECONDS = 1_000_000
 END_OF_TIME = np.iinfo(np.int64).max
 LAST_DATE = 250_000_000_000 * MICROSECONDS
 """Shortly before the year 10000, beyond which a time is no date."""
-A_MOMENT = "a time with a zone, such as 2026-03-02T09:00:00Z"
+TIME_FORMAT_HINT = "a time with a zone, such as 2026-03-02T09:00:00Z"
 _LONGEST = 1e9
 """Seconds. A damaged duration must not overflow the sum."""
 
 
-def moment(text: str) -> float:
+def parse_time(text: str) -> float:
     """Parse an ISO time into seconds since 1970. Raises ValueError unless it has a zone."""
     parsed = datetime.fromisoformat(text)
     if parsed.tzinfo is None:
@@ -28,7 +28,7 @@ def moment(text: str) -> float:
     return parsed.timestamp()
 
 
-def date_of(microseconds: int) -> datetime:
+def to_datetime_utc(microseconds: int) -> datetime:
     """Convert microseconds since 1970 to a time in UTC."""
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
 

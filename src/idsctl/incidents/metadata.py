@@ -15,7 +15,7 @@ from idsctl.artifacts.detections import as_text
 from idsctl.files.spill import Buckets, Spool, concat_pieces, hash_partition
 from idsctl.incidents.incident import TopN
 
-MOST_VALUES = 5
+MAX_VALUES = 5
 """Listed for each column of an incident."""
 _BUCKETS = 64
 _COUNTS = pa.schema(
@@ -73,7 +73,7 @@ class MetadataCounts:
             new = counts.group_by(keys).agg(count=pl.len().cast(pl.Int64))
             distinct = pl.concat([distinct, new]).group_by(keys).sum()
             best = pl.concat([best, counts]).sort(-col("flows"), "row")
-            best = best.filter(pl.int_range(pl.len()).over(keys) < MOST_VALUES)
+            best = best.filter(pl.int_range(pl.len()).over(keys) < MAX_VALUES)
 
         found: dict[int, dict[str, TopN[str]]] = defaultdict(
             lambda: {name: TopN(0, []) for name in self._columns}

@@ -10,13 +10,13 @@ from polars import col
 
 from idsctl.findings import Finding
 from idsctl.flows.labels import ANOMALY
-from idsctl.flows.time import LAST_DATE, date_of
+from idsctl.flows.time import LAST_DATE, to_datetime_utc
 from idsctl.incidents.aggregation import Alerts, fold
 from idsctl.incidents.explanations import explain
 from idsctl.incidents.incident import Host, Incident, Service, TopN, Value
 from idsctl.incidents.wireshark import display_filter
 
-_MOST_LISTED, _MOST_HOSTS = 10, 12
+_MAX_LISTED, _MAX_HOSTS = 10, 12
 _COPIED = ("predicted", "flows", "confidence", "attack_votes", "votes", "reasons")
 _VOLUME = (col("flows").cast(float) * pl.max_horizontal("flows", "packets")).sqrt().clip(1)
 _PRIORITY = (
@@ -58,7 +58,9 @@ def rank(alerts: Alerts, findings: list[Finding], top: int, jobs: int) -> Rankin
 
 def finding_incident(finding: Finding) -> Incident:
     """Return a finding as an incident, which has no rank yet."""
-    times = [date_of(it) for it in (finding.first, finding.last) if it and 0 < it < LAST_DATE]
+    times = [
+        to_datetime_utc(it) for it in (finding.first, finding.last) if it and 0 < it < LAST_DATE
+    ]
     incident = Incident(
         rank=0,
         predicted=finding.attack,
@@ -116,8 +118,8 @@ def _incidents(listed: pl.DataFrame, groups: pl.DataFrame, alerts: Alerts) -> li
             victims=victims.get(number, unknown),
             services=services.get(number, unknown),
             protocols=protocols.get(number, unknown).busiest,
-            first=row["first"] and date_of(row["first"]),
-            last=row["last"] and date_of(row["last"]),
+            first=row["first"] and to_datetime_utc(row["first"]),
+            last=row["last"] and to_datetime_utc(row["last"]),
             packets=row["packets"] or None,
             bytes=row["bytes"] or None,
             explanation=row["reasons"] and explain(row["reasons"], alerts.profile),
@@ -136,7 +138,7 @@ def _busiest(
         groups.drop_nulls(keys[0]).group_by("incident", *keys).agg(pl.sum("flows"), pl.min("group"))
     )
     order = col("group").cast(pl.Int64) - col("flows").cast(pl.Int64) * (1 << 32)
-    first_few = (col(key).bottom_k_by("order", _MOST_LISTED) for key in (*keys, "order"))
+    first_few = (col(key).bottom_k_by("order", _MAX_LISTED) for key in (*keys, "order"))
     found = counts.with_columns(order=order).group_by("incident").agg(pl.len(), *first_few)
     return {
         number: TopN(count, [make(*each[1:]) for each in sorted(zip(order, *values, strict=True))])
@@ -155,7 +157,7 @@ def _hosts(groups: pl.DataFrame) -> list[Host]:
     ).drop_nulls("host")
     sums = sides.group_by("host").agg(pl.sum("sent", "received"), pl.min("group"))
     order = -(col("sent") + col("received")), "group", "received"
-    busiest = sums.bottom_k(_MOST_HOSTS, by=order)
+    busiest = sums.bottom_k(_MAX_HOSTS, by=order)
     counts = sides.join(busiest, "host", "semi").group_by("host").agg(col("incident").n_unique())
     rows = busiest.join(counts, "host").sort(order).select("host", "sent", "received", "incident")
     return [Host(*row) for row in rows.iter_rows()]

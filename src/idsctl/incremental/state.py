@@ -95,11 +95,11 @@ def write_state(path: Path, state: State) -> None:
 
 def check_checkpoint(path: Path, checkpoint: ReaderCheckpoint) -> None:
     """Refuse a damaged checkpoint before it is used. A run with nothing new need not call this."""
-    from idsctl.incremental.validation import is_sound_capture, is_sound_log
+    from idsctl.incremental.validation import is_valid_capture, is_valid_log
 
     with _refusing_damage(path):
         captures, logs = checkpoint.captures, checkpoint.logs
-        if not all([*map(is_sound_capture, captures), *map(is_sound_log, logs)]):
+        if not all([*map(is_valid_capture, captures), *map(is_valid_log, logs)]):
             raise ValueError("no run leaves such a state")
 
 

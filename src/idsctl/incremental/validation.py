@@ -22,21 +22,21 @@ from idsctl.readers.capture.meter import flow_features, meter
 from idsctl.readers.checkpoint import CaptureState, LogState
 
 
-def is_sound_capture(state: CaptureState) -> bool:
+def is_valid_capture(state: CaptureState) -> bool:
     """Whether a capture's open flows, fragments and host context can be used safely."""
     profile, packets = state.origin.profile, state.origin.packets
     still_open = state.pending - len(state.in_doubt)
     return (
         state.origin == FlowOrigin(CAPTURE, profile or Profile.STANDARD, packets=packets)
-        and fragments.is_sound(state.fragments)
-        and meter.is_sound(state.meter, profile == Profile.CIC_LEGACY, packets, still_open)
+        and fragments.is_valid_state(state.fragments)
+        and meter.is_valid_state(state.meter, profile == Profile.CIC_LEGACY, packets, still_open)
         and _is_sorted(state.history, EVENT, "end")
         and (state.estimates is None or _is_sorted(state.estimates, ESTIMATE, "flow_id"))
         and _are_metered(state.in_doubt, packets > 0)
     )
 
 
-def is_sound_log(state: LogState) -> bool:
+def is_valid_log(state: LogState) -> bool:
     """Whether a log's host context can be used safely."""
     return has_layout(state.history, EVENT) and _rise([state.history["end"]])
 

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from idsctl.artifacts import model_file
 from idsctl.artifacts.header import Header, Kind, from_builtins, wrong_kind
-from idsctl.artifacts.tables import find_artifact
+from idsctl.artifacts.table_reader import find_artifact
 from idsctl.diagnostics.warnings import ResultWarning, WarningType
 from idsctl.evaluation.evaluator import Evaluation
 from idsctl.evaluation.metrics import Metrics
@@ -140,7 +140,7 @@ class Model:
         """Whether this false positive rate is large enough to have been measured."""
         return false_alarm_rate * self.calibrated_on >= 1
 
-    def within(self, false_alarm_rate: float) -> Self:
+    def at_false_alarm_rate(self, false_alarm_rate: float) -> Self:
         """Return the model with thresholds that keep within a false positive rate.
 
         A rate too small to have been measured never lowers a threshold.

@@ -43,7 +43,7 @@ class ModelKind:
     """The module with `fit`. It is imported only to train, since it loads a large library."""
     options: tuple[str, ...] = ()
     """The settings that apply to this kind, beyond those that apply to all."""
-    is_network: bool = False
+    is_neural: bool = False
     """Whether it is a neural network, which torch trains."""
     reads_unselected: Callable[[ModelSettings], bool] = lambda settings: False
     """Whether the model also takes the features that selection left out."""
@@ -69,21 +69,21 @@ MODELS = {
     "pcnn": ModelKind(
         "idsctl.models.neural.pcnn",
         options=("branch", *_NEURAL_OPTIONS),
-        is_network=True,
+        is_neural=True,
         reads_unselected=lambda settings: settings.branch != "vector",
     ),
-    "ocae": ModelKind("idsctl.models.neural.ocae", _NEURAL_OPTIONS, is_network=True),
+    "ocae": ModelKind("idsctl.models.neural.ocae", _NEURAL_OPTIONS, is_neural=True),
     "escnn": ModelKind(
         "idsctl.models.neural.escnn",
         ("dense", *_NEURAL_OPTIONS),
-        is_network=True,
+        is_neural=True,
         reads="actions",
         tuning_method="NSGA-II",
     ),
     "vgg-lstm": ModelKind(
         "idsctl.models.neural.vgg_lstm",
         options=("backbone", "image_size", "block", *_NEURAL_OPTIONS),
-        is_network=True,
+        is_neural=True,
         reads="packets",
         slice_rows=1 << 11,
         load_pretrained=lambda it: import_module("idsctl.models.neural.vgg_backbone").Vgg(

@@ -118,7 +118,7 @@ class ReaderCheckpoint:
 class Resume:
     """How an incremental run goes on from a checkpoint."""
 
-    carry: ReaderCheckpoint
+    checkpoint: ReaderCheckpoint
     is_final: bool
     """Whether open flows are to be ended even so."""
     expects_more: bool
@@ -133,9 +133,9 @@ class Resume:
     @property
     def has_overdue(self) -> bool:
         """Whether any sensor's open flows are overdue."""
-        return any(map(self.is_overdue, self.carry.captures))
+        return any(map(self.is_overdue, self.checkpoint.captures))
 
 
 def hash_seed(resume: Resume | None) -> int:
     """Return the seed for the hashes of host context, which a resumed run must keep."""
-    return resume.carry.seed if resume else _SEED
+    return resume.checkpoint.seed if resume else _SEED

@@ -19,7 +19,7 @@ from idsctl.flows.columns import name_key
 from idsctl.flows.labels import BENIGN, class_name
 from idsctl.flows.origin import Profile
 from idsctl.flows.protocols import NUMBERS, TCP, UDP
-from idsctl.flows.time import A_MOMENT, moment
+from idsctl.flows.time import TIME_FORMAT_HINT, parse_time
 
 _COMMENT_COLUMNS = ("comment", "note", "remark", "description")
 _WILDCARDS = ("", "*", "any")
@@ -52,8 +52,8 @@ def _protocol(text: str) -> int:
 
 
 _CONDITIONS: dict[str, tuple[Callable[[str], Any], str]] = {
-    "start": (moment, A_MOMENT),
-    "end": (moment, A_MOMENT),
+    "start": (parse_time, TIME_FORMAT_HINT),
+    "end": (parse_time, TIME_FORMAT_HINT),
     "attacker": (_cidr_block, "an address or a CIDR block"),
     "victim": (_cidr_block, "an address or a CIDR block"),
     "port": (_number, "a port number"),

@@ -61,7 +61,7 @@ def add_host_context(
     sources: list[Source], resume: Resume | None, stats: RunStats, progress: Progress
 ) -> Iterator[Iterator[pa.RecordBatch]]:
     """Yield each source's flows with their context, in the order of the sources and their rows."""
-    spool, checkpoint = Spool(), resume.carry if resume else None
+    spool, checkpoint = Spool(), resume.checkpoint if resume else None
 
     def spool_input(source: Source, flows: Iterable[pa.RecordBatch]) -> _Input:
         batches = deque(

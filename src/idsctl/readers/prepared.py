@@ -10,7 +10,7 @@ import pyarrow as pa
 from idsctl._internal.arrays import has_numbers, hash_columns, is_number
 from idsctl.artifacts.header import Kind, wrong_kind
 from idsctl.artifacts.model_file import PICKLE_MAGIC, is_model
-from idsctl.artifacts.tables import STREAM_MAGIC, TableArtifact, find_artifact
+from idsctl.artifacts.table_reader import STREAM_MAGIC, TableArtifact, find_artifact
 from idsctl.diagnostics.stats import RunStats
 from idsctl.errors import InputError
 from idsctl.files.input import InputFile
@@ -22,7 +22,7 @@ from idsctl.readers.checkpoint import Resume
 from idsctl.readers.options import ReadOptions
 from idsctl.readers.tables.parsers.base import NoFlowsError
 
-_EXACT = ("duration", "src_port", "dst_port", "protocol", "src_actions")
+_EXACT = ("duration", "src_port", "dst_port", "protocol")
 """Numbers that host context needs in their declared types, which pandas may have changed."""
 
 

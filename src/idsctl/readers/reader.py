@@ -86,7 +86,7 @@ class FlowReader:
         self.stats.flows = sum(shard.flows for shard in shards)
         self.stats.notes = _merged_notes(self.stats.notes, self.names)
         if self._resume:  # An incremental run sees only some of the flows.
-            self.stats.pending = self._resume.carry.pending
+            self.stats.pending = self._resume.checkpoint.pending
             return
         if not self.stats.flows:
             self._explain_no_flows()

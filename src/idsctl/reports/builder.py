@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from idsctl.artifacts.header import Kind
 from idsctl.artifacts.model_file import PICKLE_MAGIC
-from idsctl.artifacts.tables import TableArtifact, find_artifact, open_valid
+from idsctl.artifacts.table_reader import TableArtifact, find_artifact, open_valid
 from idsctl.diagnostics.progress import Progress, silent
 from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import ResultWarning, by_severity

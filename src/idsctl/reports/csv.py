@@ -9,7 +9,7 @@ from idsctl.files.csv import csv_of, csv_of_batches
 from idsctl.incidents.incident import Incident
 from idsctl.reports.results import Report, Rows
 
-_MOST_WARNINGS = 20
+_MAX_WARNINGS = 20
 """Of each type."""
 _TEXT, _COUNT, _TIME = pl.String(), pl.Int64(), pl.Datetime("us", "UTC")
 _INCIDENTS = {
@@ -45,7 +45,7 @@ def _incidents(report: Report) -> Iterator[str]:
     names = [*dict.fromkeys(name for incident in incidents for name in incident.metadata)]
     schema = _INCIDENTS | {f"metadata.{name}": _TEXT for name in names}
     # As rows, since a line above the header would keep programs from reading the table.
-    warnings = abridged(report.warnings, _MOST_WARNINGS)
+    warnings = abridged(report.warnings, _MAX_WARNINGS)
     rows = [{"class": f"warning: {each.type}", "reasons": each.message} for each in warnings]
     yield csv_of(pl.DataFrame(rows, schema))
     table = pl.DataFrame([_row(incident, names) for incident in incidents], schema, orient="row")

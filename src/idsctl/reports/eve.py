@@ -24,7 +24,7 @@ from idsctl.reports.community_id import COUNTERPARTS, community_id
 from idsctl.reports.results import AlertStream
 
 _SLICE_ROWS = 8192
-_MOST_WARNINGS = 20
+_MAX_WARNINGS = 20
 """Of each type."""
 _FLOW_IDS = 1 << 51
 """Suricata's own stay below this, since jq and JavaScript round larger numbers."""
@@ -45,7 +45,7 @@ def render(stream: AlertStream) -> Iterator[str]:
         if isinstance(event, Finding):
             yield _finding_line(event)
         elif isinstance(event, list):
-            yield _engine_events(abridged(event, _MOST_WARNINGS))
+            yield _engine_events(abridged(event, _MAX_WARNINGS))
         else:
             alerts = event.drop_columns(["ballots", "absent"]).filter(event["attack"])
             slices = (alerts.slice(at, _SLICE_ROWS) for at in range(0, len(alerts), _SLICE_ROWS))

@@ -15,7 +15,7 @@ from idsctl.errors import UsageError
 if TYPE_CHECKING:
     from idsctl.reports.results import Result
 
-MOST_INCIDENTS = 1_000_000
+MAX_INCIDENTS = 1_000_000
 """About what a spreadsheet has rows for."""
 
 
@@ -40,7 +40,7 @@ FORMATS = {
     "text": Format("idsctl.reports.text.report", top=5),
     "json": Format("idsctl.reports.json", top=10_000),
     "html": Format("idsctl.reports.html.page", top=1000),
-    "csv": Format("idsctl.reports.csv", "table", top=MOST_INCIDENTS),
+    "csv": Format("idsctl.reports.csv", "table", top=MAX_INCIDENTS),
     "eve": Format("idsctl.reports.eve", "alerts"),
     "nft": Format("idsctl.firewall.nftables", "rules", options=(*_POLICY, "rate_limit")),
     "ovs": Format(

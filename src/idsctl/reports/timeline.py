@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl._internal.arrays import Array, factorize
-from idsctl.flows.time import LAST_DATE, MICROSECONDS, date_of, time_spans
+from idsctl.flows.time import LAST_DATE, MICROSECONDS, time_spans, to_datetime_utc
 from idsctl.reports.summaries import Timeline
 
 _FACTORS = (5, 2, 3, 2, 5, 2, 3, 2, 3, 2, 2, 2, *[10] * 7)
 """From a second to 5, 10, 30 and 60 s, to 5, 10, 30 and 60 minutes, and so on."""
-_MOST_KEPT, _MOST_STEPS = 2000, 240
+_MAX_KEPT, _MAX_STEPS = 2000, 240
 _OUTLIER_SHARE = 0.02
 """The share of flows at either edge that may be left out, since their times may be wild."""
 
@@ -35,7 +35,7 @@ class TimelineTally:
         names.append(None)
 
         steps = np.unique(seconds // self._step)
-        while len(steps) > _MOST_KEPT or len(self._steps()) > _MOST_KEPT:
+        while len(steps) > _MAX_KEPT or len(self._steps()) > _MAX_KEPT:
             steps = np.unique(steps // self._widen())
         cases, counts = np.unique(seconds // self._step * len(names) + classes, return_counts=True)
         for case, count in zip(cases.tolist(), counts.tolist(), strict=True):
@@ -46,13 +46,15 @@ class TimelineTally:
         if not self._counts:
             return None
         self._drop_outliers()
-        while max(self._steps()) - min(self._steps()) >= _MOST_STEPS:
+        while max(self._steps()) - min(self._steps()) >= _MAX_STEPS:
             self._widen()
         steps = range(min(self._steps()), max(self._steps()) + 1)
         of_class = {name: [self._counts[it, name] for it in steps] for name in (*classes, None)}
         flows = [*map(sum, zip(*of_class.values(), strict=True))]
         attacks = {name: counts for name, counts in of_class.items() if name is not None}
-        return Timeline(date_of(steps[0] * self._step * MICROSECONDS), self._step, flows, attacks)
+        return Timeline(
+            to_datetime_utc(steps[0] * self._step * MICROSECONDS), self._step, flows, attacks
+        )
 
     def _steps(self) -> set[int]:
         return {step for step, _ in self._counts}

@@ -9,7 +9,7 @@ import pyarrow as pa
 from idsctl._internal.arrays import Array, to_mask
 from idsctl.artifacts.detections import Voters, voters_in
 from idsctl.artifacts.header import Header, Kind
-from idsctl.artifacts.tables import TableArtifact
+from idsctl.artifacts.table_reader import TableArtifact
 from idsctl.diagnostics.progress import Progress
 from idsctl.diagnostics.stats import RunStats
 from idsctl.errors import listing

@@ -15,10 +15,10 @@ from idsctl.voting.verdicts import normalized_scores
 
 _CONFIDENT = 0.95
 """Nine tenths of the way from the voter's threshold to 1."""
-_FEWEST_DISAGREEMENTS = 5
+_MIN_DISAGREEMENTS = 5
 """Below this many flows, a voter is never said to keep disagreeing."""
-_MOST_LONE_ALARMS, _MOST_MISSES = 0.02, 0.2
-_MOST_OVERRULED = 20
+_MAX_LONE_ALARMS, _MAX_MISSES = 0.02, 0.2
+_MAX_OVERRULED = 20
 _ENDS = ("src_ip", "dst_ip")
 _CASE = ("controller", "predicted", *_ENDS)
 
@@ -87,10 +87,10 @@ class VoteStats:
             counts = self._ballots[name].tolist()
             (agreed_benign, lone_alarms), (misses, agreed_attacks) = counts[:2], counts[4:]
             flags_too_many = lone_alarms >= max(
-                _FEWEST_DISAGREEMENTS, _MOST_LONE_ALARMS * (agreed_benign + lone_alarms)
+                _MIN_DISAGREEMENTS, _MAX_LONE_ALARMS * (agreed_benign + lone_alarms)
             )
             misses_too_many = misses >= max(
-                _FEWEST_DISAGREEMENTS, _MOST_MISSES * (misses + agreed_attacks)
+                _MIN_DISAGREEMENTS, _MAX_MISSES * (misses + agreed_attacks)
             )
             absent = absences.get(name, 0)
             return VoterRecord(
@@ -105,5 +105,5 @@ class VoteStats:
         if not len(cases):
             return []
         order = [("flows", "descending"), *((key, "ascending") for key in _CASE)]
-        busiest = cases.take(pc.select_k_unstable(cases, _MOST_OVERRULED, order))
+        busiest = cases.take(pc.select_k_unstable(cases, _MAX_OVERRULED, order))
         return [Overruled(**row) for row in busiest.to_pylist()]

@@ -31,7 +31,7 @@ class Router:
             for last, route in enumerate(row):
                 self._on_route[first, last, route] = True
 
-    def judges(self, flows: pa.RecordBatch) -> Array:
+    def on_route(self, flows: pa.RecordBatch) -> Array:
         """Mark the controllers that score each flow, in a mask of shape (flows, controllers)."""
         on_route: Array = self._on_route[*self.ends(flows).T]
         return on_route

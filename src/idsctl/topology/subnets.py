@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from idsctl.artifacts.header import Kind
-from idsctl.artifacts.tables import TableArtifact, open_artifact
+from idsctl.artifacts.table_reader import TableArtifact, open_artifact
 from idsctl.errors import DamageError, InputError
 from idsctl.files.input import InputFile
 

@@ -38,7 +38,7 @@ class FitExecutor:
     ) -> Iterator[Result]:
         """Yield the result of `fit` for each item. Each fit is given an executor of its own."""
         if not self.pool:
-            own = replace(self, jobs=1) if self.kind.is_network else self
+            own = replace(self, jobs=1) if self.kind.is_neural else self
             yield from (fit(item, own) for item in items)
             return
         self.progress("Training", 0, len(items), unit)
@@ -56,5 +56,5 @@ class FitExecutor:
 def _in_pool(
     fit: Callable[[Item, FitExecutor], Result], executor: FitExecutor, item: Item
 ) -> Result:
-    with _TORCH_LOCK if executor.kind.is_network else nullcontext():
+    with _TORCH_LOCK if executor.kind.is_neural else nullcontext():
         return fit(item, executor)

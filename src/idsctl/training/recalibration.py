@@ -53,7 +53,7 @@ def recalibrate(model: Model, name: str, local: FlowReader, momentum: float, job
     votes = np.ones(scores.shape, bool)
     if model.partition:
         router = Router(model.partition)
-        votes = np.vstack([router.judges(identity_of(it)) for it in flows.batches(schema.names)])
+        votes = np.vstack([router.on_route(identity_of(it)) for it in flows.batches(schema.names)])
     is_benign = to_mask(pc.equal(flows["label"], BENIGN).combine_chunks())
     is_unlabelled = to_mask(flows["label"].is_null().combine_chunks())
     is_attack = ~is_benign & ~is_unlabelled

@@ -9,7 +9,8 @@ import pyarrow as pa
 from idsctl._internal.arrays import run_starts
 from idsctl.artifacts.detections import Voters, in_series, voters_in
 from idsctl.artifacts.header import Kind
-from idsctl.artifacts.tables import TableArtifact, open_artifact, row_groups
+from idsctl.artifacts.table_reader import TableArtifact, open_artifact
+from idsctl.artifacts.table_writer import row_groups
 from idsctl.diagnostics.progress import Progress
 from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import WarningType

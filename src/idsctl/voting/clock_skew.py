@@ -11,7 +11,7 @@ from idsctl.diagnostics.warnings import ResultWarning, WarningType
 from idsctl.flows.time import MICROSECONDS
 from idsctl.voting.correlation import Observations
 
-_FEWEST_FLOWS = 5
+_MIN_FLOWS = 5
 
 
 def skew_warnings(observed: Observations, keys: Array, voters: pa.Array) -> Iterator[ResultWarning]:
@@ -29,7 +29,7 @@ def skew_warnings(observed: Observations, keys: Array, voters: pa.Array) -> Iter
         is_apart=col("chain") != col("chain").shift(),
         ahead=col("start").diff() / MICROSECONDS,
     ).filter("is_same")
-    is_mostly_apart = col("is_apart").sum() >= pl.max_horizontal(_FEWEST_FLOWS, pl.len() / 2)
+    is_mostly_apart = col("is_apart").sum() >= pl.max_horizontal(_MIN_FLOWS, pl.len() / 2)
     found = pairs.group_by("voter", "other").agg(col("ahead").median(), is_off=is_mostly_apart)
     for voter, other, ahead, _ in found.filter("is_off").sort("voter", "other").rows():
         error = f"{abs(ahead):,.1f} s {'ahead of' if ahead > 0 else 'behind'}"

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from idsctl._internal.arrays import Array, group_argmax, run_lengths, to_mask
-from idsctl.artifacts.tables import TableArtifact
+from idsctl.artifacts.table_reader import TableArtifact
 from idsctl.diagnostics.stats import RunStats
 from idsctl.errors import DamageError, InputError
 from idsctl.files.parquet import parquet_batches

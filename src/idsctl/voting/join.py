@@ -23,7 +23,7 @@ from idsctl.artifacts.detections import DETECTION_COLUMNS, Voters, identity_of, 
 from idsctl.diagnostics.progress import Progress
 from idsctl.diagnostics.warnings import ResultWarning
 from idsctl.files.parquet import BATCH_ROWS
-from idsctl.files.spill import MOST_BUCKETS, Buckets, Piece, Spool, concat_pieces, hash_partition
+from idsctl.files.spill import MAX_BUCKETS, Buckets, Piece, Spool, concat_pieces, hash_partition
 from idsctl.flows.time import MICROSECONDS, time_spans
 from idsctl.parallel.threads import ordered_map
 from idsctl.voting import correlation, flow_keys
@@ -74,7 +74,7 @@ class Join:
         spool = Spool("detections wait there to be joined, so set TMPDIR to a roomier place")
         detections, verdicts, shared = Buckets(spool), Buckets(spool), SharedFlows()
         expected = sum(file.rows for file in files)
-        count = min(expected // BUCKET_ROWS + 1, MOST_BUCKETS)
+        count = min(expected // BUCKET_ROWS + 1, MAX_BUCKETS)
 
         def by_endpoints(batches: list[pa.RecordBatch]) -> list[Piece]:
             together = pa.concat_batches(batches)
@@ -135,7 +135,7 @@ class Join:
             starts,
         )
         positions = np.minimum.reduceat(detections[POSITION.name].to_numpy()[ballots], starts)
-        width = max(BUCKET_ROWS, self._rows // MOST_BUCKETS + 1)
+        width = max(BUCKET_ROWS, self._rows // MAX_BUCKETS + 1)
         partitioned = hash_partition(
             verdicts.append_column(POSITION, pa.array(positions)), positions // width
         )

@@ -29,7 +29,7 @@ _GRACE = 60 * MICROSECONDS
 """By how much one sensor's view of a flow may outlast another's."""
 _STALLED = 60.0
 """Seconds of silence after which a sensor is no longer waited for."""
-_MOST_HELD = 1 << 19
+_MAX_HELD = 1 << 19
 """Detections. With more, a sensor that is ahead of the others, as in a replay, has to wait."""
 
 
@@ -66,7 +66,7 @@ class LiveJoin:
             threading.Thread(target=self._read, args=arguments, daemon=True).start()
         while any(sensor.is_open for sensor in sensors):
             for sensor in sensors:
-                is_full = len(sensor.held) > _MOST_HELD and sensor.settled > _settled(sensors)
+                is_full = len(sensor.held) > _MAX_HELD and sensor.settled > _settled(sensors)
                 sensor.has_room.clear() if is_full else sensor.has_room.set()
             self._receive(sensors)
             join = Join(self._schema, self._voters, self._config, 1, silent)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from idsctl._internal.arrays import Array, factorize, group_argmax, run_starts, to_mask
 from idsctl.artifacts.detections import DETECTION_COLUMNS, Voters, identity_of, metadata_of
-from idsctl.artifacts.tables import TableArtifact
+from idsctl.artifacts.table_reader import TableArtifact
 from idsctl.flows.labels import ANOMALY, BENIGN
 from idsctl.voting.config import VoteConfig
 from idsctl.voting.majority import majority, normalize

@@ -9,7 +9,7 @@ import pyarrow as pa
 from idsctl.artifacts.default_names import default_name
 from idsctl.artifacts.detections import detection_schema
 from idsctl.artifacts.header import Header, Kind, Provenance
-from idsctl.artifacts.tables import write_table
+from idsctl.artifacts.table_writer import write_table
 from idsctl.detection.base import Detector, run_detectors
 from idsctl.detection.model_detector import ModelDetector, members_to_run, voters_of
 from idsctl.diagnostics.warnings import ResultWarning, Scope, WarningType
@@ -96,7 +96,7 @@ class _Detection:
                 file.name,
             )
         rate, controller = settings.false_alarm_rate, settings.controller
-        self._model = model if rate is None else model.within(rate)
+        self._model = model if rate is None else model.at_false_alarm_rate(rate)
         members_to_run(self._model, controller, self._model_name)  # Refuse a wrong name at once.
         voters = voters_of(self._model, controller)
         self._voters = replace(voters, is_incremental=bool(settings.state))

@@ -69,7 +69,11 @@ def _first_sources(reader: FlowReader, pool: Pool) -> dict[Source, Source]:
     """Map each source, in order, to the first source of its shard."""
 
     def by_sensor(source: Source) -> Sequence[Source]:
-        return source.apart(reader.stats, pool) if isinstance(source, CaptureSource) else [source]
+        return (
+            source.split_by_sensor(reader.stats, pool)
+            if isinstance(source, CaptureSource)
+            else [source]
+        )
 
     sources = [each for source in reader.sources for each in by_sensor(source)]
     logs = [source for source in sources if needs_context(source, reader.options)]

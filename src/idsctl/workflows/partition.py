@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 
 from idsctl.artifacts.header import Header, Kind, Provenance
-from idsctl.artifacts.tables import write_table
+from idsctl.artifacts.table_writer import write_table
 from idsctl.errors import UsageError
 from idsctl.files.input import InputFile
 from idsctl.files.parquet import BATCH_ROWS
@@ -14,7 +14,7 @@ from idsctl.topology.subnets import SimulationClock, Subnets
 from idsctl.workflows.run import Input, Result, Run, Target
 
 _NODES, _CONTROLLERS, _PERIOD = 400, 3, 60
-_MOST_NODE_SECONDS = 100_000_000
+_MAX_NODE_SECONDS = 100_000_000
 _OF_MOTION = ("period", "start")
 _OF_TRAFFIC = ("inside", "timezone")
 
@@ -58,8 +58,8 @@ def _simulated(run: Run, settings: PartitionSettings) -> Subnets:
     run.refuse([*_OF_TRAFFIC, "gateway"], "does not apply to --simulate")
     run.refuse(() if settings.duration else _OF_MOTION, "needs --duration")
     nodes, controllers = settings.nodes or _NODES, settings.controllers or _CONTROLLERS
-    if nodes * (settings.duration or 0) > _MOST_NODE_SECONDS:
-        raise UsageError(f"--nodes times --duration can be {_MOST_NODE_SECONDS:,} at most")
+    if nodes * (settings.duration or 0) > _MAX_NODE_SECONDS:
+        raise UsageError(f"--nodes times --duration can be {_MAX_NODE_SECONDS:,} at most")
     clock = SimulationClock(settings.start or 0, settings.duration) if settings.duration else None
     period = settings.period or _PERIOD
     return simulation.simulate(nodes, controllers, clock, period, settings.seed, run.progress)
@@ -71,10 +71,10 @@ def _of_site(run: Run, files: list[InputFile], settings: PartitionSettings) -> S
     from idsctl.topology.sites import registry, traffic
 
     run.refuse(["nodes", "duration", *_OF_MOTION], "needs --simulate")
-    if (table := registry.find_sheet(files)) is not None:
+    if (table := registry.find_site_table(files)) is not None:
         reason = f"does not apply to {table.name}, which names the controllers"
         run.refuse([*_OF_TRAFFIC, "controllers"], reason)
-        return registry.from_sheet(table, settings.gateway, settings.seed)
+        return registry.partition_table(table, settings.gateway, settings.seed)
     options = ReadOptions(jobs=run.jobs, timezone=settings.timezone, context=False)
     reader = FlowReader(files, options, run.progress, run.stats)
     controllers = settings.controllers or _CONTROLLERS

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from idsctl.artifacts.default_names import default_name
 from idsctl.artifacts.header import Header, Kind, Provenance
-from idsctl.artifacts.tables import write_table
+from idsctl.artifacts.table_writer import write_table
 from idsctl.readers.options import ReadOptions
 from idsctl.readers.reader import FlowReader
 from idsctl.reports.summaries import FlowsSummary, FlowsTally

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from idsctl.artifacts.default_names import DefaultOutput
 from idsctl.artifacts.header import to_builtins
-from idsctl.artifacts.tables import is_csv
+from idsctl.artifacts.table_writer import is_csv
 from idsctl.diagnostics.stats import RunStats
 from idsctl.errors import IdsctlError, UsageError, flag_of
 from idsctl.files.discovery import open_inputs

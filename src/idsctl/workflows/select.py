@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from idsctl.artifacts.default_names import default_name
 from idsctl.artifacts.header import Header, Kind, Provenance
-from idsctl.artifacts.tables import write_table
+from idsctl.artifacts.table_writer import write_table
 from idsctl.feature_selection.registry import SearchSettings
 from idsctl.feature_selection.result import Selection
 from idsctl.feature_selection.search import select_features

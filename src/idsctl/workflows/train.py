@@ -9,7 +9,8 @@ import pyarrow as pa
 from idsctl.artifacts.default_names import default_name
 from idsctl.artifacts.header import Header, Kind, Provenance
 from idsctl.artifacts.model_file import write_model
-from idsctl.artifacts.tables import open_artifact, write_table
+from idsctl.artifacts.table_reader import open_artifact
+from idsctl.artifacts.table_writer import write_table
 from idsctl.detection.model_detector import voters_of
 from idsctl.errors import UsageError
 from idsctl.feature_selection.result import Selection
@@ -116,7 +117,7 @@ def _fit(
     """Return the model and, with --folds, the detections of cross-validation."""
     kind, features, partition = MODELS[settings.model], options.features, options.partition
     pool = run.cluster(options.cluster) if options.cluster else None
-    if not pool and kind.is_network and run.jobs > 1:
+    if not pool and kind.is_neural and run.jobs > 1:
         pool = run.processes()
     executor = FitExecutor(kind, run.jobs, run.progress, pool)
     config = TrainConfig(
@@ -170,6 +171,6 @@ def _check_options(run: Run, settings: ModelSettings, folds: int | None) -> None
 def _check_training(settings: ModelSettings, partition: Input | None) -> None:
     if settings.training != ModelSettings.training and not partition:
         raise UsageError(f"--training {settings.training} needs --partition")
-    if settings.training == "federated" and not MODELS[settings.model].is_network:
-        neural = ", ".join(name for name, kind in MODELS.items() if kind.is_network)
+    if settings.training == "federated" and not MODELS[settings.model].is_neural:
+        neural = ", ".join(name for name, kind in MODELS.items() if kind.is_neural)
         raise UsageError(f"--training federated averages weights, so it needs one of {neural}")

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from idsctl.artifacts.default_names import default_name
 from idsctl.artifacts.header import Header, Kind, Provenance
-from idsctl.artifacts.tables import open_valid, write_table
+from idsctl.artifacts.table_reader import open_valid
+from idsctl.artifacts.table_writer import write_table
 from idsctl.files.input import track_progress
 from idsctl.voting.aggregator import VoteAggregator, open_detections
 from idsctl.voting.config import VoteConfig

@@ -181,7 +181,7 @@ def test_a_flow_that_follows_a_pause_is_written_on_time(profile, timeout):
 
 @pytest.mark.parametrize("profile", ["standard", "cic-legacy"])
 def test_a_full_table_ends_the_flood_early_and_loses_no_packet(profile, monkeypatch):
-    monkeypatch.setattr(meter, "MOST_OPEN_FLOWS", 100)
+    monkeypatch.setattr(meter, "MAX_OPEN_FLOWS", 100)
     flood = [
         Packet(NOON + n / 1e4, (f"10.1.{n // 250}.{n % 250}", 5), SERVER, flags="S")
         for n in range(5000)

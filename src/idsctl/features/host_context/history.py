@@ -10,17 +10,17 @@ import pyarrow as pa
 from idsctl._internal.arrays import Array, run_lengths
 from idsctl._internal.jit import record
 from idsctl.features.host_context.events import EVENT, sort_by_end
-from idsctl.features.host_context.windows import FEATURES, LONG_WINDOW, MOST_FLOWS
+from idsctl.features.host_context.windows import FEATURES, LONG_WINDOW, MAX_FLOWS
 from idsctl.features.sequences import ACTIONS_KEPT
 from idsctl.files.compressed_array import CompressedArray
 from idsctl.flows.columns import ACTIONS
 from idsctl.flows.time import end_times
 
-MAX_EVENTS = 2 * MOST_FLOWS
+MAX_EVENTS = 2 * MAX_FLOWS
 """As many events as two long windows can hold."""
 _MAX_BUFFERED = MAX_EVENTS * 5 // 4
 """Parts are dropped whole, and they overlap in time."""
-MOST_IN_DOUBT = 100_000
+MAX_HELD_BACK = 100_000
 """The most ended flows that wait in the cron state for open flows to end."""
 
 # The cron state stores this record, so its field names and layout are fixed.
@@ -108,7 +108,7 @@ class OpenFlowDependencies:
         self._is_honoured = np.arange(causes) > 0  # Cause 0 is none.
 
     def limit(self, ended: Iterable[Array]) -> None:
-        """Hold back `MOST_IN_DOUBT` of these events at most.
+        """Hold back `MAX_HELD_BACK` of these events at most.
 
         The causes that hold back the most are ignored from now on, since the busier a host is, the
         less one flow changes its counts.
@@ -117,9 +117,9 @@ class OpenFlowDependencies:
         for causes in map(self._causes, ended):
             np.add.at(blocked, causes[causes > 0], 1)
             held_back += int(causes.any(axis=0).sum())
-        if held_back > MOST_IN_DOUBT:
+        if held_back > MAX_HELD_BACK:
             order = np.argsort(blocked, kind="stable")
-            self._is_honoured[order[blocked[order].cumsum() > MOST_IN_DOUBT]] = False
+            self._is_honoured[order[blocked[order].cumsum() > MAX_HELD_BACK]] = False
 
     def contains(self, ended: Array) -> Array:
         """Mark the events whose context could still change."""

@@ -14,8 +14,8 @@ from idsctl.features.host_context.events import hash_combine
 from idsctl.flows.columns import CONTEXT, WINDOWS
 from idsctl.flows.time import MICROSECONDS
 
-MOST_FLOWS = 1 << 21
-MOST_TALLIES = 1_000_000
+MAX_FLOWS = 1 << 21
+MAX_COUNTERS = 1_000_000
 
 FEATURES = [column.name for column in CONTEXT]
 _FEATURE_RECORD = record(**dict.fromkeys(FEATURES, np.float32))
@@ -42,8 +42,8 @@ class SlidingWindows:
     """The counts of the last minute and the last 15 minutes, per host and service."""
 
     def __init__(self) -> None:
-        self._ring = np.zeros(MOST_FLOWS, _RING_ENTRY)
-        self._counters = CounterTable.empty(MOST_TALLIES)
+        self._ring = np.zeros(MAX_FLOWS, _RING_ENTRY)
+        self._counters = CounterTable.empty(MAX_COUNTERS)
         self._state = np.zeros(1, _STATE)
         self._state["shortest_span"] = LONG_WINDOW
 
@@ -55,7 +55,7 @@ class SlidingWindows:
     @property
     def capacity(self) -> int:
         """How many flows fit in the long window. Many hosts fill the counters before the ring."""
-        return int(self._state["peak_flows"][0]) if self.shortest_span < LONG_WINDOW else MOST_FLOWS
+        return int(self._state["peak_flows"][0]) if self.shortest_span < LONG_WINDOW else MAX_FLOWS
 
     def compute(self, events: Array) -> tuple[Array, Array]:
         """Count events that are in order of their end. Returns the shape (events, `FEATURES`),
@@ -66,8 +66,8 @@ class SlidingWindows:
 
     def clear(self) -> None:
         """Empty the windows."""
-        self._ring = np.zeros(MOST_FLOWS, _RING_ENTRY)
-        self._counters = CounterTable.empty(MOST_TALLIES)
+        self._ring = np.zeros(MAX_FLOWS, _RING_ENTRY)
+        self._counters = CounterTable.empty(MAX_COUNTERS)
         self._state["now"] = self._state["entered"] = self._state["left"] = 0
 
 

@@ -69,7 +69,7 @@ class FragmentReassembler:
         return output[: self._state["emitted"][0]]
 
 
-def is_sound(recent: Array) -> bool:
+def is_valid_state(recent: Array) -> bool:
     """Whether stored entries are safe to restore. Their links are made anew, and need no check."""
     return has_layout(recent, _ENTRY) and are_in_range(recent["packet"]["time"])
 

@@ -8,7 +8,7 @@ import numpy as np
 from idsctl._internal.arrays import Array
 from idsctl.diagnostics.stats import RunStats
 from idsctl.diagnostics.warnings import WarningType
-from idsctl.files.decompression import MOST_CAPTURE_GROWTH
+from idsctl.files.decompression import MAX_CAPTURE_GROWTH
 from idsctl.files.input import ChunkReader, InputFile
 from idsctl.readers.capture.container import MAX_BLOCK_BYTES, ContainerParser, StopReason
 from idsctl.readers.capture.magic import SECTION_BLOCK
@@ -73,7 +73,7 @@ class FrameReader:
 
     def _chunks(self) -> Iterator[int]:
         """Append to the buffer, and yield how many bytes came."""
-        with ChunkReader(self._file, MOST_CAPTURE_GROWTH) as reader:
+        with ChunkReader(self._file, MAX_CAPTURE_GROWTH) as reader:
             while True:
                 space = self._data.data[self._buffered : self._buffered + self._chunk_bytes]
                 began = time.monotonic()

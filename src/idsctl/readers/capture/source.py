@@ -57,7 +57,7 @@ class CaptureSource:
         # A thread that waits for a decompressor's input could not be stopped.
         self._threaded = options.jobs > 1 and all(file.is_live or file.path for file in files)
 
-    def apart(self, stats: RunStats, pool: Pool) -> list[Self]:
+    def split_by_sensor(self, stats: RunStats, pool: Pool) -> list[Self]:
         """Return a source for each sensor's files. Read in turn, they give the same flows."""
         if len(self._files) == 1:
             return [self]
@@ -89,7 +89,7 @@ class CaptureSource:
     def _resume_sensors(
         self, rotation: CaptureRotation, resume: Resume, stats: RunStats
     ) -> Iterator[Iterator[pa.RecordBatch]]:
-        checkpoint = resume.carry
+        checkpoint = resume.checkpoint
         states, checkpoint.captures = sorted(checkpoint.captures, key=lambda it: -it.tail.end), []
         rotation.finished += (state.tail for state in states)
         for number, state in enumerate(states, start=1):
@@ -129,7 +129,7 @@ class CaptureSource:
         if resume and tail and not rotation.has_left_behind(tail):
             is_ending = resume.is_final or tail is before
             yield from pipeline.finish(self._threaded) if is_ending else pipeline.pause()
-            resume.carry.captures.append(pipeline.checkpoint(tail))
+            resume.checkpoint.captures.append(pipeline.checkpoint(tail))
         else:
             yield from pipeline.finish(self._threaded)
         stats.warnings += pipeline.warnings(self.name)

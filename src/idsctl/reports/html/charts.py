@@ -29,7 +29,7 @@ COLOURS = ("#c2410c", "#1d6fb8", "#7e4fb5", "#0f8a6a", "#b7860b", "#c2357f", "#4
 GREY = "#a3adba"
 WIDE, HALF = 11.0, 5.3
 """Inches."""
-_MOST_BARS, _MOST_CLASSES = 25, 14
+_MAX_BARS, _MAX_CLASSES = 25, 14
 _OTHERS = "(others)"
 
 _STYLE: dict[Any, Any] = {
@@ -105,7 +105,7 @@ def timeline(over_time: Timeline) -> Chart:
 
 def class_balance(classes: dict[str, int]) -> Chart:
     """Draw the flows of each class as bars."""
-    shown = dict([*classes.items()][:_MOST_BARS])
+    shown = dict([*classes.items()][:_MAX_BARS])
 
     def draw(axes: Axes) -> None:
         colours = [GREY if name == BENIGN else COLOURS[0] for name in shown]
@@ -124,7 +124,7 @@ def against_labels(evaluation: Evaluation) -> Iterator[Chart]:
     if curves := evaluation.curves:
         yield chart("ROC curve", partial(_roc, curves, evaluation.metrics))
         yield chart("Precision and recall", partial(_precision_recall, curves, evaluation.metrics))
-    height = 3.2 + 0.2 * min(len(evaluation.confusion), _MOST_CLASSES)
+    height = 3.2 + 0.2 * min(len(evaluation.confusion), _MAX_CLASSES)
     yield chart("Confusion matrix", partial(_confusion, evaluation.confusion), WIDE, height)
 
 
@@ -157,11 +157,11 @@ def _mark_threshold(axes: Axes, x: float | None, y: float | None, area: float | 
 def _confusion(confusion: dict[str, dict[str, int]], axes: Axes) -> None:
     """Shaded by the share of each row."""
     called = sum(map(Counter, confusion.values()), Counter())
-    rows = [*confusion][:_MOST_CLASSES]
+    rows = [*confusion][:_MAX_CLASSES]
     others = [name for name, _ in called.most_common() if name not in rows]
     # A model that names no class of these has no diagonal to show.
     has_diagonal = any(name in called for name in rows if name != BENIGN)
-    columns = [*(name for name in rows if has_diagonal or name == BENIGN), *others[:_MOST_CLASSES]]
+    columns = [*(name for name in rows if has_diagonal or name == BENIGN), *others[:_MAX_CLASSES]]
     counts = np.array([[confusion[row].get(column, 0) for column in columns] for row in rows])
     shares = counts / np.array([[sum(confusion[row].values())] for row in rows])
 
@@ -204,7 +204,7 @@ def training(model: ModelSummary) -> Iterator[Chart]:
 
 
 def _losses(curves: dict[str, Curve], axes: Axes) -> None:
-    lines, is_network = [], any(curve.training for curve in curves.values())
+    lines, is_neural = [], any(curve.training for curve in curves.values())
     for curve, own in zip(curves.values(), COLOURS, strict=False):
         axes.plot(np.arange(len(curve.training)) + 1, curve.training, ":", color=own)
         lines += axes.plot(
@@ -212,8 +212,8 @@ def _losses(curves: dict[str, Curve], axes: Axes) -> None:
         )
     axes.legend(lines, labels(curves))
     axes.set(
-        xlabel="epoch" if is_network else "round",
-        ylabel="loss on held-out flows" + " (dotted: training)" * is_network,
+        xlabel="epoch" if is_neural else "round",
+        ylabel="loss on held-out flows" + " (dotted: training)" * is_neural,
     )
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -30,7 +30,7 @@ from idsctl.reports.html import charts  # noqa: E402
 from idsctl.reports.html.charts import Chart  # noqa: E402
 from idsctl.reports.html.site_map import site_map  # noqa: E402
 
-_MOST_REMARKS = 20
+_MAX_REMARKS = 20
 _LONGEST_TEXT = 2000
 
 
@@ -61,7 +61,7 @@ def render(report: Report) -> Iterator[str]:
     )
     yield jinja.from_string(page).render(
         panels=[*map(_panel, report.listed_in("html").sections)],
-        warnings=text.warning_lines(report.warnings, _MOST_REMARKS),
+        warnings=text.warning_lines(report.warnings, _MAX_REMARKS),
         style=Markup(style),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -80,13 +80,13 @@ def _shown(value: object) -> object:
 
 def _panel(section: Section) -> _Panel:
     summary, input_summary = section.summary, [*text.input_summary(section)]
-    notes: dict[str, list[Block | Chart]] = {"Notes": [*text.notes(section, _MOST_REMARKS)]}
+    notes: dict[str, list[Block | Chart]] = {"Notes": [*text.notes(section, _MAX_REMARKS)]}
     if not isinstance(summary, VerdictsSummary):
         answer, *details = describe(summary)
         return _Panel(
             section, str(answer), input_summary, {"": [*details, *_charts(section)]} | notes
         )
-    parts: dict[str, list[Block | Chart]] = {"The vote": [*describe_voters(summary, _MOST_REMARKS)]}
+    parts: dict[str, list[Block | Chart]] = {"The vote": [*describe_voters(summary, _MAX_REMARKS)]}
     if evaluation := summary.evaluation:
         measures = describe_evaluation("In all", evaluation)
         parts["Against the labels"] = [*measures, *charts.against_labels(evaluation)]

@@ -16,7 +16,7 @@ from idsctl.reports.html.charts import COLOURS, GREY, WIDE, Chart, chart, labels
 from idsctl.topology.simulation import GOLDEN_ANGLE
 from idsctl.topology.subnets import Controllers, Subnets
 
-_MOST_AS_SHAPES, _MOST_DRAWN, _MOST_NAMED = 1500, 50_000, 20
+_MAX_AS_SHAPES, _MAX_DRAWN, _MAX_NAMED = 1500, 50_000, 20
 
 
 def site_map(subnets: Subnets) -> Chart:
@@ -37,18 +37,18 @@ def _draw(subnets: Subnets, axes: Axes) -> None:
         reach = min(0.6, 2.4 / len(hubs))
         places = _around(hubs, owners, heads, reach)
         axes.set_axis_off()
-        leaders = np.unique(heads)[:_MOST_AS_SHAPES]
+        leaders = np.unique(heads)[:_MAX_AS_SHAPES]
         spokes = _lines(places[leaders], hubs[owners[leaders]])
         axes.add_collection(LineCollection(spokes, colors=GREY, lw=0.5, zorder=0))
 
     colours = to_rgba_array(COLOURS)[owners % len(COLOURS)]
-    shown = np.arange(0, len(nodes), len(nodes) // _MOST_DRAWN + 1)
-    is_dense, area = len(nodes) > _MOST_AS_SHAPES, np.clip(6000 / len(shown), 0.5, 40)
+    shown = np.arange(0, len(nodes), len(nodes) // _MAX_DRAWN + 1)
+    is_dense, area = len(nodes) > _MAX_AS_SHAPES, np.clip(6000 / len(shown), 0.5, 40)
     areas = area * np.where(heads[shown] == shown, 2.5, 1)
     links = _lines(places[shown], places[heads[shown]])
     axes.add_collection(LineCollection(links, colors=colours[shown], lw=0.5, rasterized=is_dense))
     axes.scatter(*_xy(places[shown]), areas, colours[shown], linewidths=0, rasterized=is_dense)
-    if len(nodes) <= _MOST_NAMED:
+    if len(nodes) <= _MAX_NAMED:
         _name(axes, places, nodes["address"].to_pylist(), size=8)
     _draw_controllers(axes, controllers, hubs)
     axes.set_aspect("equal", "datalim")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from idsctl.files.sanitize import printable as printable
+from idsctl.files.sanitize import printable
 
 _UNLIMITED_WIDTH = 1 << 30
 """A table is never wrapped or cropped, so it reads the same in a terminal, a pipe and mail."""

@@ -11,7 +11,7 @@ from idsctl.reports.text.formatting import clipped, counted, period, size
 
 _LONGEST_NAME = 45
 """The length of an IPv6 address."""
-_MOST_COLUMNS, _MOST_VALUES = 4, 2
+_MAX_COLUMNS, _MAX_VALUES = 4, 2
 """Of metadata, in text."""
 
 
@@ -77,11 +77,11 @@ def _incident(incident: Incident) -> Iterator[str]:
     if incident.explanation:
         yield f"{indent}Why: {incident.explanation}"
     columns = [
-        f"{clipped(name, _LONGEST_NAME)}: {values(top, _MOST_VALUES)}"
+        f"{clipped(name, _LONGEST_NAME)}: {values(top, _MAX_VALUES)}"
         for name, top in incident.metadata.items()
         if top.count
     ]
     if columns:
-        yield indent + "; ".join(columns[:_MOST_COLUMNS])
+        yield indent + "; ".join(columns[:_MAX_COLUMNS])
     if incident.filter:
         yield f"{indent}Wireshark: {incident.filter}"

@@ -19,14 +19,14 @@ from idsctl.reports.text.formatting import Block, counted, period, typeset
 from idsctl.reports.text.incidents import describe_incidents
 from idsctl.reports.text.votes import describe_voters
 
-_MOST_NOTES = 2
+_MAX_NOTES = 2
 
 
 def render(report: Report) -> Iterator[str]:
     """Yield the warnings, and then each section."""
     top = report.top or FORMATS["text"].top
     sections = [typeset(_section(section, top)) for section in report.sections]
-    lines = warning_lines(report.warnings, _MOST_NOTES)
+    lines = warning_lines(report.warnings, _MAX_NOTES)
     yield "\n".join([typeset(lines), *sections] if lines else sections)
 
 
@@ -44,7 +44,7 @@ def _section(section: Section, top: int) -> Iterator[Block]:
     yield f"{section.file}: {answer}"
     yield from input_summary(section)
     yield from details
-    yield from notes(section, _MOST_NOTES)
+    yield from notes(section, _MAX_NOTES)
     yield from made_from(section, 2)
 
 

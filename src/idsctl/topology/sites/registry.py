@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from idsctl.artifacts.tables import STREAM_MAGIC, find_artifact
+from idsctl.artifacts.table_reader import STREAM_MAGIC, find_artifact
 from idsctl.errors import InputError
 from idsctl.files.input import InputFile
 from idsctl.readers.capture.magic import is_capture
@@ -11,7 +11,7 @@ from idsctl.topology.sites import address_plan, inventory
 from idsctl.topology.subnets import MAX_NODES, Subnets
 
 
-def find_sheet(files: list[InputFile]) -> StrictTable | None:
+def find_site_table(files: list[InputFile]) -> StrictTable | None:
     """Open the input if it is an inventory or an address plan, rather than traffic."""
     file, *others = files
     if (
@@ -28,7 +28,7 @@ def find_sheet(files: list[InputFile]) -> StrictTable | None:
     return None
 
 
-def from_sheet(table: StrictTable, gateway: str | None, seed: int) -> Subnets:
+def partition_table(table: StrictTable, gateway: str | None, seed: int) -> Subnets:
     """Load an inventory or an address plan, and partition the site that it describes."""
     table.load(MAX_NODES)
     if inventory.is_inventory(table):

@@ -18,7 +18,7 @@ from idsctl.readers.capture.meter.flow_table import FIRST_SLOT, NO_SLOT, FlowTab
 from idsctl.readers.capture.records import EARLY_PACKET, FLOW, SECOND, same_endpoint
 from idsctl.readers.checkpoint import MeterState
 
-MOST_OPEN_FLOWS = 600_000
+MAX_OPEN_FLOWS = 600_000
 BATCH_FLOWS = 16_384
 
 MAX_REORDERING = SECOND // 20
@@ -134,7 +134,7 @@ class FlowMeter:
         return FlowRecords(np.empty(BATCH_FLOWS, FLOW), early)
 
 
-def is_sound(saved: MeterState, legacy: bool, early_packets: int, open_flows: int) -> bool:
+def is_valid_state(saved: MeterState, legacy: bool, early_packets: int, open_flows: int) -> bool:
     """Whether such a meter could have saved this state. Kernels trust its indices and timers."""
     count = len(saved.flows)
     if not (
@@ -169,7 +169,7 @@ def is_sound(saved: MeterState, legacy: bool, early_packets: int, open_flows: in
 def _capacity(early_packets: int) -> int:
     # Kept packets take their memory twice, since they wait to be written as well.
     flow_bytes = FLOW.itemsize + 2 * early_packets * EARLY_PACKET.itemsize
-    return MOST_OPEN_FLOWS * FLOW.itemsize // flow_bytes
+    return MAX_OPEN_FLOWS * FLOW.itemsize // flow_bytes
 
 
 @kernel
