@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 import typer.main
 
 from idsctl.cli.main import app
+from idsctl.flows.columns import COLUMNS
 
 ROOT = Path(__file__).resolve().parents[2]
 refresh = SimpleNamespace(**runpy.run_path(str(ROOT / "docs/refresh.py")))
@@ -52,13 +54,27 @@ def test_a_command_has_exactly_the_options_that_are_documented_for_it(command):
 @for_each_page
 def test_commands_shown_on_a_page_use_options_that_exist(page):
     text = page.read_text().replace("\\\n", "")
-    for command, rest in re.findall(rf"idsctl ({'|'.join(COMMANDS)})\b([^|`\n]*)", text):
+    for command, rest in re.findall(rf"idsctl ({'|'.join(COMMANDS)})\b([^|`(\n]*)", text):
         assert {*re.findall(FLAG, rest)} <= flags_of(command) | {"--help"}, f"{command}{rest}"
 
 
 def test_the_column_reference_is_current():
     current = refresh.current_columns_page()
     assert refresh.COLUMNS_PAGE.read_text() == current, "stale: run `python docs/refresh.py`"
+
+
+def test_the_folded_names_in_the_column_reference_expand_to_exactly_the_columns():
+    table = refresh.COLUMNS_PAGE.read_text().partition("\n## ")[0]
+    cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", table))
+    echo = ["bash", "-c", " ".join(["echo", *re.findall(r"`([\w{},]+)`", cells)])]
+    assert sorted(subprocess.check_output(echo, text=True).split()) == sorted(COLUMNS)
+
+
+@for_each_page
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"(?<![\w/.])\w+(?:/\w+)+\.(?:py|sh)\b", page.read_text())
+    roots = (ROOT, ROOT / "src/idsctl")
+    assert [path for path in named if not any((root / path).exists() for root in roots)] == []
 
 
 @for_each_page
