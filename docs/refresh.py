@@ -25,6 +25,8 @@ _BLOCK = re.compile(r"(?ms)^```console\n(.*?)^```$")
 _COMMAND = re.compile(r"(?m)^\$ ((?:.*\\\n)*.*)")
 _PYTHON_BLOCK = re.compile(r"(?ms)^```pycon\n(.*?)^```$")
 _STATEMENT = re.compile(r"(?m)^>>> .*\n(?:\.\.\..*\n)*")
+_SETTING = re.compile(r"IDSCTL_|(FORCE_COLOR|TTY_COMPATIBLE|TTY_INTERACTIVE|COLUMNS)$")
+"""The variables by which one user's output would differ from another's."""
 _MASKS = {
     # A slow machine prints a progress line every 30 seconds.
     r"(?m)^.+: [\d.,]+( \w+)? of [\d.,]+ \w+(, .+/s, .+ left)?\n": "",
@@ -43,7 +45,7 @@ def pages() -> list[Path]:
 
 def run(command: str, directory: Path, status: int = 0) -> str:
     """Return what a shell command prints, with stdout and stderr in their order on a terminal."""
-    environment = {name: value for name, value in os.environ.items() if "IDSCTL_" not in name}
+    environment = {name: value for name, value in os.environ.items() if not _SETTING.match(name)}
     environment |= {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONUNBUFFERED": "1",

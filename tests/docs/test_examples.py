@@ -72,7 +72,7 @@ def test_the_guides_filter_extracts_packets(manual):
 
 def test_incremental_runs_flag_as_many_flows_as_one_run(manual):
     whole = reported("tuesday.detections.parquet", manual.directory)
-    assert reported("findings", manual.directory)["attacks"] == whole["attacks"] > 0
+    assert reported("detections", manual.directory)["attacks"] == whole["attacks"] > 0
 
 
 def test_the_audit_script_writes_its_page_and_fails_on_attacks(manual, tmp_path):
@@ -101,7 +101,7 @@ def test_the_crontab_prints_only_the_morning_report(sensor):
     detect, report, tidy = re.findall(r"(?m)^[\d*](?:\S* ){5}(.*)", text)
     assert refresh.run(f"export {variables}; {detect}", sensor) == ""
 
-    (found,) = (sensor / "findings").iterdir()
+    (found,) = (sensor / "detections").iterdir()
     report = report.replace("\\%", "%").replace("yesterday", found.name[:10])
     assert "password guessing" in refresh.run(f"export {variables}; {report}; {tidy}", sensor)
 
@@ -110,4 +110,4 @@ def test_the_systemd_service_runs(sensor):
     unit = configparser.ConfigParser(interpolation=None)
     unit.read_string(with_local_paths("idsctl.service"))
     refresh.run(unit["Service"]["ExecStart"], sensor)
-    assert reported("findings", sensor)["attacks"] > 1000
+    assert reported("detections", sensor)["attacks"] > 1000
