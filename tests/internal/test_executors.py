@@ -242,7 +242,7 @@ def test_a_worker_with_other_code_or_other_files_is_an_error(dask, toy, monkeypa
     line = ["prepare", shutil.copy(toy / "test.csv", "."), "--cluster", dask.address]
     spread = pool.Cluster.map
     with monkeypatch.context() as patch:
-        patch.setattr(pool, "source_stamp", lambda: b"older")
+        patch.setattr(pool, "source_digest", lambda: b"older")
         assert "another build" in idsctl(*line, status=1).stderr
     monkeypatch.setattr(pool.Cluster, "map", lambda *it: os.utime(line[1], (0, 0)) or spread(*it))
     assert "finds another file" in idsctl(*line, status=1).stderr
