@@ -15,7 +15,7 @@ from support.harness import run
 from idsctl.artifacts.header import Kind
 from idsctl.artifacts.table_reader import open_artifact
 from idsctl.evaluation.splits import Reservation, make_splitter
-from idsctl.feature_selection import black_hole
+from idsctl.feature_selection import black_hole_optimization
 from idsctl.feature_selection.fitness import Fitness
 from idsctl.feature_selection.registry import SearchSettings
 from idsctl.feature_selection.result import Selection
@@ -54,7 +54,9 @@ def over_scikit_learn(dataset, seed):
         return WEIGHT * (1 - tree.score(test_x[:, mask], test_y)) + (1 - WEIGHT) * mask.mean()
 
     began = time.perf_counter()
-    steps = black_hole.search(lambda masks: np.array([*map(score, masks)]), 41, STARS, random)
+    steps = black_hole_optimization.search(
+        lambda masks: np.array([*map(score, masks)]), 41, STARS, random
+    )
     *_, (_, best) = islice(steps, ITERATIONS)
     return time.perf_counter() - began, best, STARS * ITERATIONS
 

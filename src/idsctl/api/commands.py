@@ -450,6 +450,6 @@ def _frame_or(result: "Result[Any]") -> "pd.DataFrame | Result[Any]":
 
     if not isinstance(result.output, TemporaryOutput):
         return result
-    from idsctl.api.frames import to_frame  # pandas is slow to import.
+    from idsctl.api.dataframes import to_frame  # pandas is slow to import.
 
     return to_frame(result.output)

@@ -104,7 +104,7 @@ def as_input(value: Any) -> Any:
     """Return a path as text, and a DataFrame as a file that holds it."""
     if isinstance(value, str | os.PathLike):
         return os.fspath(value)
-    from idsctl.api.frames import to_input  # pandas is slow to import.
+    from idsctl.api.dataframes import to_input  # pandas is slow to import.
 
     return to_input(value)
 

@@ -5,13 +5,13 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from enum import IntEnum
 from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
 import typer
 
+from idsctl.cli.exit_codes import ExitCode
 from idsctl.cli.interrupts import finishing_on_interrupt
 from idsctl.cli.progress_bar import ProgressBar
 from idsctl.diagnostics.stats import RunStats
@@ -27,16 +27,6 @@ from idsctl.workflows.run import Result
 _MAX_WARNINGS = 5
 """Of each type."""
 _UNANSWERED = "stdout was closed before the end, so --fail-on-attack cannot rule out an attack"
-
-
-class ExitCode(IntEnum):
-    """What a run tells the shell."""
-
-    DONE = 0
-    FAILED = 1
-    WRONG_USAGE = 2
-    ATTACKS_FOUND = 3
-    INPUT_DAMAGED = 4
 
 
 class Console(Frontend):

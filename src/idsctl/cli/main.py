@@ -15,8 +15,8 @@ from idsctl._internal.process import tune_memory
 from idsctl.api import commands
 from idsctl.api.call import declarations
 from idsctl.api.options import RUNNING, switch
-from idsctl.cli.command import Command
-from idsctl.cli.parameters import parameter
+from idsctl.cli.typer_command import Command
+from idsctl.cli.typer_parameters import parameter
 
 
 @dataclass(frozen=True)

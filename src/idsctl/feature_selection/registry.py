@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-METHODS = {"bho": "idsctl.feature_selection.black_hole", "hs": "idsctl.feature_selection.harmony"}
+METHODS = {
+    "bho": "idsctl.feature_selection.black_hole_optimization",
+    "hs": "idsctl.feature_selection.harmony_search",
+}
 
 
 @dataclass(frozen=True)

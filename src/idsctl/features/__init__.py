@@ -6,5 +6,5 @@
 - `exclusion`: keeping identifiers and label leaks out of the features (`find_features`).
 - `host_context`: features that count what a flow's hosts did in the minutes before it.
 - `sequences`: a host's last flows, or a flow's first packets, as tokens (`Sequence`).
-- `signature`: the check that flows are of the kind that a model was trained on (`Signature`).
+- `model_signature`: the check that flows are of the kind that a model was trained on (`Signature`).
 """

@@ -17,7 +17,7 @@ from idsctl.flows.origin import Profile
 from idsctl.flows.time import MICROSECONDS
 from idsctl.incidents.metadata import MetadataCounts
 from idsctl.parallel.threads import ordered_map
-from idsctl.voting.correlation import chains
+from idsctl.voting.flow_matching import chains
 
 LONGEST_PAUSE = 15 * 60 * MICROSECONDS
 """Alerts that are further apart are not of one incident."""

@@ -13,8 +13,8 @@ from idsctl.diagnostics.warnings import ResultWarning, WarningType
 from idsctl.evaluation.evaluator import Evaluation
 from idsctl.evaluation.metrics import Metrics
 from idsctl.features.encoding import Encoding
+from idsctl.features.model_signature import Signature
 from idsctl.features.sequences import Sequence
-from idsctl.features.signature import Signature
 from idsctl.files.input import InputFile
 from idsctl.flows.origin import FlowOrigin
 from idsctl.models.feature_profile import FeatureProfile

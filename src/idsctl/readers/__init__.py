@@ -7,9 +7,9 @@
 - `shard`: the sources that one process reads and labels (`Shard`).
 - `capture`: pcap and pcapng files, packet decoding and the flow meter.
 - `tables`: sensor logs, public data sets and other tables.
-- `prepared`: flows that idsctl has already prepared (`PreparedSource`).
+- `prepared_flows`: flows that idsctl has already prepared (`PreparedSource`).
 - `label_rules`: labelling flows by who attacked whom, and when (`LabelRules`).
-- `log_context`: adding host context to logs, sensor by sensor (`add_host_context`).
+- `log_host_context`: adding host context to logs, sensor by sensor (`add_host_context`).
 - `rotation`: which of a sensor's rotated files continues which, and gaps between them.
 - `checkpoint`: what an incremental run leaves to the next (`ReaderCheckpoint`, `Resume`).
 """

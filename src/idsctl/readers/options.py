@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from idsctl.errors import UsageError
-from idsctl.features.signature import Signature
+from idsctl.features.model_signature import Signature
 from idsctl.flows.columns import has_context
 from idsctl.flows.origin import Profile
 

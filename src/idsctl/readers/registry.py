@@ -20,7 +20,7 @@ from idsctl.flows.origin import UNKNOWN_LAYOUT
 from idsctl.readers.capture.magic import is_capture
 from idsctl.readers.checkpoint import Resume
 from idsctl.readers.options import ReadOptions
-from idsctl.readers.prepared import PreparedSource, may_be_artifact
+from idsctl.readers.prepared_flows import PreparedSource, may_be_artifact
 from idsctl.readers.source import Source, source_schema
 from idsctl.readers.tables.parsers.base import NoFlowsError
 
@@ -38,7 +38,7 @@ class Reader:
 
 READERS = {
     "capture": Reader("idsctl.readers.capture.source", is_capture, joins_files=True),
-    "prepared": Reader("idsctl.readers.prepared", may_be_artifact),
+    "prepared": Reader("idsctl.readers.prepared_flows", may_be_artifact),
     "table": Reader("idsctl.readers.tables.source", lambda head: True),
 }
 """In the order in which they are tried."""

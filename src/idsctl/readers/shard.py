@@ -40,7 +40,7 @@ class Shard:
     def read(self, stats: RunStats, progress: Progress) -> Iterator[Batches]:
         """Yield each source's batches. They must be used up before the next are asked for."""
         if logs := [source for source in self.sources if needs_context(source, self.options)]:
-            from idsctl.readers.log_context import add_host_context  # numba is slow to import.
+            from idsctl.readers.log_host_context import add_host_context  # numba is slow to import.
 
             of_each_log = add_host_context(logs, self.resume, stats, progress)
         for source in self.sources:

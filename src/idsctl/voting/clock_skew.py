@@ -9,7 +9,7 @@ from polars import col
 from idsctl._internal.arrays import Array
 from idsctl.diagnostics.warnings import ResultWarning, WarningType
 from idsctl.flows.time import MICROSECONDS
-from idsctl.voting.correlation import Observations
+from idsctl.voting.flow_matching import Observations
 
 _MIN_FLOWS = 5
 

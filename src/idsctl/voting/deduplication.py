@@ -17,7 +17,7 @@ from idsctl.artifacts.table_reader import TableArtifact
 from idsctl.diagnostics.stats import RunStats
 from idsctl.errors import DamageError, InputError
 from idsctl.files.parquet import parquet_batches
-from idsctl.voting.correlation import Observations
+from idsctl.voting.flow_matching import Observations
 
 POSITION = pa.field("idsctl.position", pa.int64())
 """A detection's row number, counted through all the files."""

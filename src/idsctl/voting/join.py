@@ -26,11 +26,11 @@ from idsctl.files.parquet import BATCH_ROWS
 from idsctl.files.spill import MAX_BUCKETS, Buckets, Piece, Spool, concat_pieces, hash_partition
 from idsctl.flows.time import MICROSECONDS, time_spans
 from idsctl.parallel.threads import ordered_map
-from idsctl.voting import correlation, flow_keys
+from idsctl.voting import flow_keys, flow_matching
 from idsctl.voting.clock_skew import skew_warnings
 from idsctl.voting.config import VoteConfig
-from idsctl.voting.correlation import Observations
 from idsctl.voting.deduplication import POSITION, DuplicateVoterCheck, SharedFlows
+from idsctl.voting.flow_matching import Observations
 from idsctl.voting.metadata import merge_metadata
 from idsctl.voting.verdicts import VoteCounter, normalized_scores, verdict_schema
 
@@ -117,15 +117,15 @@ class Join:
             self.warnings += skew_warnings(
                 observed, detections[_KEY.name].to_numpy(), detections["controller"]
             )
-        one_to_one, many_to_many = correlation.separate(observed)
-        matches = [correlation.match_one_to_one(one_to_one)]
+        one_to_one, many_to_many = flow_matching.separate(observed)
+        matches = [flow_matching.match_one_to_one(one_to_one)]
         if len(once := self._duplicates.without_copies(many_to_many, detections)) < len(
             many_to_many
         ):
-            one_to_one, many_to_many = correlation.separate(once)
-            matches.append(correlation.match_one_to_one(one_to_one))
+            one_to_one, many_to_many = flow_matching.separate(once)
+            matches.append(flow_matching.match_one_to_one(one_to_one))
         flows, ballots = np.hstack(
-            [*matches, correlation.match_many_to_many(many_to_many, self._skew)]
+            [*matches, flow_matching.match_many_to_many(many_to_many, self._skew)]
         )
 
         starts = run_starts(flows)
@@ -147,7 +147,7 @@ class Join:
         fwd, bwd = (integer_column(detections, f"{way}_packets") for way in ("fwd", "bwd"))
         return Observations(
             row=np.arange(len(detections)),
-            chain=correlation.chains(detections[_KEY.name].to_numpy(), starts, ends, self._skew),
+            chain=flow_matching.chains(detections[_KEY.name].to_numpy(), starts, ends, self._skew),
             start=starts,
             end=ends,
             flow_id=detections["flow_id"].to_numpy(),

@@ -19,7 +19,7 @@ from idsctl.artifacts.detections import Voters
 from idsctl.diagnostics.progress import silent
 from idsctl.diagnostics.warnings import ResultWarning
 from idsctl.flows.time import END_OF_TIME, MICROSECONDS, Watermark, time_spans
-from idsctl.voting import correlation, flow_keys
+from idsctl.voting import flow_keys, flow_matching
 from idsctl.voting.config import VoteConfig
 from idsctl.voting.join import DetectionSource, Join
 
@@ -108,7 +108,9 @@ class LiveJoin:
         if not len(held):
             return
         skew, (starts, ends) = round(self._config.skew * MICROSECONDS), time_spans(held)
-        chains = correlation.chains(flow_keys.keys(held, self._voters.profile), starts, ends, skew)
+        chains = flow_matching.chains(
+            flow_keys.keys(held, self._voters.profile), starts, ends, skew
+        )
         of_each = np.split(chains, np.cumsum([len(sensor.held) for sensor in sensors])[:-1])
 
         is_decidable = _are_complete(of_each, chains.max() + 1)

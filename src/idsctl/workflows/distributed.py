@@ -15,7 +15,7 @@ from idsctl.diagnostics.progress import Progress, silent
 from idsctl.diagnostics.stats import RunStats
 from idsctl.parallel.pool import ClusterContext, Pool, take_part, write_part
 from idsctl.readers.capture.source import CaptureSource
-from idsctl.readers.log_context import first_of_sensor
+from idsctl.readers.log_host_context import first_of_sensor
 from idsctl.readers.reader import FlowReader
 from idsctl.readers.shard import Batches, Shard, ShardCounts
 from idsctl.readers.source import Source, needs_context

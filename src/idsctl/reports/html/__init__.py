@@ -2,5 +2,5 @@
 
 - `charts`: charts of flows, verdicts, searches and training, as SVG (`Chart`, `chart`).
 - `page`: the page, filled from `page.html`, `page.css` and `page.js` (`render`).
-- `site_map`: the map of subnets and controllers (`site_map`).
+- `subnet_map`: the map of subnets and controllers (`site_map`).
 """

@@ -28,7 +28,7 @@ logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
 from idsctl.reports.html import charts  # noqa: E402
 from idsctl.reports.html.charts import Chart  # noqa: E402
-from idsctl.reports.html.site_map import site_map  # noqa: E402
+from idsctl.reports.html.subnet_map import site_map  # noqa: E402
 
 _MAX_REMARKS = 20
 _LONGEST_TEXT = 2000
