@@ -3,7 +3,7 @@
 - `aggregator`: reads files of detections, and streams or joins them into a vote (`VoteAggregator`).
 - `clock_skew`: warns of a sensor whose clock is too far off (`skew_warnings`).
 - `config`: the settings of a vote (`VoteConfig`).
-- `flow_matching`: which detections from different sensors are of one flow (`chains`, `Observations`).
+- `flow_matching`: which sensors saw one and the same flow (`chains`, `Observations`).
 - `deduplication`: flows that are in several files count once (`each_flow_once`).
 - `flow_keys`: a flow's endpoints as a hash, and its direction (`keys`, `reverse`).
 - `join`: the vote on detections in several files, in bounded memory (`Join`).
