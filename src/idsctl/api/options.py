@@ -193,7 +193,7 @@ Benign = Annotated[
     Names, Option("A class that is normal traffic.", "NAME", repeats=True, section=LABELS)
 ]
 Keep = Annotated[
-    Names, Option("Carry this column of the input into the detections.", "COL", repeats=True)
+    Names, Option("Carry this column of the input on to the results.", "COL", repeats=True)
 ]
 Exclude = Annotated[Names, Option("Do not use this column as a feature.", "COL", repeats=True)]
 Timezone = Annotated[

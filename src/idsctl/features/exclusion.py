@@ -87,8 +87,8 @@ def _excluded_by_user(
         raise UsageError(
             f"--exclude {unknown[0]}: the flows have no such column; they have {listing(names, 30)}"
         )
-    kept = {name: "an identifier, by --keep" for name in origin.keep if name not in COLUMNS}
-    return kept | {spellings[name_key(name)]: "ruled out by --exclude" for name in exclude}
+    kept = {name: "named by --keep" for name in origin.keep if name not in COLUMNS}
+    return kept | {spellings[name_key(name)]: "named by --exclude" for name in exclude}
 
 
 def _is_undeclared(name: str, origin: FlowOrigin) -> bool:

@@ -17,6 +17,7 @@ _MISSING = "missing"
 """How stored reasons spell a missing value."""
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,19})(\.\d+)?(e[+-]?\d{1,2})?", re.ASCII)
 _CONTEXT_NAMES = {column.name for column in CONTEXT}
+_WINDOW = re.compile(rf"^(\w+)_(?:{'|'.join(WINDOWS)}) (\S+) .*")
 
 
 def explain(reasons: str, profile: Profile | None) -> str:
@@ -28,7 +29,10 @@ def explain(reasons: str, profile: Profile | None) -> str:
     parts = reasons.removesuffix(")").split("); ")
     if not (reasons.endswith(")") and all(" (usual " in part for part in parts)):
         return reasons
-    return ". ".join(_sentence(part, profile is not None) for part in parts)
+    # The same value over two windows is one fact, so only the first is told.
+    facts = {_WINDOW.sub(r"\1 \2", part): part for part in reversed(parts)}
+    different = (part for part in parts if part in facts.values())
+    return ". ".join(_sentence(part, profile is not None) for part in different)
 
 
 @lru_cache(maxsize=4096)
