@@ -66,6 +66,16 @@ def test_a_saved_model_scores_alike_in_the_command(toy):
     assert scores.tolist() == pd.read_parquet("found.parquet").score.tolist()
 
 
+@pytest.mark.slow
+def test_training_leaves_the_callers_torch_as_it_was():
+    import torch
+
+    torch.manual_seed(5)
+    before = torch.get_rng_state(), torch.get_num_threads()
+    idsctl.train(toy_table(100), model="pcnn", epochs=1, jobs=1)
+    assert torch.get_rng_state().equal(before[0]) and torch.get_num_threads() == before[1]
+
+
 def test_a_model_is_recalibrated_without_a_file():
     model = idsctl.train(toy_table())
     assert len(idsctl.train(toy_table(seed=1), update=model).summary["updates"]) == 1
@@ -77,6 +87,10 @@ def test_a_model_is_recalibrated_without_a_file():
         (lambda: idsctl.prepare("missing.pcap"), idsctl.InputError, "missing.pcap: No such file"),
         (lambda: idsctl.load_model("missing"), idsctl.InputError, "missing: No such file"),
         (lambda: idsctl.prepare([]), idsctl.UsageError, "no input"),
+        (lambda: idsctl.prepare(""), idsctl.UsageError, "empty"),
+        (lambda: idsctl.prepare(toy_table().label), idsctl.UsageError, "not pandas.Series"),
+        (lambda: idsctl.load_model(7), idsctl.UsageError, "not int"),
+        (lambda: idsctl.detect(toy_table(), None), idsctl.UsageError, "--model is needed"),
         (lambda: idsctl.prepare(7), idsctl.UsageError, "not int"),
         (lambda: idsctl.prepare(toy_table(), packets=101), idsctl.UsageError, "more than 100"),
         (lambda: idsctl.prepare(toy_table(), packets=1.5), idsctl.UsageError, "--packets"),

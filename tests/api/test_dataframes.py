@@ -1,5 +1,7 @@
 """Flows that have been through pandas keep their profile, and must still fit the model."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -46,6 +48,10 @@ EDITS = {
         {"label": "category", "src_ip": object, "dst_port": float, "start": "datetime64[ns, CET]"}
     ),
     "with columns reversed": lambda it: it[it.columns[::-1]],
+    "as objects": lambda it: it.astype(object),
+    "with further columns": lambda it: it.rename(columns={"label": "Label"}).assign(
+        band=pd.cut(it.duration, 3), end=it.start + pd.to_timedelta(it.duration, unit="s")
+    ),
     "indexed by id": lambda it: it.set_index("flow_id"),
 }
 
@@ -85,6 +91,59 @@ def test_no_way_in_skips_the_check_of_the_profile(flows, model, site):
         ModelDetector(model.stored, reader.schema, reader.origin)
     with pytest.raises(idsctl.InputError, match="missing here"):
         idsctl.detect(flows.drop(columns=model.features[-1]), model)
+
+
+def test_concatenated_sources_share_only_the_columns_that_all_have(flows, model, site):
+    bare = idsctl.prepare(site / "monday.pcap", labels=site / "monday.csv", context=False)
+    mixed = pd.concat([flows, bare[:20]]).sample(frac=1, random_state=0)
+    with pytest.raises(idsctl.InputError, match="missing here"):
+        idsctl.detect(mixed, model)
+    assert idsctl.train(mixed).features == idsctl.train([flows, bare[:20]]).features
+
+
+def test_damage_is_still_reported_of_flows_that_pandas_has_handled(flows, model, site):
+    capture = bytearray((site / "monday.pcap").read_bytes())
+    capture[500_000:510_000] = b"\xff" * 10_000
+    Path("damaged.pcap").write_bytes(capture)
+    damaged = idsctl.prepare("damaged.pcap")
+    for handled in (damaged.sort_values("start"), pd.concat([damaged, flows]), reread(damaged)):
+        warnings = idsctl.report(idsctl.detect(handled, model)).warnings
+        assert "damage" in [each.type for each in warnings]
+    quiet = saved(damaged[damaged.dst_port == 123])
+    cli.idsctl("detect", quiet, "-m", site / "model.joblib", "--fail-on-attack", status=4)
+
+
+def test_drift_withholds_rules_however_the_detections_were_edited(flows, model):
+    strange = flows.assign(fwd_first_window=10**9, bwd_first_window=10**9, bwd_last_window=10**9)
+    found = idsctl.detect(strange, model)
+
+    def rules(detections, **how):
+        return idsctl.report(detections, format="nft", **how).result.rules.rules
+
+    assert rules(found, ignore_drift=True)
+    assert not rules(found.assign(start=found.start + pd.Timedelta(days=2)))
+    assert not rules(found.drop(columns="start"))
+    with pytest.raises(idsctl.InputError, match="renamed"):
+        rules(found.assign(controller="edge"))
+    with pytest.raises(idsctl.UsageError, match="neither True nor False"):
+        rules(found, ignore_drift="false")
+    with pytest.raises(idsctl.InputError, match="as a list"):
+        rules(pd.concat([found, idsctl.detect(flows, model)]))
+
+
+def test_the_estimator_checks_the_profile_of_a_frame_that_has_lost_it(flows):
+    classifier = idsctl.FlowClassifier().fit(flows, flows.label)
+    bare = flows.copy()
+    bare.attrs = {}
+    with pytest.raises(idsctl.InputError, match="attrs"):
+        classifier.predict(bare)
+
+
+def test_a_kept_column_that_is_named_like_a_result_is_no_feature():
+    table = toy_table().assign(score=lambda it: it.noise + (it.label != "normal"))
+    model = idsctl.train(table, keep="score")
+    assert "score" not in model.features
+    assert len(idsctl.detect(table, model, keep="score").input_score.dropna()) == len(table)
 
 
 def test_kept_columns_reach_the_verdicts_exactly_and_are_no_features():

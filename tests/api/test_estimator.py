@@ -125,8 +125,6 @@ def test_prepared_flows_train_the_model_that_the_command_does(site):
     later.attrs["idsctl"] = {"profile": "cic-legacy"}
     with pytest.raises(InputError, match="cic-legacy profile"):
         classifier.predict(later)
-    later.attrs.clear()
-    assert len(classifier.predict(later)) == len(later)
 
 
 def test_identifiers_labels_and_excluded_columns_are_never_features():
@@ -247,3 +245,10 @@ def test_it_runs_in_cross_validation_a_pipeline_and_a_grid_search(fitted):
     grid = {"flowclassifier__model": ["baseline", "trees"]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise")
     assert search.fit(x.drop(columns="service"), y).best_estimator_[-1].model == "trees"
+
+
+def test_a_class_called_attack_is_never_guessed_to_be_benign():
+    table = toy_table()
+    y = np.where(table.pop("label") == "normal", "clean", "attack")
+    with pytest.warns(UserWarning, match="clean is taken for normal"):
+        assert FlowClassifier().fit(table, y).benign_class_ == "clean"

@@ -1,16 +1,22 @@
 """What happens around each function of the API: checks of options, errors and warnings."""
 
-import os
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
-from inspect import signature
+from inspect import Parameter, signature
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from idsctl.api.options import Argument, Option, as_input
 from idsctl.diagnostics.warnings import ResultWarning, by_severity
-from idsctl.errors import IdsctlError, IdsctlWarning, InputError, UsageError, describe_os_error
+from idsctl.errors import (
+    IdsctlError,
+    IdsctlWarning,
+    InputError,
+    UsageError,
+    describe_os_error,
+    flag_of,
+)
 from idsctl.workflows.frontend import Frontend
 
 if TYPE_CHECKING:
@@ -40,7 +46,10 @@ class Call:
         self.values, explicit = dict(arguments), set()
         for name, (declared, default) in declarations(function).items():
             if isinstance(declared, Option):
-                self.values[name] = declared.checked(name, arguments[name])
+                value = default if arguments[name] is None else arguments[name]
+                if value is Parameter.empty:
+                    raise UsageError(f"{flag_of(name)} is needed")
+                self.values[name] = declared.checked(name, value)
                 is_default = self.values[name] in ([], default)
                 explicit |= {name} if frontend.is_explicit(name, is_default) else set()
         self.inputs = _inputs(arguments["inputs"], may_be_none=function.__name__ == "partition")
@@ -88,16 +97,15 @@ def own_errors() -> Iterator[None]:
 
 
 def _inputs(given: Any, may_be_none: bool) -> "list[Input]":
-    is_one = isinstance(given, str | os.PathLike) or hasattr(given, "columns")
-    try:
-        inputs = [
-            as_input(each) for each in ([given] if is_one else () if given is None else given)
-        ]
-    except TypeError as error:
-        kind = type(given).__name__
-        raise UsageError(
-            f"give a path, a pandas DataFrame or a list of them, not {kind}"
-        ) from error
-    if not inputs and not may_be_none:
+    are_several = isinstance(given, list | tuple | set | Iterator)
+    every = [] if given is None else [*given] if are_several else [given]
+    if not every and not may_be_none:
         raise UsageError("no input was given")
+    try:
+        inputs = [*map(as_input, every)]
+    except TypeError as error:
+        raise UsageError(str(error)) from error
+    for number, each in enumerate(inputs, start=1):
+        if len(inputs) > 1 and not isinstance(each, str):
+            each.name += f" {number}"
     return inputs

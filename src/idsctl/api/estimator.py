@@ -4,6 +4,7 @@ This module only converts: X and y to the flows that `train` learns from, and th
 `detect` gives to scikit-learn's labels and probabilities.
 """
 
+import warnings
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import fields, replace
@@ -27,7 +28,7 @@ from idsctl.api.options import Option
 from idsctl.artifacts.pandas_attrs import ATTRS_KEY
 from idsctl.detection.model_detector import load_scorers
 from idsctl.diagnostics.progress import silent
-from idsctl.errors import InputError, listing
+from idsctl.errors import IdsctlWarning, InputError, listing
 from idsctl.features.compressed_table import CompressedTable
 from idsctl.features.dataset import Dataset
 from idsctl.flows.columns import ACTIONS, COLUMNS, name_key
@@ -39,8 +40,9 @@ from idsctl.models.registry import MODELS, Branch, Device, ModelSettings, Scalin
 from idsctl.parallel.threads import ordered_map
 from idsctl.training import ensemble
 from idsctl.training.config import TrainConfig
-from idsctl.training.executor import FitExecutor
+from idsctl.training.executor import FitExecutor, restoring_torch_state
 
+_ATTACK_NAMES = {"abnormal", "anomaly", "attack", "bad", "intrusion", "malicious"}
 _ARRAY = "array"
 """The layout of an X without column names, all of whose columns are features."""
 _MARGIN = 1e-9
@@ -56,7 +58,7 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     The model tells one benign class from the others, which are attacks. It is the class that
     `benign` names; or that is called benign, normal or the like; or else 0, False or "no"; or
-    else the first of `classes_`.
+    else, with a warning, the first of `classes_` that is not called attack or the like.
 
     `baseline` is a novelty detector. It learns from the benign rows alone, of which it needs 10,
     and gives whatever it flags the commonest attack label in y. Without y it learns from every
@@ -168,7 +170,8 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table = CompressedTable.of(flows.to_batches(), flows.schema)
         dataset = Dataset.of("X", table, origin, np.zeros(len(frame), int), _listed(self.exclude))
         executor = FitExecutor(config.kind, config.settings.jobs, silent)
-        model = ensemble.train(dataset, config, executor).model
+        with restoring_torch_state():
+            model = ensemble.train(dataset, config, executor).model
 
         self._model = model if rate is None else model.at_false_alarm_rate(rate)
         self._columns = columns
@@ -193,7 +196,8 @@ class FlowClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         model, origin = self._model, self._model.origin
-        if origin.profile and (given := _origin(X)).profile:
+        if origin.profile and isinstance(X, pd.DataFrame):
+            given = _origin(X)
             origin = replace(given, packets=given.packets or origin.packets)
         model.signature.check_profile(origin, "X")
         flows = pa.table(_to_columns(self._validated(X, reset=False), self._columns, origin))
@@ -314,7 +318,11 @@ def _class_names(classes: Array, benign: Any) -> list[str]:
     if not any(is_benign):
         is_benign = [yes_or_no(class_name(text) or "") == BENIGN for text in texts]
     if not any(is_benign):
-        is_benign[0] = True
+        guess = next((at for at, it in enumerate(texts) if it.casefold() not in _ATTACK_NAMES), 0)
+        is_benign[guess] = True
+        if isinstance(classes[guess], str):
+            message = f"{texts[guess]} is taken for normal traffic; say which class is with benign="
+            warnings.warn(IdsctlWarning(message), stacklevel=3)
     if all(is_benign):
         raise ValueError(f"every class in y is benign ({listing(texts)}), and attacks are needed")
     return [BENIGN if is_it else text for text, is_it in zip(texts, is_benign, strict=True)]

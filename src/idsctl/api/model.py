@@ -1,11 +1,10 @@
 """A trained model, as the API gives and takes it."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from idsctl.api.call import own_errors
-from idsctl.api.options import PathLike
+from idsctl.api.options import PathLike, as_path
 from idsctl.artifacts.header import Header, to_builtins
 from idsctl.artifacts.model_file import write_model
 from idsctl.files.input import InputFile
@@ -36,7 +35,7 @@ class TrainedModel:
         """The run that trained it, unless it was loaded."""
 
     def __repr__(self) -> str:
-        return f"<idsctl {self.kind} model: {len(self.features)} features, classes {self.classes}>"
+        return f"<idsctl {self.kind} model of the classes {self.classes}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TrainedModel, (self._header, self.stored, self._sources)
@@ -73,11 +72,11 @@ class TrainedModel:
 
     def save(self, path: PathLike) -> None:
         """Write the model to a file, which is replaced whole or not at all."""
-        with own_errors(), Output(os.fspath(path), self._sources).open() as sink:
+        with own_errors(), Output(as_path(path), self._sources).open() as sink:
             write_model(sink, self._header, self.stored)
 
 
 def load_model(path: PathLike) -> TrainedModel:
     """Read a model's file. It holds plain data only, so loading it cannot run code."""
     with own_errors():
-        return TrainedModel(*read_model(InputFile(os.fspath(path))), sources=[])
+        return TrainedModel(*read_model(InputFile(as_path(path))), sources=[])

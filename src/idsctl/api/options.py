@@ -55,6 +55,8 @@ class Option:
             return [each for it in items for each in (self.parse or _as_list)(str(it))]
         if value is None:
             return None
+        if self.type is bool and value not in (True, False):
+            raise ValueError(f"{value!r} is neither True nor False")
         if self.choices and value not in self.choices:
             raise ValueError(f"'{value}' is not one of {', '.join(self.choices)}")
         value = (self.parse or (index if self.type is int else self.type))(value)
@@ -100,10 +102,19 @@ def cidr_blocks(help: str, **more: Any) -> Option:
     return Option(help, "CIDR", parse=_cidr_blocks, repeats=True, **more)
 
 
+def as_path(value: Any) -> str:
+    """Return a path as text."""
+    if not isinstance(value, str | os.PathLike):
+        raise UsageError(f"give a path, not {type(value).__name__}")
+    if value == "":
+        raise UsageError("a file's name is empty")
+    return str(os.fspath(value))
+
+
 def as_input(value: Any) -> Any:
     """Return a path as text, and a DataFrame as a file that holds it."""
     if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
+        return as_path(value)
     from idsctl.api.dataframes import to_input  # pandas is slow to import.
 
     return to_input(value)
@@ -160,7 +171,7 @@ def _as_list(text: str) -> list[str]:
 
 
 def _target(value: PathLike | Default) -> str | Default:
-    return value if value is Default.NAME else os.fspath(value) or Default.NAME
+    return value if value is Default.NAME else as_path(value)
 
 
 def _cidr_blocks(text: str) -> list[IPv4Network | IPv6Network]:

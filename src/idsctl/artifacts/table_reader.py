@@ -118,7 +118,8 @@ class TableArtifact:
 
     def _cast(self, batch: pa.RecordBatch, column: pa.Field) -> pa.Array:
         try:
-            return batch[column.name].cast(column.type)
+            is_time = pa.types.is_timestamp(batch[column.name].type)  # It may have nanoseconds.
+            return batch[column.name].cast(column.type, safe=not is_time)
         except pa.ArrowException as error:
             raise self._edited(f"its column {column.name} is not of type {column.type}") from error
 
@@ -177,15 +178,18 @@ def find_artifact(file: InputFile) -> TableArtifact | None:
     else:
         return None
     metadata = metadata or {}
-    if stream is None and pandas_attrs.PARQUET_KEY in metadata:  # pandas has saved it.
+    if is_from_pandas := stream is None and pandas_attrs.PARQUET_KEY in metadata:
         with reading(file.name):
             parts = pandas_attrs.from_attrs(metadata[pandas_attrs.PARQUET_KEY]) or ()
         keys = metadata_keys.HEADER, metadata_keys.DETAILS, metadata_keys.STATS
         metadata = dict(zip(keys, map(msgspec.json.encode, parts), strict=False)) | metadata
         schema = pandas_attrs.restored_schema(schema)
-    return (
-        TableArtifact(file, schema, metadata, stream) if metadata_keys.HEADER in metadata else None
-    )
+    if metadata_keys.HEADER not in metadata:
+        return None
+    artifact = TableArtifact(file, schema, metadata, stream)
+    if is_from_pandas:
+        artifact.stats = pandas_attrs.without_periods(artifact.stats)
+    return artifact
 
 
 def open_artifact(file: InputFile, kind: Kind) -> TableArtifact:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from idsctl.api.options import Argument, Option
-from idsctl.errors import flag_of
+from idsctl.errors import UsageError, flag_of
 
 
 def parameter(name: str, declared: Argument | Option, default: Any) -> Parameter:
@@ -46,9 +46,11 @@ def _parser(option: Option) -> Callable[[str], Any]:
     """Check a value as it is parsed, so that the error can say if it came from the environment."""
 
     def parse(text: str) -> Any:
+        if not text and option.metavar in ("FILE", "MODEL"):  # As from an unset shell variable.
+            return None
         try:
             value = option.convert(text)
-        except ValueError as error:
+        except (ValueError, UsageError) as error:
             raise typer.BadParameter(str(error)) from error
         return value if isinstance(value, float) else text
 

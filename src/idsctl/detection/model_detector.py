@@ -120,7 +120,8 @@ class ModelDetector:
 
     def flush(self, is_final: bool) -> Iterator[pa.RecordBatch]:
         """Yield the detections that the threads still hold."""
-        return self._counted(self._executor.drain())
+        yield from self._counted(self._executor.drain())
+        self._executor.close()
 
     def state(self) -> bytes:
         """Return the counts by which drift is measured."""

@@ -9,7 +9,7 @@ from idsctl.errors import InputError, listing
 from idsctl.features.encoding import Encoding
 from idsctl.features.sequences import Sequence
 from idsctl.flows.columns import by_name, has_context, name_key
-from idsctl.flows.origin import CAPTURE, PREPARED, FlowOrigin
+from idsctl.flows.origin import CAPTURE, PREPARED, UNKNOWN_LAYOUT, FlowOrigin
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Signature:
         way_out = "train one on input of this kind"
         if origin.layout in (CAPTURE, PREPARED) and self.origin.profile:
             way_out = f"give the capture itself, or prepare it with --profile {self.origin.profile}"
+        elif origin.layout == UNKNOWN_LAYOUT:
+            way_out += ", or, if these are prepared flows, give them with their pandas attrs"
         raise InputError(
             f"{name}: holds {origin.describe()}, but the model learned from "
             f"{self.origin.describe()} ({self.origin.layout}); {way_out}"

@@ -28,14 +28,15 @@ class OrderedExecutor(Generic[Item, Result]):
 
     def __init__(self, work: Callable[[Item], Result], workers: int) -> None:
         self._work, self._workers = work, workers
-        self._pool = ThreadPoolExecutor(workers) if workers > 0 else None
+        self._pool: ThreadPoolExecutor | None = None
         self._pending: deque[Future[Result]] = deque()
 
     def submit(self, items: Iterable[Item]) -> Iterator[Result]:
         """Start on the items, and yield as many results as must be taken to make room."""
-        if self._pool is None:
+        if self._workers < 1:
             yield from map(self._work, items)
             return
+        self._pool = self._pool or ThreadPoolExecutor(self._workers)
         for item in items:
             self._pending.append(self._pool.submit(self._work, item))
             if len(self._pending) > self._workers:
@@ -47,9 +48,10 @@ class OrderedExecutor(Generic[Item, Result]):
             yield self._pending.popleft().result()
 
     def close(self) -> None:
-        """Wait for the threads to end."""
+        """Wait for the threads to end. Further items would start new ones."""
         if self._pool:
             self._pool.shutdown()
+            self._pool = None
 
 
 def ordered_map(

@@ -131,8 +131,10 @@ class FlowReader:
                 continue
             found = spellings.get(name_key(f"input_{name}")) or spellings.get(name_key(name))
             if found is None:
-                known = listing(self.schema.names, 30)
-                raise InputError(f"{self.name}: has no column {name} to keep; it has {known}")
+                known, lacking = listing(self.schema.names, 30), self.name
+                if others := [it.name for it in self.sources if not it.origin.keep]:
+                    lacking = listing(others, 3)
+                raise InputError(f"{lacking}: has no column {name} to keep; it has {known}")
             if found in RESULT_COLUMNS and found != "label":
                 raise InputError(f"{self.name}: detections have their own {found}; rename this one")
             kept += [] if found in ("flow_id", "label") else [found]

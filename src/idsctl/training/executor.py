@@ -1,8 +1,9 @@
 """Running fits that do not depend on each other: members, folds and trials."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -51,6 +52,19 @@ class FitExecutor:
         """Return the context with this executor's threads, and its progress under a title."""
         settings = replace(context.settings, jobs=self.jobs)
         return replace(context, settings=settings, progress=within(title, self.progress))
+
+
+@contextmanager
+def restoring_torch_state() -> Iterator[None]:
+    """Give a program that uses torch itself its random state and its number of threads back."""
+    torch = sys.modules.get("torch")
+    saved = torch and (torch.get_rng_state(), torch.get_num_threads())
+    try:
+        yield
+    finally:
+        if torch and saved:
+            torch.set_rng_state(saved[0])
+            torch.set_num_threads(saved[1])
 
 
 def _in_pool(

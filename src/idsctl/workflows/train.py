@@ -26,7 +26,7 @@ from idsctl.topology.subnets import Partition
 from idsctl.training import ensemble
 from idsctl.training.config import TrainConfig
 from idsctl.training.cross_validation import cross_validate
-from idsctl.training.executor import FitExecutor
+from idsctl.training.executor import FitExecutor, restoring_torch_state
 from idsctl.training.recalibration import recalibrate
 from idsctl.voting.verdicts import whole_flows
 from idsctl.workflows.run import Input, Result, Run, Target, name_of, open_file, paths_of
@@ -119,6 +119,7 @@ def _fit(
     pool = run.cluster(options.cluster) if options.cluster else None
     if not pool and kind.is_neural and run.jobs > 1:
         pool = run.processes()
+    run.enter_context(restoring_torch_state())
     executor = FitExecutor(kind, run.jobs, run.progress, pool)
     config = TrainConfig(
         settings,

@@ -93,12 +93,13 @@ def test_parquet_values_are_exact(stored, expected):
 
 
 @pytest.mark.parametrize("name", ["flow_id", "Score", "votes", "duration", "label"])
-def test_a_name_that_is_in_use_gets_a_prefix_and_the_ordinary_column_stays(name):
+def test_a_name_that_is_in_use_gets_a_prefix_and_only_a_flow_column_stays(name):
     table = csv(f"size,{name}", ["5,01", "6,02", "7,03"])
     flows, kept = read(table, name)
     assert kept == [f"input_{name}"]
     assert flows[kept[0]].to_pylist() == ["01", "02", "03"]
-    assert flows.drop_columns(kept).equals(read(table)[0])
+    gone = [name] if name in ("Score", "votes") else []
+    assert flows.drop_columns(kept).equals(read(table)[0].drop_columns(gone))
 
 
 def test_a_prefixed_name_does_not_replace_another_column():

@@ -33,11 +33,6 @@ def find_kept(parser: TableParser, names: Iterable[str], file: str) -> dict[int,
     return found
 
 
-def is_reserved(name: str) -> bool:
-    """Whether a kept column of this name must be a copy under another."""
-    return name_key(name) in _RESERVED
-
-
 class KeptColumns:
     """The names, types and values that a table's kept columns have in its flows."""
 

@@ -12,7 +12,7 @@ from idsctl.diagnostics.warnings import WarningType
 from idsctl.errors import InputError
 from idsctl.files.input import InputFile
 from idsctl.files.parquet import PARQUET_MAGIC, check_width
-from idsctl.flows.columns import COLUMNS, allows_context
+from idsctl.flows.columns import COLUMNS, allows_context, name_key
 from idsctl.flows.origin import UNKNOWN_LAYOUT, FlowOrigin
 from idsctl.flows.time import Watermark
 from idsctl.parallel.threads import ordered_map
@@ -20,7 +20,7 @@ from idsctl.readers.checkpoint import Resume
 from idsctl.readers.options import ReadOptions
 from idsctl.readers.tables.dialect_mapping import DialectMapping
 from idsctl.readers.tables.generic_mapping import GenericMapping
-from idsctl.readers.tables.kept_columns import KeptColumns, find_kept, is_reserved
+from idsctl.readers.tables.kept_columns import KeptColumns, find_kept
 from idsctl.readers.tables.label_column import find_label
 from idsctl.readers.tables.parsers import lines
 from idsctl.readers.tables.parsers.base import NoFlowsError, ParsedRows, TableParser
@@ -73,7 +73,7 @@ class TableSource:
             parser,
             head,
             options.expected.encoding if options.expected else None,
-            kept=[at for at, name in kept.items() if not is_reserved(name)],
+            kept=[at for at, name in kept.items() if name_key(name) not in COLUMNS],
         )
         self._is_one_way = known is not None and known.dialect.is_one_way
         self._time_warnings = known.time_warnings if known else []

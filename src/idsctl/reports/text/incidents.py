@@ -21,7 +21,7 @@ def describe_incidents(summary: VerdictsSummary, top: int) -> Iterator[str]:
         yield from _incident(incident)
     if (unlisted := sum(summary.incident_counts.values()) - top) > 0:
         counts = (f"{n:,} {clipped(name, 20)}" for name, n in summary.incident_counts.items())
-        yield f"--top lists {unlisted:,} more. In all: {listing(counts, 3)}."
+        yield f"{unlisted:,} more not shown (see --top). In all: {listing(counts, 3)}."
 
 
 def hosts(top: TopN[str]) -> str:
