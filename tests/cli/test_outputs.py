@@ -192,7 +192,9 @@ def test_the_first_ctrl_c_on_a_live_pipe_finishes_the_output(site, rest):
     ) as chain:
         chain.stdin.write(capture)
         chain.stdin.flush()
+        deadline = time.monotonic() + 120
         while not [*Path().glob(".idsctl-*")]:  # The last command has begun its output.
+            assert time.monotonic() < deadline
             time.sleep(0.05)
         os.killpg(chain.pid, signal.SIGINT)
         assert chain.wait(60) == 0

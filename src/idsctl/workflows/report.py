@@ -1,6 +1,6 @@
 """The `report` workflow: build a result from artifacts, and write it in a format."""
 
-from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from idsctl.diagnostics.stats import RunStats
@@ -38,21 +38,19 @@ def report(
     output = Output(target, paths_of(files)) if target else None
     builder = ReportBuilder(files, options, run.stats, run.jobs, run.progress)
     track_progress(files, "Reading", run.progress)
-    result = builder.result(format)
-
-    def pieces() -> Iterator[str]:
+    pieces = []
+    with output.open() if output else nullcontext() as sink:
+        result = builder.result(format)
         for piece in render(result, format):
             run.frontend.rendering(output, format)
             run.frontend.flagged(builder.attacks())
             run.frontend.warn(builder.warnings())
-            yield piece
-
-    text = None if output else "".join(pieces())
-    if output:
-        with output.open() as sink:
-            for piece in pieces():
+            if sink:
                 sink.write(piece.encode())
                 sink.flush()
+            else:
+                pieces.append(piece)
+    text = None if output else "".join(pieces)
     finished = builder.report() if options.incidents_kept else None
     run.frontend.flagged(builder.attacks())
     rules = result if isinstance(result, RuleSet) else None

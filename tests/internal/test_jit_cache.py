@@ -115,7 +115,7 @@ def test_a_home_or_a_chosen_directory_comes_before_the_temporary_one(variable, p
 )
 def test_with_any_numba_code_is_cached_and_never_stale(install, ours, theirs):
     """Asking for an internal that numba lacks is what a change in numba looks like."""
-    adapter = install / "kernel_cache.py"
+    adapter = install / "_internal/jit_cache.py"
     assert ours in adapter.read_text()
     adapter.write_text(adapter.read_text().replace(ours, theirs))
     runs = [as_owner(), as_owner()]
