@@ -131,7 +131,7 @@ d.Client("127.0.0.1:8786", timeout=90).wait_for_workers(1, timeout=90)'""",
 
 def test_a_program_that_imports_a_module_has_no_telemetry_whatever_its_variables(sandbox, toy):
     (sandbox.work / "program.py").write_text(
-        "from idsctl.artifacts.files import InputFile\n"
+        "from idsctl.files.input import InputFile\n"
         "from idsctl.models.model import read_model\n"
         f"model = read_model(InputFile('{ROOT}/tests/fixtures/format-1/escnn.joblib'))[1]\n"
         "model.members[0].predictor.scorer(len(model.features), len(model.classes))\n"
