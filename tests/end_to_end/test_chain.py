@@ -36,6 +36,7 @@ def test_the_cooperative_pcnn_is_right_about_unseen_nsl_kdd_rows(data):
     assert "of 100,781 flows flagged" in idsctl("report", "verdicts.parquet").stdout
 
 
+@pytest.mark.slow
 def test_trees_learn_every_class_of_unsw_nb15(data):
     table = gzip.decompress((data / "flows/unsw-nb15/UNSW_NB15_training-set.csv.gz").read_bytes())
     Path("fifth.csv").write_bytes(b"".join(table.splitlines(keepends=True)[::5]))
@@ -56,6 +57,7 @@ def test_the_demo_finds_the_four_attacks_in_the_synthetic_capture():
     assert "password guessing" in Path("demo/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_pipeline_gives_the_same_report_as_files(site):
     model, capture = site / "model.joblib", site / "tuesday.pcap"
     idsctl("detect", capture, "-m", model)

@@ -184,6 +184,7 @@ def test_format_1_reserved_no_rows(site):
     assert UNRESERVED in result.stderr
 
 
+@pytest.mark.slow
 def test_folds_on_the_selected_flows_carry_a_caution(toy):
     line = ["train", toy / "flows.parquet", "--folds", 2, "--predictions", "folds", "-o", "model"]
     assert SAME_FLOWS not in idsctl(*line).stderr

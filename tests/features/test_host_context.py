@@ -220,6 +220,7 @@ def test_rotated_logs_train_the_model_that_one_file_does():
     ("kind", "last", "options"),
     [("ocae", "late", ["--binary"]), ("escnn", "early", ["--dense"])],
 )
+@pytest.mark.slow
 def test_the_last_attack_is_learned_though_the_split_is_by_time(kind, last, options):
     log = zeek_log(0, 1000).assign(ts=NOON + np.arange(1000), duration=0, label="benign")
     log.loc[::2, ["label", "orig_pkts"]] = ["early", 400]

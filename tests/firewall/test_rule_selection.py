@@ -286,6 +286,7 @@ def test_controllers_and_spared_blocks_are_never_blocked():
     assert chosen(file, "subnets.parquet") == ([], {"CONTROLLER": 5})
 
 
+@pytest.mark.slow
 def test_a_controllers_address_travels_from_the_site_to_the_rules(site):
     idsctl("detect", site / "tuesday.pcap", "-m", site / "model.joblib")
     attackers = [rule[0] for rule in chosen("tuesday.detections.parquet")[0] if rule[0]]

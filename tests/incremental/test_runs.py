@@ -249,6 +249,7 @@ def test_a_damaged_or_stray_file_is_told_of_once():
     assert "Warning (damage)" in idsctl("report", "found").stdout
 
 
+@pytest.mark.slow
 def test_what_a_user_may_not_read_is_passed_over_until_it_may():
     Path("caps/lost+found").mkdir(0o700)
     os.mkfifo("caps/pipe")

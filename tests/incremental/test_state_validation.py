@@ -163,6 +163,7 @@ def mutant(state, seed):
 
 
 @pytest.mark.parametrize("begin", [of_captures, of_logs])
+@pytest.mark.slow
 def test_a_seeded_mutant_runs_or_is_refused_and_kept(begin):
     begin()
     state = decoded()

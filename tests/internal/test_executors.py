@@ -135,6 +135,7 @@ def test_a_scheduler_without_workers_is_an_error(started, toy, monkeypatch):
     assert "has no worker" in idsctl(*line, status=1).stderr
 
 
+@pytest.mark.slow
 def test_flows_and_context_run_on_through_each_sensors_captures_and_logs(dask):
     rotated_captures(sensors=3)
     Path("in/damaged.pcap").write_bytes(pcap(random_traffic(9, 50)) + b"\xff" * 99)
@@ -224,6 +225,7 @@ except KeyboardInterrupt:
         assert run.communicate(timeout=30) == (b"", b"")
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_killed_loses_and_doubles_nothing(dask, site):
     rotated_captures(sensors=24, packets=300)
     line = ["detect", "in", "-m", site / "model.joblib", "--json", "-o"]

@@ -50,6 +50,7 @@ def test_the_threads_follow_the_free_cores(most, work):
 
 
 @pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.slow
 def test_the_trees_are_the_same_however_the_threads_change(wide, monkeypatch):
     """A narrow table's rows are drawn at random, and a wide one's columns."""
     table = toy_table(3000)

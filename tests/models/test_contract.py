@@ -107,6 +107,7 @@ def test_each_member_of_an_ensemble_has_its_own_seed_and_ranks_attacks_first(toy
 
 
 @pytest.mark.parametrize("kind", [kind for kind in MODELS if MODELS[kind].is_neural])
+@pytest.mark.slow
 def test_each_network_of_an_ensemble_has_its_own_seed_and_stores_what_it_learned(
     toy, kind, monkeypatch
 ):
@@ -165,6 +166,7 @@ def test_it_trains_through_odd_values_and_a_class_of_one(model):
     assert "absent" not in report["features"]
 
 
+@pytest.mark.slow
 def test_training_stops_early_when_there_is_nothing_to_learn():
     toy_table().assign(label=toy_table(seed=9).label).to_csv("noise.csv", index=False)
     for kind, most in (("trees", 200), ("pcnn", 20)):

@@ -86,6 +86,7 @@ def test_text_from_an_input_stays_text(opened):
     assert text.replace("\x1b", "\\x1b") in classes(page)
 
 
+@pytest.mark.slow
 def test_a_page_stays_small_however_much_there_is(opened):
     long = "<" * 500
     rows = [
@@ -104,6 +105,7 @@ def test_nothing_found_and_nothing_seen_look_different(opened):
     assert "No traffic was seen" in opened(cast("a", [])).inner_text("h2")
 
 
+@pytest.mark.slow
 def test_votes_are_shown_only_where_several_controllers_voted(opened):
     finding = Finding("beaconing", "It called every 60 s.", "10.0.0.7")
     one, other = cast("a", [{}], findings=[finding]), cast("b", [{}])

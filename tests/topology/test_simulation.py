@@ -94,6 +94,7 @@ def test_a_route_passes_the_controllers_between_its_ends_and_has_three_at_least(
     assert direct_routes(5)[4] == [[4, 0, 1], [4, 1, 0], [4, 2, 0], [4, 3, 0], [4, 0, 1]]
 
 
+@pytest.mark.slow
 def test_flows_are_judged_by_the_controllers_on_their_route():
     nodes, site = simulated("--controllers", 7)
     details = site["controllers"]

@@ -49,6 +49,7 @@ def test_a_controller_that_learns_from_its_own_traffic_misses_the_others_attacks
     assert "idle has 0 flows of its own" in refused.stderr
 
 
+@pytest.mark.slow
 def test_a_federation_learns_every_attack_although_no_copy_sees_anothers_rows(
     two_halves, monkeypatch
 ):

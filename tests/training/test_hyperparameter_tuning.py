@@ -93,6 +93,7 @@ def test_a_time_budget_ends_the_search(toy):
     assert len(reported(model)["tuning"]["trials"]) == 1
 
 
+@pytest.mark.slow
 def test_escnn_keeps_its_pareto_set():
     toy_table(60).to_csv("few.csv", index=False)
     model = train("escnn", "few.csv", "m", "--tune", "--trials", 2)

@@ -4,11 +4,13 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 from pandas.testing import assert_frame_equal
 from support.cli import idsctl, reported
 from support.toy_data import toy_table
 
 
+@pytest.mark.slow
 def test_folds_score_every_flow_once_by_each_controller_in_order(toy):
     line = ["--partition", toy / "subnets.parquet", "--folds", 3, "--predictions", "oof.parquet"]
     summary = idsctl("train", toy / "flows.parquet", *line, "--json").json

@@ -202,6 +202,7 @@ def test_two_sensors_under_one_name_are_refused_but_one_sensors_hours_add_up():
     assert verdicts_of(*files).votes.tolist() == [1] * 100
 
 
+@pytest.mark.slow
 def test_kinds_of_model_vote_together_from_streams(site):
     idsctl("train", site / "monday.pcap", "--labels", site / "monday.csv", "--model", "baseline")
     detect = f"idsctl detect {site}/tuesday.pcap -o - -q -m"

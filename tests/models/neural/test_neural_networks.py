@@ -44,6 +44,7 @@ def test_the_matrix_is_the_papers_packing_of_one_hot_bins(features, shape):
     ).all()
 
 
+@pytest.mark.slow
 def test_the_autoencoder_learns_to_rebuild_its_input(toy, monkeypatch):
     trained, finish = [], trainer.Trainer.finish
     monkeypatch.setattr(
@@ -178,6 +179,7 @@ def test_actions_are_the_same_from_overlapping_logs_raw_or_prepared(model):
     np.testing.assert_allclose(edited, raw, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_escnn_without_context_reads_no_actions():
     model = train("escnn", saved(ordered_log(0)[:60]), "m", "--no-context", "--dense")
     assert joblib.load(model)["sequence"] is None
@@ -199,6 +201,7 @@ def capture_of_orders(name, seed):
     return name
 
 
+@pytest.mark.slow
 def test_vgg_lstm_learns_from_the_order_of_packets():
     labelled = ["--labels", "rules.csv"]
     options = [*labelled, "--packets", 6, "--no-context"]
@@ -215,6 +218,7 @@ def test_vgg_lstm_learns_from_the_order_of_packets():
     assert "--packets 6" in idsctl("detect", "b.flows.parquet", "-m", model, status=1).stderr
 
 
+@pytest.mark.slow
 def test_vgg_lstm_takes_flows_whose_packets_are_all_alike():
     packets = [
         Packet(NOON + n, (f"10.0.0.{n % 2}", 1024 + n), ("10.0.0.9", n), flags="S")
@@ -268,6 +272,7 @@ def test_an_image_has_a_pixel_for_each_level_and_a_bar_for_each_quantity():
     assert len(images.unique(dim=0)) == len(images)
 
 
+@pytest.mark.slow
 def test_each_distinct_image_passes_through_the_backbone_once(monkeypatch):
     table, seen, forward = toy_table(100), [], Vgg.forward
     pd.concat([table] * 3).to_csv("copies.csv", index=False)
@@ -279,6 +284,7 @@ def test_each_distinct_image_passes_through_the_backbone_once(monkeypatch):
     assert 90 < sum(count for count in seen if isinstance(count, int)) < 120
 
 
+@pytest.mark.slow
 def test_vgg_lstm_samples_flows_whose_maps_would_not_fit(toy, monkeypatch):
     monkeypatch.setattr(trainer, "_MAX_BYTES", 100 * 1024)
     toy_table(3000).to_csv("many.csv", index=False)
@@ -286,6 +292,7 @@ def test_vgg_lstm_samples_flows_whose_maps_would_not_fit(toy, monkeypatch):
     assert "room to learn from" in idsctl("report", "m").stdout
 
 
+@pytest.mark.slow
 def test_long_training_shows_its_progress_and_ctrl_c_keeps_the_old_model(toy):
     Path("m").write_text("old")
     program = "from idsctl.cli import progress_bar, main; progress_bar._LINE_EVERY = 0; main.main()"

@@ -30,6 +30,7 @@ from idsctl.readers.capture.source import CaptureSource
 from idsctl.readers.options import ReadOptions
 
 
+@pytest.mark.slow
 def test_containers_threads_and_pipes_all_give_the_same_flows():
     packets = list(random_traffic(0, 4000))
     expected, _ = metered(pcap(packets))

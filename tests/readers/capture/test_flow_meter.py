@@ -139,6 +139,7 @@ def test_flows_equal_those_of_a_plain_reference(seed, profile):
     assert_frame_equal(flows[expected.columns], expected, check_dtype=False, rtol=1e-6, atol=2e-6)
 
 
+@pytest.mark.slow
 def test_flows_that_carry_their_packets_train_and_are_scored_like_any(site):
     prepared(site / "monday.pcap", "--labels", site / "monday.csv", "--packets", 4)
     features = idsctl("train", "prepared.parquet", "-o", "model", "--json").json["features"]

@@ -129,6 +129,7 @@ def test_wrapped_netflow_durations_are_repaired(data):
     assert (beyond.median(), beyond.between(-0.002, 3).all()) == (0, True)
 
 
+@pytest.mark.slow
 def test_the_three_cic_sets_train_one_model_that_scores_a_capture(data):
     files = [
         "cic-ids2017-mlcsv/multiclass_10k",
