@@ -143,7 +143,7 @@ def iot() -> None:
             PEERS["LightGBM"]().fit(a[columns], a.label != "benign").predict(b[columns])
         )
 
-    def judged(learned: str, tested: str) -> pd.DataFrame:
+    def scored(learned: str, tested: str) -> pd.DataFrame:
         train(learned, "--binary --no-context")
         without = detected(tested).attack
         train(learned, "--binary")
@@ -153,9 +153,9 @@ def iot() -> None:
             flagged | {"LightGBM, same columns": peer(learned, tested), "truth": ours.is_attack}
         )
 
-    later = judged("first", "second")
+    later = scored("first", "second")
     unseen = pd.concat(
-        judged(" ".join(str(each) for each in captures if each != capture), str(capture))
+        scored(" ".join(str(each) for each in captures if each != capture), str(capture))
         for capture in captures
     )
     header(

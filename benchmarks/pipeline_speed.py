@@ -60,7 +60,7 @@ def pipeline() -> None:
         capture = "capture" if repeats == 1 else SMALL
         os.sync()
         ours = best(f"idsctl detect {capture} -m model -o - | idsctl vote - -o verdicts")
-        theirs = best(f"{PEERS} judge {capture} peer.txt theirs", repeats)
+        theirs = best(f"{PEERS} detect_capture {capture} peer.txt theirs", repeats)
         counts = packets, pq.read_metadata("verdicts").num_rows, packets / ours.seconds
         row(*(f"{count:,.0f}" for count in counts), *against(ours, theirs))
 

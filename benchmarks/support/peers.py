@@ -121,7 +121,7 @@ def train_light(flows, model):
     lightgbm.train({"objective": "binary", "verbose": -1}, rows).save_model(model)
 
 
-def judge(capture, model, output):
+def detect_capture(capture, model, output):
     import lightgbm
     from nfstream import NFStreamer
 

@@ -42,7 +42,7 @@ def test_detections_vote_as_they_did():
     assert_frame_equal(*map(pd.read_parquet, ["again", "verdicts.parquet"]))
 
 
-def test_features_and_subnets_still_train_a_committee(site):
+def test_features_and_subnets_still_train_a_model_for_each_controller(site):
     options = ["--features", "features.parquet", "--partition", "subnets.parquet", "--binary"]
     idsctl("train", site / "monday.pcap", "--labels", site / "monday.csv", *options, "-o", "again")
     selected = (

@@ -208,7 +208,7 @@ def test_a_state_that_is_put_back_from_a_copy_hides_no_findings():
     assert reported("found")["flows"] == 31
 
 
-def test_input_that_the_model_cannot_judge_stops_no_other_and_waits_for_another_model(toy):
+def test_input_that_the_model_cannot_score_stops_no_other_and_waits_for_another_model(toy):
     arrive("table.csv", (toy / "test.csv").read_bytes())
     Path("caps/link").symlink_to("nowhere")
     link, table = run(status=4)["damage"]

@@ -95,7 +95,7 @@ def test_a_route_passes_the_controllers_between_its_ends_and_has_three_at_least(
 
 
 @pytest.mark.slow
-def test_flows_are_judged_by_the_controllers_on_their_route():
+def test_flows_are_scored_by_the_controllers_on_their_route():
     nodes, site = simulated("--controllers", 7)
     details = site["controllers"]
     toy_table().to_csv("train.csv", index=False)

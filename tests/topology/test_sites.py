@@ -178,7 +178,7 @@ def test_in_traffic_those_who_talk_are_neighbours():
     assert subnets_and_site("c", "--inside", "192.0.2.0/24")[0].address.tolist() == ["192.0.2.1"]
 
 
-def test_every_flow_of_a_real_capture_is_judged_by_its_own_sites_controllers(data):
+def test_every_flow_of_a_real_capture_is_scored_by_its_own_sites_controllers(data):
     capture = data / "captures/traffic/desktop_mixed_protocols.pcap"
     idsctl("partition", capture, "--controllers", 4)
     idsctl("train", capture, "--model", "baseline", "--partition", "subnets.parquet", "-o", "m")
