@@ -22,6 +22,7 @@ def value():
 print(value(), "loaded" if value.stats.cache_hits else "compiled")
 """
 RUN = "env PYTHONPATH=../install python -c 'import idsctl.probe'"
+pytestmark = pytest.mark.slow
 WARNING = "idsctl: warning: compiled code cannot be cached"
 CACHE = f"idsctl_cache_{NOBODY}"
 
@@ -48,7 +49,6 @@ def as_owner():
     return shell(f"mkdir -p own && cd own && {RUN}")
 
 
-@pytest.mark.slow
 def test_a_read_only_install_with_no_home_compiles_once(toy):
     for name in ("test.csv", "model.joblib"):
         shutil.copyfile(toy / name, name)
@@ -102,7 +102,6 @@ def test_a_home_or_a_chosen_directory_comes_before_the_temporary_one(variable, p
     assert not [*Path("tmp").iterdir()]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [

@@ -22,6 +22,10 @@ from idsctl.models.neural import trainer
 from idsctl.models.registry import MODELS
 from idsctl.models.trees import boosting
 
+EACH_KIND = [
+    pytest.param(name, marks=[pytest.mark.slow] * kind.is_neural) for name, kind in MODELS.items()
+]
+
 
 def trained_through_odd_values(kind, output):
     table = toy_table().assign(absent=np.nan)
@@ -33,7 +37,7 @@ def trained_through_odd_values(kind, output):
     return train(kind, "odd.csv", output)
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=EACH_KIND)
 def model(request, tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("model")):
         return trained_through_odd_values(request.param, "model")
@@ -131,7 +135,7 @@ def test_each_network_of_an_ensemble_has_its_own_seed_and_stores_what_it_learned
         np.testing.assert_allclose(stored, scores, atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", EACH_KIND)
 def test_too_little_data_is_a_clear_error(kind):
     toy_table(6).to_csv("few.csv", index=False)
     assert "too few flows" in idsctl("train", "few.csv", "--model", kind, status=1).stderr

@@ -145,6 +145,7 @@ def model(tmp_path_factory):
         return train("escnn", "plain.parquet", "m", "--epochs", 2, "--dense")
 
 
+@pytest.mark.slow
 def test_escnn_learns_from_a_hosts_actions_in_any_order_and_batching(model):
     log = ordered_log(1)
     detections = detected(log, model)
@@ -164,6 +165,7 @@ def test_escnn_learns_from_a_hosts_actions_in_any_order_and_batching(model):
         )
 
 
+@pytest.mark.slow
 def test_actions_are_the_same_from_overlapping_logs_raw_or_prepared(model):
     logs = [saved(ordered_log(seed)[:200], f"{seed}.csv") for seed in (1, 2)]
     idsctl("detect", *logs, "-m", model, "-o", "raw.parquet")
