@@ -77,4 +77,4 @@ def _restored_type(kind: pa.DataType) -> pa.DataType:
         return _restored_type(kind.value_type)
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz and "UTC")
-    return pa.string() if is_text(kind) or pa.types.is_large_string(kind) else kind
+    return pa.string() if is_text(kind) else kind

@@ -87,7 +87,8 @@ class RunStats:
             replace(earlier, earlier_damage=earlier.earlier_damage + earlier.damage, damage=[])
         )
 
-    def inherit_warnings(self, earlier: "RunStats") -> None:
-        """Take over only the warnings of an earlier run, whose input has been counted already."""
+    def inherit_uncounted(self, earlier: "RunStats") -> None:
+        """Take over only the warnings and findings of a run whose input is counted elsewhere."""
         self.earlier_damage += earlier.earlier_damage + earlier.damage
         self.warnings += earlier.warnings
+        self.findings += earlier.findings

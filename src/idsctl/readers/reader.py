@@ -72,7 +72,7 @@ class FlowReader:
         self.finish([shard.counts])
 
     def shard(self, sources: list[Source]) -> Shard:
-        """Return the work of options some of the sources, which another process can do."""
+        """Return the work of reading some of the sources, which another process can do."""
         return Shard(sources, self.schema, self.options, self._label_rules, self._resume)
 
     def normalized(self, batches: Iterable[pa.RecordBatch]) -> Batches:

@@ -210,7 +210,7 @@ class ReportBuilder:
             table.require(pa.schema({"label": pa.string()}))
             tally = FlowsTally(table.schema, table.details(FlowOrigin))
             yield from map(tally.add, table.batches())
-            self._stats.inherit_warnings(table.stats)
+            self._stats.inherit_uncounted(table.stats)
             section = Section(table.name, table.header, tally.summary(), table.stats)
         elif table.header.kind == Kind.FEATURES:
             selection = Selection.read(table)

@@ -18,7 +18,7 @@ from idsctl.errors import DamageError, InputError, listing
 from idsctl.files.input import InputFile
 from idsctl.parallel.threads import ordered_map
 from idsctl.voting.config import VoteConfig
-from idsctl.voting.deduplication import inherit_uncounted, stored_flow_ids
+from idsctl.voting.deduplication import stored_flow_ids
 from idsctl.voting.metadata import conformed, unified_schema
 from idsctl.voting.verdicts import (
     VoteCounter,
@@ -152,7 +152,7 @@ class VoteAggregator:
             self._inputs.add((first_flow, artifact.stats.flows))
             self._stats.inherit(artifact.stats if is_last else replace(artifact.stats, pending=0))
         else:
-            inherit_uncounted(self._stats, artifact.stats)
+            self._stats.inherit_uncounted(artifact.stats)
 
 
 def _rows(artifact: TableArtifact) -> int:

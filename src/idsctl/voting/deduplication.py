@@ -41,7 +41,7 @@ def each_flow_once(tables: list[TableArtifact], stats: RunStats) -> Iterator[pa.
             count = f"{is_repeat.sum():,} of its {len(is_repeat):,}"
             stats.notes.append(f"{table.name}: {count} flows are in another file, and count once")
             if is_repeat.all():
-                inherit_uncounted(stats, table.stats)
+                stats.inherit_uncounted(table.stats)
                 continue
         try:
             yield from _without(is_repeat, table) if is_repeat.any() else table.batches()
@@ -50,12 +50,6 @@ def each_flow_once(tables: list[TableArtifact], stats: RunStats) -> Iterator[pa.
                 raise
             stats.skip_rest_of_file(error)
         stats.inherit(table.stats)
-
-
-def inherit_uncounted(stats: RunStats, duplicate: RunStats) -> None:
-    """Take the warnings and findings of a file whose input has been counted from another file."""
-    stats.inherit_warnings(duplicate)
-    stats.findings += duplicate.findings
 
 
 def stored_flow_ids(table: TableArtifact) -> Iterator[pa.Array]:

@@ -90,11 +90,8 @@ class _Detection:
             model, self._model_path, self._model_name = settings.model, "", "the model"
         else:
             file = InputFile(settings.model)
-            model, self._model_path, self._model_name = (
-                read_model(file)[1],
-                file.argument,
-                file.name,
-            )
+            self._model_path, self._model_name = file.argument, file.name
+            _, model = read_model(file)
         rate, controller = settings.false_alarm_rate, settings.controller
         self._model = model if rate is None else model.at_false_alarm_rate(rate)
         members_to_run(self._model, controller, self._model_name)  # Refuse a wrong name at once.
